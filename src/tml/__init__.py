@@ -1,0 +1,1 @@
+"""Transfer metric learning for nearest-neighbour classification and retrieval."""

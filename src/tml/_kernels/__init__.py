@@ -1,0 +1,1 @@
+"""Compiled loops. They trust their callers to have checked values and indices."""

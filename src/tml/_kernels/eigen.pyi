@@ -1,0 +1,3 @@
+import numpy as np
+
+def eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

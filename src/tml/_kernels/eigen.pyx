@@ -1,0 +1,33 @@
+"""Symmetric eigendecomposition without the GIL or scipy's wrapper overhead."""
+from scipy.linalg.cython_lapack cimport dsyevd
+
+from blas cimport blas_int
+
+import numpy as np
+
+
+def eigh(matrix):
+    """Rising eigenvalues of a symmetric matrix, and its eigenvectors as columns."""
+    vectors = np.array(matrix, dtype=np.float64, order="C")
+    if vectors.ndim != 2 or vectors.shape[0] != vectors.shape[1]:
+        raise ValueError(f"Expected a square matrix, got shape {vectors.shape}.")
+    if vectors.shape[0] > 32_000:
+        raise MemoryError("LAPACK's 32-bit workspace holds at most 32,000 x 32,000 values.")
+    if not np.isfinite(vectors).all():
+        raise FloatingPointError("A matrix overflowed during the fit. Rescale X, or keep scale='auto'.")
+    cdef blas_int n = vectors.shape[0], info = 0
+    values = np.empty(n)
+    if n == 0:
+        return values, vectors
+    cdef blas_int n_work = 1 + 38 * n + 2 * n * n, n_index_work = 3 + 5 * n
+    cdef double[:, ::1] a = vectors
+    cdef double[::1] w = values, work = np.empty(n_work)
+    cdef long long[::1] index_work = np.empty(n_index_work, dtype=np.longlong)
+    with nogil:
+        dsyevd(
+            "V", "L", &n, &a[0, 0], &n, &w[0], &work[0], &n_work,
+            <blas_int*>&index_work[0], &n_index_work, &info,
+        )
+    if info != 0:
+        raise np.linalg.LinAlgError(f"LAPACK's dsyevd failed with code {info}.")
+    return values, vectors.T

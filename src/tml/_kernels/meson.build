@@ -1,0 +1,43 @@
+kernels = [
+  'eigen',
+]
+
+cc = meson.get_compiler('c')
+checked = get_option('checked') ? 'True' : 'False'
+cython_args = [
+  '-Xlanguage_level=3',
+  '-Xboundscheck=' + checked,
+  '-Xinitializedcheck=' + checked,
+  '-Xwraparound=False',
+  '-Xcdivision=True',
+  '-I' + meson.current_source_dir(),
+]
+c_args = cc.get_supported_arguments('-fopenmp-simd', '-fno-math-errno', '-fno-trapping-math')
+
+# scipy 1.18 names its BLAS integer; before that it is a C int.
+has_blas_int = meson.get_compiler('cython').compiles(
+  'from scipy.linalg.cython_blas cimport blas_int',
+  name: 'scipy declares blas_int',
+)
+configure_file(
+  input: 'blas_int.pxi.in',
+  output: 'blas_int.pxi',
+  configuration: {
+    'DECLARATION': has_blas_int ? 'from scipy.linalg.cython_blas cimport blas_int' : 'ctypedef int blas_int',
+  },
+)
+cython_args += '-I' + meson.current_build_dir()
+
+py.install_sources('__init__.py', subdir: 'tml/_kernels')
+foreach kernel : kernels
+  py.extension_module(
+    kernel,
+    kernel + '.pyx',
+    cython_args: cython_args,
+    c_args: c_args,
+    dependencies: cc.find_library('m', required: false),
+    install: true,
+    subdir: 'tml/_kernels',
+  )
+  py.install_sources(kernel + '.pyi', subdir: 'tml/_kernels')
+endforeach

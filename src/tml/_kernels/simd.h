@@ -1,0 +1,30 @@
+/* Compiles a loop twice, plain and for AVX2, and picks one when it is called.
+ *
+ *   TML_INLINE void scale_body(double *x, ptrdiff_t n) { ... }
+ *   TML_DISPATCH(scale, (double *x, ptrdiff_t n), (x, n))
+ */
+#ifndef TML_SIMD_H
+#define TML_SIMD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define TML_INLINE static inline __attribute__((always_inline))
+#else
+#define TML_INLINE static inline
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(_MSC_VER)
+#define TML_DISPATCH(name, parameters, arguments) \
+    __attribute__((target("avx2,fma"))) static void name##_avx2 parameters { name##_body arguments; } \
+    static inline void name parameters { \
+        if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) name##_avx2 arguments; \
+        else name##_body arguments; \
+    }
+#else
+#define TML_DISPATCH(name, parameters, arguments) \
+    static inline void name parameters { name##_body arguments; }
+#endif
+
+#endif

@@ -1,0 +1,1 @@
+"""Array routines shared by the solvers."""

@@ -1,0 +1,36 @@
+"""Positive semidefinite matrices and their factors. A factor F is d x r, and stands for F Fᵀ."""
+
+import numpy as np
+
+from tml._kernels.eigen import eigh
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def psd_factor(matrix: np.ndarray) -> np.ndarray:
+    """The factor of the PSD projection of `matrix`: one column a positive eigenvalue, largest first."""
+    values, vectors = eigh(matrix)
+    keep = np.flatnonzero(values > np.abs(values).max(initial=0.0) * len(values) * _EPSILON)[::-1]
+    return np.ascontiguousarray(vectors[:, keep] * np.sqrt(values[keep]))
+
+
+def project_psd(matrix: np.ndarray) -> np.ndarray:
+    """The nearest PSD matrix in Frobenius norm."""
+    factor = psd_factor(matrix)
+    return factor @ factor.T
+
+
+def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:
+    """The leading orthogonal rows L with LᵀL = F Fᵀ, signs fixed; rows past the rank are zero."""
+    components = np.zeros((n_components, len(factor)))
+    size = np.abs(factor).max(initial=0.0)
+    if size == 0:
+        return components
+    _, rotation = eigh((factor / size).T @ (factor / size))
+    rows = rotation[:, ::-1][:, :n_components].T @ factor.T
+    # The first entry near the largest decides the sign, so that rounding cannot break a tie.
+    magnitudes = np.abs(rows)
+    pivots = np.argmax(magnitudes >= (1 - 1e-6) * magnitudes.max(axis=1, keepdims=True), axis=1)
+    rows[rows[np.arange(len(rows)), pivots] < 0] *= -1
+    components[: len(rows)] = rows
+    return components

@@ -1,0 +1,94 @@
+"""Our own threads over tiles, with BLAS held to one thread.
+
+numpy and scipy each bring a BLAS thread pool, and the two fight when calls alternate. OpenMP hangs after a
+fork. So tiles run on Python threads, without the GIL, and no thread outlives the call that started it.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before the controller looks for it.
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def resolve_threads(n_threads: int | None) -> int:
+    """The thread count for `n_threads`. joblib limits its workers through OMP_NUM_THREADS."""
+    if n_threads is not None:
+        return int(n_threads)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(usable, int(limit)) if limit.isdecimal() and int(limit) > 0 else usable
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """Counts holders, so that overlapping fits restore the caller's thread counts exactly once."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limiter: Any = None
+
+    def acquire(self) -> None:
+        with self.lock:
+            if self.holders == 0:
+                self.limiter = _controller().limit(limits=1)
+            self.holders += 1
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            if self.holders == 0:
+                self.limiter.restore_original_limits()
+
+    def renew_lock(self) -> None:
+        self.lock = threading.Lock()
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_limit.renew_lock)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. It may be nested, and used from several threads at once."""
+    _blas_limit.acquire()
+    try:
+        yield
+    finally:
+        _blas_limit.release()
+
+
+def ordered_map(work: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int) -> Iterator[Result]:
+    """Yield `work(task)` in the order of `tasks`, so that sums do not depend on the thread count.
+
+    Only a few results wait in memory at once. Ctrl-C is answered between tasks: keep each under 0.1 s.
+    """
+    if n_threads == 1 or (isinstance(tasks, list | range) and len(tasks) < 2):
+        yield from map(work, tasks)
+        return
+    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="tml")
+    running: deque[Future[Result]] = deque()
+    try:
+        for task in tasks:
+            running.append(pool.submit(work, task))
+            if len(running) > 2 * n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""One optimisation problem a file: arrays in, a frozen result out."""
