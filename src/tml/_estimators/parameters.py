@@ -1,0 +1,101 @@
+"""Rules for constructor arguments, and the errors that explain them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A test of one argument, and the words for what passes it. Join rules with `|`."""
+
+    accepts: Callable[[Any], bool]
+    description: str
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(
+            lambda value: self.accepts(value) or other.accepts(value),
+            f"{self.description} or {other.description}",
+        )
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.accepts(value):
+            raise ValueError(f"{name} must be {self.description}; got {value!r}.")
+
+
+def _is_finite_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < math.inf
+
+
+def number(accepts: Callable[[float], bool], description: str) -> Rule:
+    return Rule(lambda value: _is_finite_number(value) and accepts(value), description)
+
+
+def integer(low: int) -> Rule:
+    return Rule(
+        lambda value: isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= low,
+        f"an integer of at least {low}",
+    )
+
+
+def one_of(*options: str | None) -> Rule:
+    return Rule(
+        lambda value: (value is None or isinstance(value, str)) and value in options,
+        " or ".join(map(repr, options)),
+    )
+
+
+def _is_float_dtype(value: Any) -> bool:
+    try:
+        return value is not None and np.dtype(value) in (np.float32, np.float64)
+    except (TypeError, ValueError):
+        return False
+
+
+NONE = one_of(None)
+AUTO = one_of("auto")
+BOOLEAN = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
+POSITIVE = number(lambda value: value > 0, "a positive number")
+NON_NEGATIVE = number(lambda value: value >= 0, "a number of at least 0")
+
+# Arguments that mean the same in every class.
+SHARED_RULES: dict[str, Rule] = {
+    "n_components": integer(1) | NONE,
+    "tol": NON_NEGATIVE,
+    "max_iter": integer(1),
+    "margin": NON_NEGATIVE,
+    "scale": one_of("auto", None),
+    "normalize": BOOLEAN,
+    "unlabeled": Rule(lambda value: value is None or np.isscalar(value), "'auto', None or one label"),
+    "dtype": Rule(_is_float_dtype, "'float64' or 'float32'"),
+    "n_threads": integer(1) | NONE,
+    "verbose": BOOLEAN | integer(0),
+    "random_state": integer(0)
+    | NONE
+    | Rule(
+        lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
+        "a NumPy random generator",
+    ),
+}
+
+
+def check_parameters(estimator: Any) -> None:
+    """Check each argument against the `_parameter_rules` of the class and its bases, or the shared rule."""
+    rules = dict(SHARED_RULES)
+    for ancestor in reversed(type(estimator).__mro__):
+        own: Mapping[str, Rule] = vars(ancestor).get("_parameter_rules", {})
+        rules.update(own)
+    for name, value in vars(estimator).items():
+        if name in rules:
+            rules[name].check(f"{type(estimator).__name__}'s {name}", value)
+
+
+def make_generator(random_state: Any) -> np.random.Generator:
+    """A generator for `random_state`. None is a fixed seed, so that default fits repeat."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31 - 1))
+    return np.random.default_rng(0 if random_state is None else random_state)

@@ -1,0 +1,24 @@
+"""Detection of columns that are measured in different units."""
+
+import numpy as np
+
+_UNEVEN_RANGE_RATIO = 50.0
+
+
+def column_units(sample: np.ndarray) -> np.ndarray:
+    """What to divide each column by: ones, or the standard deviations if the columns share no unit.
+
+    Pixels, counts and embeddings share a unit, and standardising them would inflate their quiet columns.
+    They are told from a table of mixed measurements by their ranges, which a rare feature does not shrink.
+    """
+    ranges = np.ptp(sample, axis=0)
+    varies = ranges > 1e-12 * np.abs(sample).max(axis=0)
+    # A column far below all others holds rounding noise, such as a principal component past the rank.
+    varies &= ranges > 1e-12 * ranges.max()
+    if not varies.any():
+        return np.ones(len(ranges))
+    typical = np.quantile(ranges[varies], 0.5, method="lower")
+    if ranges.max() <= _UNEVEN_RANGE_RATIO * typical:
+        return np.ones(len(ranges))
+    deviations = sample.std(axis=0)
+    return np.where(varies, deviations, deviations.max())
