@@ -1,0 +1,17 @@
+"""The public benchmarks of transfer metric learning, read from a folder or downloaded into it."""
+
+from tml.datasets._adaptation import load_coil, load_msrc_voc, load_office_caltech, load_usps_mnist
+from tml.datasets._dataset import Dataset
+from tml.datasets._few_labels import load_isolet, load_letters, load_usps, load_wine_quality
+
+__all__ = [
+    "Dataset",
+    "load_coil",
+    "load_isolet",
+    "load_letters",
+    "load_msrc_voc",
+    "load_office_caltech",
+    "load_usps",
+    "load_usps_mnist",
+    "load_wine_quality",
+]

@@ -1,0 +1,48 @@
+"""Where each file is published, and its checksum."""
+
+from typing import NamedTuple
+
+
+class Remote(NamedTuple):
+    folder: str
+    sha256: str | None  # None where only the values are known: the reader checks shape and class counts.
+
+
+_GITHUB = "https://raw.githubusercontent.com"
+_JDA = f"{_GITHUB}/AngryCarrot/JDA/12167daf32b01a07b85fdfa3db57a42b3be7eefe/data"
+_ISOLET = f"{_GITHUB}/ma-xu/L21FS/b9d4e8eb7f6d7b5ccc62f9e638bdaef798b62e5e/data"
+_CMMS = f"{_GITHUB}/LeiTian-qj/CMMS/1c7c45b858bd400b25c132d178c8e2f603074afc/data"
+_WINE = f"{_GITHUB}/zygmuntz/wine-quality/5896f43e4ef7f64ac83a8e85a93fcc03293c0347/winequality"
+_USPS = "https://hastie.su.domains/ElemStatLearn/datasets"
+
+REMOTES = {
+    "letter.data.gz": Remote("http://ai.stanford.edu/~btaskar/ocr", None),
+    "zip.train.gz": Remote(_USPS, None),
+    "zip.test.gz": Remote(_USPS, None),
+    "COIL_1.mat": Remote(_JDA, "5001c5bcef8d95217d66a08bdccbcaae2bc8cd3142540ed4ec38ca0796342534"),
+    "Caltech10_SURF_L10.mat": Remote(
+        _JDA, "4f9334c8ced489d5054de97a5fd51a61f017f3bcd1f38c9a85c6d78cb9d7bda5"
+    ),
+    "Isolet1.mat": Remote(_ISOLET, "f643c3cbd2669e1e9a6110943fcf538cfc209db384f3387d33acbbe550376765"),
+    "Isolet2.mat": Remote(_ISOLET, "f69ca6b76d196a5778d1883ec7f18a2b97c620507675cd229c4e65fbb28c9037"),
+    "Isolet3.mat": Remote(_ISOLET, "1d1f991f0a1b9e9decd73779ff595d7f66e4da47cac655f71fd350d2028106b7"),
+    "Isolet4.mat": Remote(_ISOLET, "c676e6d11ef3b6ca17cd38c3cd9a44299fb5681a5ed8460adf821074d0af4fcd"),
+    "MSRC_vs_VOC.mat": Remote(
+        f"{_CMMS}/MSRC-VOC2007", "894d241f15d1b10e847ec23e32cfa98c20bac01ad2d3b0767983923d8a7dfd81"
+    ),
+    "USPS_vs_MNIST.mat": Remote(_JDA, "77d2df99e2aab8a722c8d4ff7c93a92d8b29d409a065f12e972168d1089e2971"),
+    "amazon_SURF_L10.mat": Remote(_JDA, "df32548b994e18d364c99e1f317e1fae100597259f0423a41b90f4f68187bb1f"),
+    "dslr_SURF_L10.mat": Remote(_JDA, "44d673c68e1d07b837893aa74dba3b986e4a6cc3fd66f0dd357683bdef059216"),
+    "dslr_decaf.mat": Remote(
+        f"{_CMMS}/Office-Caltech10", "42443f5e82e98cbe6304cacdba905e24c8430ed977b3d6b7b279f088b76e108f"
+    ),
+    "isolet5.mat": Remote(_ISOLET, "a3849f6c0a9d0e0ed55dde15eb8ae8f4ba94df79b9fc260d00c28b8695d48600"),
+    "webcam_SURF_L10.mat": Remote(_JDA, "a6a9c78b4b7181dfbb58bcfd351d4ebd737f171c31247b8884948aa156d3f700"),
+    "webcam_decaf.mat": Remote(
+        f"{_CMMS}/Office-Caltech10", "e42207580fb1fadd3adba2504e1d8cff9620f464fca7536f9d7093f84c1459a3"
+    ),
+    "winequality-red.csv": Remote(_WINE, "4a402cf041b025d4566d954c3b9ba8635a3a8a01e039005d97d6a710278cf05e"),
+    "winequality-white.csv": Remote(
+        _WINE, "76c3f809815c17c07212622f776311faeb31e87610d52c26d87d6e361b169836"
+    ),
+}
