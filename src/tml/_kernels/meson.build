@@ -1,5 +1,6 @@
 kernels = [
   'eigen',
+  'rank_one',
 ]
 
 cc = meson.get_compiler('c')
