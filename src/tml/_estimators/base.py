@@ -49,7 +49,7 @@ class RequestsDomain:
 
 
 class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A supervised transformer that maps rows block by block. Subclasses give `_embed` and `_n_features_out`."""
+    """A transformer that maps rows block by block. Subclasses give `_embed` and `_n_features_out`."""
 
     n_features_in_: int
 

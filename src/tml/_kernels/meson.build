@@ -1,6 +1,8 @@
 kernels = [
+  'descent',
   'eigen',
   'rank_one',
+  'pair_list',
 ]
 
 cc = meson.get_compiler('c')
