@@ -3,6 +3,7 @@ kernels = [
   'eigen',
   'rank_one',
   'pair_list',
+  'neighbors',
 ]
 
 cc = meson.get_compiler('c')

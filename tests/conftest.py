@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The same examples on every run, and no limit on time: a busy machine must not fail a test.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_home():
+    """The folder of benchmark data."""
+    if not os.environ.get("TML_DATA"):
+        pytest.skip("Set TML_DATA to the folder of benchmark data.")
+    return Path(os.environ["TML_DATA"])
