@@ -1,6 +1,7 @@
 kernels = [
   'descent',
   'eigen',
+  'hinge',
   'rank_one',
   'pair_list',
   'neighbors',

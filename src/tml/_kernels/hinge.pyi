@@ -1,0 +1,10 @@
+import numpy as np
+
+def hinge_block(
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    columns: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    hinge: tuple[float, float, float, float],
+    triangle: bool,
+    both_ways: bool,
+    tile: tuple[int, int],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]: ...

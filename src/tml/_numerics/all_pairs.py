@@ -1,0 +1,163 @@
+"""The hinge loss, its gradient and its dual over all pairs of rows, in O(n d) memory.
+
+For a pair with difference v, sign y and weight w, the violation is b − y (1 − vᵀ M v), and the slope a is
+violation / smoothing clipped to [0, 1]. With C = w y a, the gradient is
+
+    G = Σ w y a v vᵀ = Xᵀ (diag(C1) − C) X
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tml._kernels.hinge import hinge_block
+from tml._numerics.blocks import Rows, read_rows
+from tml._numerics.memory import require_memory
+from tml._numerics.threads import ordered_map, single_threaded_blas
+
+_TILE = (256, 256)
+_SMALL_TILE = (32, 256)
+_LARGEST_BLOCK = 2048
+_TASK_PRODUCTS = 2**29  # Multiplications in one gemm of a task: few enough for Ctrl-C.
+_THREADED_PRODUCTS = 2**24  # Below this, starting threads costs more than it saves.
+
+
+@dataclass(frozen=True)
+class PairPass:
+    """The sums of one pass over the pairs."""
+
+    loss: float  # Σ w max(0, violation)
+    smoothed: float  # Σ w a (violation − a smoothing / 2), the Huber value
+    dual: float  # Σ w a (b − y)
+    curved_weight: float  # Σ w where 0 < a < 1
+    factor_gradient: np.ndarray | None = None  # G F, from `evaluate`
+    gradient: np.ndarray | None = None  # G, from `gradient` and `at_metric`
+
+
+class _Block(NamedTuple):
+    """Rows sorted by class."""
+
+    X: np.ndarray
+    codes: np.ndarray
+
+
+class _Request(NamedTuple):
+    """What a pass computes: at the factor or the metric `matrix`, either G or G F."""
+
+    hinge: tuple[float, float, float, float]
+    matrix: np.ndarray
+    is_factor: bool
+    full_gradient: bool
+
+
+class AllPairs:
+    """Passes over every pair of rows of a centred X. The weights are those of one pair."""
+
+    def __init__(
+        self,
+        X: Rows,
+        codes: np.ndarray,
+        *,
+        similar_weight: float,
+        dissimilar_weight: float,
+        margin: float,
+        n_threads: int,
+        dtype: Any = np.float64,
+    ) -> None:
+        n, d = X.shape
+        self._hinge = (float(similar_weight), float(dissimilar_weight), float(margin))
+        self._dtype = np.dtype(dtype)
+        self._n_threads = n_threads if n * n * (d + 16) >= _THREADED_PRODUCTS else 1
+        require_memory(
+            n * d * (1 + self._dtype.itemsize / 4),
+            f"A pass over all pairs of {n:,} rows of {d:,} features",
+            "Use pairs='neighbors', or spread the rows over a cluster as a Dask array.",
+        )
+        self._blocks = _sorted_blocks(X, np.asarray(codes, np.int64), self._dtype)
+
+    def evaluate(self, factor: np.ndarray, smoothing: float) -> PairPass:
+        """The sums at M = F Fᵀ, and G F."""
+        d, rank = factor.shape
+        # G costs one gemm of width d a tile, and G F two of width r.
+        if d <= 2 * rank:
+            sums, gradient = self._run(factor, smoothing, is_factor=True, full_gradient=True)
+            return PairPass(*sums, factor_gradient=gradient @ factor)
+        sums, gradient = self._run(factor, smoothing, is_factor=True, full_gradient=False)
+        return PairPass(*sums, factor_gradient=gradient[:, :rank])
+
+    def gradient(self, factor: np.ndarray, smoothing: float) -> PairPass:
+        """The sums at M = F Fᵀ, and G."""
+        sums, gradient = self._run(factor, smoothing, is_factor=True, full_gradient=True)
+        return PairPass(*sums, gradient=gradient)
+
+    def at_metric(self, metric: np.ndarray, smoothing: float) -> PairPass:
+        """The sums at any symmetric M, and G."""
+        sums, gradient = self._run(metric, smoothing, is_factor=False, full_gradient=True)
+        return PairPass(*sums, gradient=gradient)
+
+    def _run(
+        self, matrix: np.ndarray, smoothing: float, *, is_factor: bool, full_gradient: bool
+    ) -> tuple[tuple[float, float, float, float], np.ndarray]:
+        if matrix.shape[1] == 0:
+            matrix = np.zeros((len(matrix), 1))
+        matrix = np.ascontiguousarray(matrix, self._dtype)
+        request = _Request((*self._hinge, float(smoothing)), matrix, is_factor, full_gradient)
+        tasks = combinations_with_replacement(range(len(self._blocks)), 2)
+        sums, gradient = _sum_blocks(self._blocks, tasks, request, self._n_threads)
+        return tuple(sums.tolist()), gradient
+
+
+def _sorted_blocks(X: Rows, codes: np.ndarray, dtype: np.dtype) -> list[_Block]:
+    """The rows by class, in blocks whose size does not depend on the thread count."""
+    (n, d), unit = X.shape, _TILE[0]
+    longest = min(_LARGEST_BLOCK, (_TASK_PRODUCTS / d) ** 0.5, n / 6)
+    size = max(1, int(longest // unit)) * unit
+    order = np.argsort(codes, kind="stable")
+    parts = (order[start : start + size] for start in range(0, n, size))
+    return [_Block(read_rows(X, rows, dtype), codes[rows]) for rows in parts]
+
+
+def _sum_blocks(
+    blocks: list[_Block], tasks: Iterable[tuple[int, int]], request: _Request, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The four sums and the gradient over the listed pairs of blocks, added in a fixed order."""
+    hinge, matrix, is_factor, full_gradient = request
+    shape = (len(matrix), len(matrix) if full_gradient else matrix.shape[1])
+
+    def sides(block: _Block) -> tuple[Any, Any]:
+        mapped = block.X @ matrix
+        other = mapped if is_factor else block.X
+        norms = np.einsum("ij,ij->i", mapped, other)
+        carried = block.X if full_gradient else mapped
+        return (block.codes, mapped, norms, carried), (block.codes, other, norms, carried)
+
+    def meet(task: tuple[int, int]) -> Any:
+        i, j = task
+        tile = _SMALL_TILE if len(blocks[i].X) <= _TILE[0] and i == j else _TILE
+        return task, hinge_block(prepared[i][0], prepared[j][1], hinge, i == j, not full_gradient, tile)
+
+    def finish(i: int) -> np.ndarray:
+        carried = prepared[i][0][3]
+        # C holds each pair once. For G, the transpose below supplies the other half.
+        scaled = carried * (degrees[i] / 2 if full_gradient else degrees[i])[:, None]
+        scaled -= pulled[i]
+        return blocks[i].X.T @ scaled.astype(carried.dtype, copy=False)
+
+    sums, gradient = np.zeros(4), np.zeros(shape)
+    degrees = [np.zeros(len(block.X)) for block in blocks]
+    pulled = [np.zeros((len(block.X), shape[1])) for block in blocks]
+    with single_threaded_blas():
+        prepared = list(ordered_map(sides, blocks, n_threads))
+        for (i, j), (part, row_sums, column_sums, forward, backward) in ordered_map(meet, tasks, n_threads):
+            sums += part
+            degrees[i] += row_sums
+            degrees[j] += column_sums
+            pulled[i] += forward
+            if backward is not None:
+                pulled[j] += backward
+        for part in ordered_map(finish, range(len(blocks)), n_threads):
+            gradient += part
+    return sums, gradient + gradient.T if full_gradient else gradient
