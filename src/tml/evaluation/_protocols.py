@@ -1,0 +1,187 @@
+"""The two published protocols, as scikit-learn splitters."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+
+from tml._estimators.labels import check_adaptation_labels, check_domain, check_labels, require_target
+from tml._estimators.parameters import BOOLEAN, NONE, Rule, check_parameters, integer, make_generator, number
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+class DomainSplitter(BaseCrossValidator):
+    """A splitter that is given `sample_domain`. Subclasses give `_splits`."""
+
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"sample_domain": True}
+    n_splits: int
+
+    def split(
+        self, X: Any, y: Any = None, sample_domain: Any = None, *, groups: Any = None
+    ) -> Iterator[Split]:
+        """Yield the sorted row numbers ``(train, test)`` of each split.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_domain : array-like of shape (n_samples,), default=None
+            0 or above for a source row, negative for a target row.
+        groups : array-like of shape (n_samples,), default=None
+            Stands in for `sample_domain`, which scikit-learn passes only under metadata routing.
+        """
+        check_parameters(self)
+        return self._splits(count_rows(X), y, groups if sample_domain is None else sample_domain)
+
+    def get_n_splits(
+        self, X: Any = None, y: Any = None, sample_domain: Any = None, *, groups: Any = None
+    ) -> int:
+        """The number of splits. The arguments are ignored."""
+        return self.n_splits
+
+    def _splits(self, n_rows: int, y: Any, sample_domain: Any) -> Iterator[Split]:
+        raise NotImplementedError
+
+
+class FewLabelSplit(DomainSplitter):
+    """Zhang and Yeung's protocol: train on the sources and a few target rows; score the other target rows.
+
+    Without `sample_domain`, every row is the target's. Rows that have no label always train.
+
+    Parameters
+    ----------
+    share : float or None, default=None
+        The share of the target's labelled rows that train, drawn without regard to class.
+    per_class : int or None, default=None
+        Or: how many rows of each target class train. A smaller class trains whole. Give one of the two.
+    transductive : bool, default=False
+        Put the scored rows in `train` as well, for semi-supervised learners. Use `evaluate`, which hides
+        their labels; scikit-learn's tools do not.
+    n_splits : int, default=10
+        The number of random draws.
+    unlabeled : "auto", None or a label, default="auto"
+        The marker of rows with no label, beside None and NaN.
+    random_state : int, Generator or None, default=None
+        Seeds the draws. None is a fixed seed.
+    """
+
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "share": number(lambda value: 0 < value < 1, "a number between 0 and 1") | NONE,
+        "per_class": integer(1) | NONE,
+        "transductive": BOOLEAN,
+        "n_splits": integer(1),
+    }
+
+    def __init__(
+        self,
+        *,
+        share: float | None = None,
+        per_class: int | None = None,
+        transductive: bool = False,
+        n_splits: int = 10,
+        unlabeled: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.share = share
+        self.per_class = per_class
+        self.transductive = transductive
+        self.n_splits = n_splits
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+
+    def _splits(self, n_rows: int, y: Any, sample_domain: Any) -> Iterator[Split]:
+        if (self.share is None) == (self.per_class is None):
+            raise ValueError("FewLabelSplit needs exactly one of share and per_class.")
+        domain = np.full(n_rows, -1) if sample_domain is None else check_domain(sample_domain, n_rows)
+        require_target(domain)
+        codes = check_labels(y, n_rows, self.unlabeled).codes
+        candidates = np.flatnonzero((domain < 0) & (codes >= 0))
+        random = make_generator(self.random_state)
+        for _ in range(self.n_splits):
+            if self.share is None:
+                labelled = _draw_from_groups(candidates, codes[candidates], self.per_class, random)
+            else:
+                labelled = random.permutation(candidates)[: round(self.share * len(candidates))]
+            test = np.setdiff1d(candidates, labelled)
+            if len(labelled) == 0 or len(test) == 0:
+                raise ValueError(
+                    f"Of the target's {len(candidates)} labelled rows, {len(labelled)} would train and "
+                    f"{len(test)} be scored; each side needs at least one. Change share or per_class."
+                )
+            yield np.arange(n_rows) if self.transductive else np.setdiff1d(np.arange(n_rows), test), test
+
+
+class AdaptationSplit(DomainSplitter):
+    """Ding and Fu's protocol: train on source rows and the unlabelled target; score the whole target.
+
+    The target's rows are in both `train` and `test`. `evaluate` hides their labels from `fit`. scikit-learn's
+    tools do not, which is safe only for learners that never read target labels.
+
+    Parameters
+    ----------
+    per_class : int or None, default=None
+        How many rows of each class of each source train. A smaller class trains whole. The published counts
+        are 20 for Amazon and Caltech, and 8 for Webcam and DSLR. None takes the whole source, in one split.
+    n_splits : int, default=20
+        The number of random draws, where `per_class` is given.
+    unlabeled : "auto", None or a label, default="auto"
+        The marker of rows with no label, beside None and NaN.
+    random_state : int, Generator or None, default=None
+        Seeds the draws. None is a fixed seed.
+    """
+
+    _parameter_rules: ClassVar[dict[str, Rule]] = {"per_class": integer(1) | NONE, "n_splits": integer(1)}
+
+    def __init__(
+        self,
+        *,
+        per_class: int | None = None,
+        n_splits: int = 20,
+        unlabeled: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.per_class = per_class
+        self.n_splits = n_splits
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+
+    def get_n_splits(
+        self, X: Any = None, y: Any = None, sample_domain: Any = None, *, groups: Any = None
+    ) -> int:
+        """The number of splits. The arguments are ignored."""
+        return 1 if self.per_class is None else self.n_splits
+
+    def _splits(self, n_rows: int, y: Any, sample_domain: Any) -> Iterator[Split]:
+        if sample_domain is None:
+            raise ValueError("AdaptationSplit needs sample_domain, to know which rows are the target's.")
+        labels, domain = check_adaptation_labels(
+            y, sample_domain, n_rows, self.unlabeled, use_target_labels=True
+        )
+        labelled = labels.codes >= 0
+        source, test = np.flatnonzero((domain >= 0) & labelled), np.flatnonzero((domain < 0) & labelled)
+        if len(test) == 0:
+            raise ValueError(
+                "No target row has a label to be scored against. Pass the target's true labels in y."
+            )
+        _, groups = np.unique(np.column_stack([domain, labels.codes])[source], axis=0, return_inverse=True)
+        others = np.setdiff1d(np.arange(n_rows), source)
+        random = make_generator(self.random_state)
+        for _ in range(self.get_n_splits()):
+            yield np.union1d(others, _draw_from_groups(source, groups.ravel(), self.per_class, random)), test
+
+
+def _draw_from_groups(
+    rows: np.ndarray, groups: np.ndarray, count: int | None, random: np.random.Generator
+) -> np.ndarray:
+    """At most `count` random rows of each group. The draw does not depend on how the groups are numbered."""
+    order = np.lexsort((random.random(len(rows)), groups))
+    places = np.arange(len(rows)) - np.searchsorted(groups[order], groups[order])
+    return rows if count is None else rows[order[places < count]]

@@ -1,0 +1,139 @@
+"""Scores over repeated splits, and the test of a difference between two methods."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy import stats
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+
+from tml._estimators.labels import check_domain, check_labels, label_array
+from tml.evaluation._protocols import count_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One method's results over repeated splits.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_splits,)
+        The score of each split.
+    fit_times : ndarray of shape (n_splits,)
+        The seconds that each fit took.
+    """
+
+    values: np.ndarray
+    fit_times: np.ndarray
+
+    @property
+    def mean(self) -> float:
+        """The mean score."""
+        return float(np.mean(self.values))
+
+    @property
+    def std(self) -> float:
+        """The sample standard deviation of the scores, or NaN for a single split."""
+        return float(np.std(self.values, ddof=1)) if len(self.values) > 1 else math.nan
+
+    def __str__(self) -> str:
+        return f"{self.mean:.3f}" + (f" ± {self.std:.3f}" if len(self.values) > 1 else "")
+
+
+def evaluate(
+    estimator: Any, X: Any, y: Any, sample_domain: Any = None, *, cv: Any, scoring: Any = None
+) -> Scores:
+    """Fit and score a clone of `estimator` on each split, hiding the labels of the scored rows from `fit`.
+
+    Parameters
+    ----------
+    estimator : classifier
+        For instance ``MetricKNN(RTML())``.
+    X : array-like of shape (n_samples, n_features)
+        The rows of all domains.
+    y : array-like of shape (n_samples,)
+        The true labels. A row that both trains and is scored reaches `fit` with the label None.
+    sample_domain : array-like of shape (n_samples,), default=None
+        0 or above for a source row, negative for a target row. It is passed to `cv` and to `fit`.
+    cv : splitter
+        A `FewLabelSplit`, an `AdaptationSplit`, or another whose `split` takes `sample_domain` third.
+    scoring : str, callable or None, default=None
+        As in scikit-learn. None uses the estimator's `score`.
+
+    Returns
+    -------
+    scores : Scores
+        The score and the fit time of each split.
+    """
+    scorer = check_scoring(estimator, scoring)
+    n_rows = count_rows(X)
+    y = label_array(y, n_rows)
+    domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
+    values, fit_times = [], []
+    for train, test in cv.split(X, y, domain):
+        hidden = np.isin(train, test)
+        known = np.where(hidden, np.array(None), y[train].astype(object)) if hidden.any() else y[train]
+        extra = {} if domain is None else {"sample_domain": domain[train]}
+        model, rows = clone(estimator), take_rows(X, train)
+        start = time.perf_counter()
+        model.fit(rows, known, **extra)
+        fit_times.append(time.perf_counter() - start)
+        # Numbers that shared an array with None are objects, which scikit-learn's scorers refuse.
+        truth = check_labels(y[test], len(test), None)
+        values.append(scorer(model, take_rows(X, test), truth.classes[truth.codes]))
+    return Scores(np.array(values, dtype=np.float64), np.array(fit_times))
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """The listed rows of an array, list, sparse matrix or data frame, which keeps its column names."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if sp.issparse(X):
+        return X.tocsr()[rows]
+    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+
+
+class PairedTest(NamedTuple):
+    difference: float
+    statistic: float
+    p_value: float
+
+
+def paired_t_test(first: Any, second: Any) -> PairedTest:
+    """Test whether two methods differ, from their scores on the same splits or tasks.
+
+    Splits of one data set overlap, so the p-value speaks of that data set alone.
+
+    Parameters
+    ----------
+    first, second : Scores or array-like of shape (n_splits,)
+        The two methods' scores, in the same order.
+
+    Returns
+    -------
+    difference : float
+        The mean of `first` minus `second`.
+    statistic : float
+        Student's t.
+    p_value : float
+        Two-sided. It is 1 where the scores are equal throughout.
+    """
+    first, second = (
+        np.asarray(s.values if isinstance(s, Scores) else s, np.float64) for s in (first, second)
+    )
+    if first.ndim != 1 or first.shape != second.shape or len(first) < 2:
+        raise ValueError(
+            f"A paired test needs two equally long lists of at least 2 scores; got shapes {first.shape} "
+            f"and {second.shape}."
+        )
+    if not np.isfinite([first, second]).all():
+        raise ValueError("The scores contain NaN or infinity.")
+    differences = first - second
+    mean, error = float(differences.mean()), float(differences.std(ddof=1)) / math.sqrt(len(first))
+    # scipy's ttest_rel answers equal differences with NaN and a warning.
+    statistic = mean / error if error else math.copysign(math.inf, mean) if mean else 0.0
+    return PairedTest(mean, statistic, float(2 * stats.t.sf(abs(statistic), len(first) - 1)))
