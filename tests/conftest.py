@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tml.datasets._remotes import REMOTES
+
 # The same examples on every run, and no limit on time: a busy machine must not fail a test.
 settings.register_profile(
     "seeded",
@@ -23,3 +25,12 @@ def data_home():
     if not os.environ.get("TML_DATA"):
         pytest.skip("Set TML_DATA to the folder of benchmark data.")
     return Path(os.environ["TML_DATA"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_real_addresses():
+    """No test can download from a publisher: this scheme fails before any connection is made."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, remote in REMOTES.items():
+            patch.setitem(REMOTES, name, remote._replace(folder="blocked://tests"))
+        yield

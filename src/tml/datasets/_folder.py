@@ -5,6 +5,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -17,7 +18,16 @@ Content = TypeVar("Content")
 
 _TIMEOUT_SECONDS = 30
 # What gzip, numpy and scipy.io raise on damaged bytes.
-_READ_ERRORS = (ValueError, OSError, EOFError, IndexError, TypeError, zlib.error, MatReadError)
+_READ_ERRORS = (
+    ValueError,
+    OSError,
+    EOFError,
+    IndexError,
+    TypeError,
+    NotImplementedError,
+    zlib.error,
+    MatReadError,
+)
 
 
 def data_folder(data_home: DataHome) -> Path:
@@ -51,11 +61,16 @@ def read_file(name: str, reader: Callable[[Path], Content], data_home: DataHome,
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The file takes its place only once it has been read, since not every file has a checksum.
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".download-") as staging:
+        with (
+            tempfile.TemporaryDirectory(dir=path.parent, prefix=".download-") as staging,
+            ExitStack() as stack,
+        ):
             staged = Path(staging, name)
             # pooch's bar is off where nobody watches, so that logs stay readable.
             watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-            downloader = pooch.HTTPDownloader(progressbar=watched, timeout=_TIMEOUT_SECONDS)
+            # pooch leaves the connection open when a download fails.
+            hooks = {"response": lambda response, **_: stack.enter_context(response)}
+            downloader = pooch.HTTPDownloader(progressbar=watched, timeout=_TIMEOUT_SECONDS, hooks=hooks)
             files = pooch.create(staging, "", registry={name: REMOTES[name].sha256}, urls={name: address})
             files.fetch(name, downloader=downloader)
             content = reader(staged)

@@ -1,6 +1,5 @@
 """One reader for each file format. Each returns (X, y), or raises ValueError with what is wrong."""
 
-import csv
 import gzip
 import string
 from collections.abc import Sequence
@@ -30,13 +29,15 @@ USPS_COUNTS = {
 def read_wine(path: Path, n_rows: int) -> Task:
     header, *lines = path.read_text(encoding="utf-8-sig").splitlines() or [""]
     # A copy with commas circulates under the same name.
-    delimiter = ";" if ";" in header else ","
-    names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter))]
-    if names != [name.lower() for name in WINE_COLUMNS]:
-        raise ValueError(f"its first line should name the columns {'; '.join(WINE_COLUMNS)}")
-    table = _table(
-        [line for line in lines if line.strip(delimiter + " ")], delimiter=delimiter, quotechar='"'
-    )
+    delimiter = max(";,\t", key=header.count)
+    names = [name.strip(' "').lower() for name in header.split(delimiter)]
+    if missing := [name for name in WINE_COLUMNS if name.lower() not in names]:
+        raise ValueError(f"its first line does not name the column {missing[0]!r}")
+    rows = [line for line in lines if line.strip(delimiter + " ")]
+    if any(row.rstrip(delimiter).count(delimiter) >= len(names) for row in rows):
+        raise ValueError("a row has more values than the first line has names")
+    columns = [names.index(name.lower()) for name in WINE_COLUMNS]
+    table = _table(rows, delimiter=delimiter, quotechar='"', usecols=columns)
     return _checked(table[:, :-1], table[:, -1], (n_rows, len(WINE_COLUMNS) - 1))
 
 

@@ -1,0 +1,59 @@
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import pairwise_distances_argmin
+
+from tml import datasets
+from tml.datasets._remotes import REMOTES
+
+pytestmark = pytest.mark.skipif(not os.environ.get("TML_DATA"), reason="TML_DATA names no data folder")
+
+
+def test_checksums_are_those_of_the_files():
+    for name, remote in REMOTES.items():
+        assert remote.sha256 in (
+            None,
+            hashlib.sha256(Path(os.environ["TML_DATA"], name).read_bytes()).hexdigest(),
+        )
+
+
+@pytest.mark.parametrize(
+    ("loader", "options", "shape", "n_tasks", "n_classes"),
+    [
+        (datasets.load_wine_quality, {}, (6497, 11), 2, 7),
+        (datasets.load_letters, {}, (13782, 128), 7, 11),
+        (datasets.load_letters, {"pairs": False}, (52152, 128), 1, 26),
+        (datasets.load_usps, {}, (12744, 256), 9, 10),
+        (datasets.load_usps, {"pairs": False}, (9298, 256), 2, 10),
+        (datasets.load_isolet, {}, (7797, 100), 5, 26),
+        (datasets.load_office_caltech, {"features": "decaf6"}, (452, 4096), 2, 10),
+        (datasets.load_msrc_voc, {}, (2799, 240), 2, 6),
+    ],
+)
+def test_sizes(loader, options, shape, n_tasks, n_classes):
+    dataset = loader(**options, download=False)
+    assert (dataset.data.shape, len(dataset.tasks), len(set(dataset.target))) == (shape, n_tasks, n_classes)
+
+
+@pytest.mark.parametrize(
+    ("loader", "options", "published"),
+    [
+        (
+            datasets.load_office_caltech,
+            {"unit_length": False},
+            {"caltech amazon": 23.70, "caltech webcam": 25.76, "amazon caltech": 26.00, "webcam dslr": 59.24},
+        ),
+        (datasets.load_usps_mnist, {}, {"usps mnist": 44.70, "mnist usps": 65.94}),
+        (datasets.load_coil, {}, {"coil1 coil2": 83.61, "coil2 coil1": 82.78}),
+    ],
+)
+def test_nearest_neighbour_gives_the_figures_of_long_et_al(loader, options, published):
+    tasks = loader(**options, download=False).tasks
+    for names, figure in published.items():
+        (X_source, y_source), (X, y) = (tasks[name] for name in names.split())
+        assert 100 * np.mean(y_source[pairwise_distances_argmin(X, X_source)] == y) == pytest.approx(
+            figure, abs=0.01
+        )
