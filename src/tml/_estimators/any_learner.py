@@ -1,0 +1,96 @@
+"""One way to fit and apply a learner, be it ours, any scikit-learn transformer, a Pipeline or None."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from tml._estimators.labels import check_labels, warn_of_dropped_rows
+from tml._numerics.blocks import Rows, block_slices, read_rows
+
+
+def last_step(learner: Any) -> Any:
+    return learner[-1] if isinstance(learner, Pipeline) else learner
+
+
+def is_ours(learner: Any) -> bool:
+    # Asking the class leaves out a FrozenEstimator, whose results belong to other rows.
+    return hasattr(type(last_step(learner)), "_reference_rows")
+
+
+def fresh_learner(learner: Any, unlabeled: Any) -> Any:
+    """A clone that shares the caller's marker of unlabelled rows."""
+    if learner is None:
+        return None
+    learner = clone(learner)
+    own = getattr(last_step(learner), "unlabeled", "auto")
+    if is_ours(learner) and unlabeled != "auto":
+        if own not in ("auto", unlabeled):
+            raise ValueError(f"unlabeled={unlabeled!r} disagrees with the learner's unlabeled={own!r}.")
+        last_step(learner).unlabeled = unlabeled
+    return learner
+
+
+def fit_learner(
+    learner: Any, X: Any, y: Any, sample_domain: Any, unlabeled: Any, use_transduction: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the learner, and return the rows that can answer for the target, with their labels."""
+    n_rows = X.shape[0]
+    if is_ours(learner):
+        learner.fit(X, y, **_domain_argument(learner, sample_domain))
+        return last_step(learner)._reference_rows(y, sample_domain, n_rows, use_transduction)
+    labels = check_labels(y, n_rows, unlabeled)
+    warn_of_dropped_rows(labels, sample_domain)
+    rows = labels.labelled_rows
+    if learner is not None and len(rows):
+        if not _needs_labels(learner):
+            learner.fit(X, None, **_domain_argument(learner, sample_domain))
+        else:
+            domain = None if sample_domain is None else sample_domain[rows]
+            labelled = X if len(rows) == n_rows else _take(X, rows)
+            learner.fit(labelled, labels.codes[rows], **_domain_argument(learner, domain))
+    return rows, labels.classes[labels.codes[rows]]
+
+
+def embed_rows(learner: Any, X: Any, checked: Rows, rows: np.ndarray) -> np.ndarray:
+    """The listed rows in the fitted learner's space, as float64. `checked` is X after `check_features`."""
+    if learner is None:
+        return read_rows(checked, rows)
+    if hasattr(learner, "_embed_rows"):
+        return learner._embed_rows(checked, rows, np.float64)
+    parts = []
+    for where in block_slices(len(rows), checked.shape[1]):
+        # A transformer may choose its columns by name.
+        block = _take(X, rows[where]) if hasattr(X, "columns") else read_rows(checked, rows[where])
+        part = learner.transform(block)
+        parts.append(np.asarray(part.toarray() if sp.issparse(part) else part, dtype=np.float64))
+        if parts[-1].ndim != 2 or not np.isfinite(parts[-1]).all():
+            raise ValueError(f"{type(learner).__name__}.transform must give a 2-D array of finite numbers.")
+    return np.concatenate(parts)
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+
+
+def _domain_argument(learner: Any, sample_domain: Any) -> dict[str, Any]:
+    if sample_domain is None or not has_fit_parameter(last_step(learner), "sample_domain"):
+        return {}
+    if isinstance(learner, Pipeline) and not get_config()["enable_metadata_routing"]:
+        return {f"{learner.steps[-1][0]}__sample_domain": sample_domain}
+    return {"sample_domain": sample_domain}
+
+
+def _needs_labels(learner: Any) -> bool:
+    if isinstance(learner, Pipeline):
+        return any(_needs_labels(step) for _, step in learner.steps if hasattr(step, "fit"))
+    y = inspect.signature(learner.fit).parameters.get("y")
+    if y is not None and y.default is y.empty:
+        return True
+    return hasattr(learner, "__sklearn_tags__") and get_tags(learner).target_tags.required

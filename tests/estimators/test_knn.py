@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.frozen import FrozenEstimator
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from tml import MetricKNN
+from tml._estimators import knn
+
+X, y = load_wine(return_X_y=True)
+X = StandardScaler().fit_transform(X)
+TRAIN, TEST = np.arange(0, len(y), 2), np.arange(1, len(y), 2)
+MASKED = np.where(np.arange(len(y)) % 2, -1, y)
+
+
+@parametrize_with_checks([MetricKNN(), MetricKNN(PCA(), n_neighbors=1, dtype="float32")])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_matches_scikit_learn_far_from_the_origin(dtype):
+    ours = MetricKNN(n_neighbors=5, dtype=dtype).fit(X[TRAIN] + 1e6, y[TRAIN])
+    peer = KNeighborsClassifier(5).fit(X[TRAIN], y[TRAIN])
+    distances, indices = ours.kneighbors(X[TEST] + 1e6, 7)
+    assert_allclose(distances, peer.kneighbors(X[TEST], 7)[0], rtol=1e-5)
+    assert_array_equal(indices, peer.kneighbors(X[TEST], 7)[1])
+    assert_allclose(ours.predict_proba(X[TEST] + 1e6), peer.predict_proba(X[TEST]))
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [2, 1, 0], ["b", "c", "a"]])
+@pytest.mark.parametrize(("k", "winner"), [(1, 0), (2, 0), (3, 0), (4, 2), (5, 1)])
+def test_a_tied_vote_goes_to_the_nearest_of_the_tied_classes(labels, k, winner):
+    model = MetricKNN(n_neighbors=k).fit(np.arange(5)[:, None], np.array(labels)[[0, 1, 2, 2, 1]])
+    assert model.predict([[-1]])[0] == labels[winner]
+
+
+def test_unlabelled_rows_never_answer_and_are_not_scored():
+    model = MetricKNN(unlabeled=-1).fit(X, MASKED)
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert_array_equal(model.kneighbors(X[TRAIN], return_distance=False)[:, 0], TRAIN)
+    assert np.isin(model.kneighbors(X, 5)[1], TRAIN).all()
+    assert model.score(X, MASKED) == 1
+    with pytest.warns(UserWarning, match="taken as unlabelled"):
+        MetricKNN().fit(X, MASKED)
+
+
+def test_score_keeps_the_meaning_that_fit_gave_to_minus_one():
+    assert MetricKNN().fit([[0], [1]], [-1, 1]).score([[0], [1]], [-1, -1]) == 0.5
+    assert MetricKNN().fit([[0], [1]], [0, 1]).score([[1], [1]], [-1, 1]) == 1
+    assert MetricKNN().fit([[0], [1]], [0, 1]).score([[0], [0]], [0, 1], sample_weight=[3, 1]) == 0.75
+
+
+def test_a_plain_transformer_sees_unlabelled_rows_only_if_it_needs_no_labels():
+    assert MetricKNN(PCA(2), unlabeled=-1).fit(X, MASKED).learner_.n_samples_ == len(X)
+    for learner in (LinearDiscriminantAnalysis(), make_pipeline(PCA(), LinearDiscriminantAnalysis())):
+        ours = MetricKNN(learner, unlabeled=-1).fit(X, MASKED)
+        peer = make_pipeline(learner, KNeighborsClassifier(1)).fit(X[TRAIN], y[TRAIN])
+        assert_allclose(ours.kneighbors(X[TEST])[0], peer[-1].kneighbors(peer[0].transform(X[TEST]))[0])
+
+
+def test_a_frozen_transformer_is_used_as_it_is_with_its_column_names():
+    frame = pd.DataFrame(X, index=np.arange(len(X))[::-1] * 3).add_prefix("x")
+    fitted = PCA(2).fit(frame.iloc[:20])
+    model = MetricKNN(FrozenEstimator(fitted)).fit(frame.iloc[TRAIN], y[TRAIN])
+    peer = KNeighborsClassifier(1).fit(fitted.transform(frame.iloc[TRAIN]), y[TRAIN])
+    assert_array_equal(model.predict(frame), peer.predict(fitted.transform(frame)))
+    assert fitted.n_samples_ == 20
+
+
+@pytest.mark.parametrize("convert", [np.float32, np.asfortranarray, sp.csr_array, np.ndarray.tolist])
+def test_queries_are_read_in_blocks_from_any_table(convert, monkeypatch):
+    expected = MetricKNN().fit(X[TRAIN], y[TRAIN]).kneighbors(X, 3)[1]
+    monkeypatch.setattr(knn, "_QUERY_BLOCK", 50)
+    assert_array_equal(MetricKNN().fit(convert(X[TRAIN]), y[TRAIN]).kneighbors(convert(X), 3)[1], expected)
+
+
+def test_the_model_keeps_its_own_copy_of_the_rows():
+    rows = X.copy()
+    model = MetricKNN().fit(rows, y)
+    rows[:] = 0
+    assert model.score(X, y) == 1
+
+
+def test_the_sample_of_references_keeps_class_shares_and_rare_classes_under_any_coding():
+    labels = np.repeat([0, 1, 2], [750, 249, 1])
+    rows = np.arange(1000)[:, None]
+    kept, recoded = (
+        np.sort(MetricKNN(max_references=100).fit(rows, coding).kneighbors([[0]], 100)[1][0])
+        for coding in (labels, 5 - labels)
+    )
+    assert_allclose(np.bincount(labels[kept]), [75, 25, 1], atol=1)
+    assert 999 in kept
+    assert_array_equal(kept, recoded)
+
+
+def test_retrieval_from_an_automatic_sample_says_so(monkeypatch):
+    monkeypatch.setattr(knn, "_AUTO_MAX_REFERENCES", 100)
+    model = MetricKNN().fit(X, y)
+    assert model.score(X, y) > 0.9
+    with pytest.warns(UserWarning, match="max_references=None"):
+        model.kneighbors(X)
+    assert not MetricKNN(max_references=None).fit(X, y).kneighbors(X)[0].any()
+
+
+def test_routing_delivers_skada_arguments_without_a_request():
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), MetricKNN())
+        pipeline.fit(X, MASKED, sample_domain=np.where(MASKED < 0, -1, 0))
+        arguments = {"sample_domain": np.full(len(X), -1), "allow_source": True}
+        assert_array_equal(pipeline.predict(X, **arguments), pipeline.predict_proba(X, **arguments).argmax(1))
+        assert pipeline.score(X, y, **arguments) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: MetricKNN(PCA).fit(X, y), "fit and transform"),
+        (lambda: MetricKNN(n_neighbors=0).fit(X, y), "n_neighbors"),
+        (lambda: MetricKNN(n_neighbors=200).fit(X, y), "only n_samples=178"),
+        (lambda: MetricKNN().fit(X, y).kneighbors(X, 179), "only n_samples=178"),
+        (lambda: MetricKNN().fit(X, y).kneighbors(X, 1.5), "n_neighbors must be an integer"),
+        (lambda: MetricKNN(PCA()).fit(X, y * np.nan), "no labelled row"),
+        (lambda: MetricKNN().fit(X, y).score(X, y * np.nan), "no labelled row"),
+        (lambda: MetricKNN().fit(X, y).score(X, y.astype(str)), "strings"),
+        (lambda: MetricKNN().fit(X, y).score(X, y, [1]), "sample_weight"),
+        (lambda: MetricKNN().fit(X, y).predict(X, [1]), "sample_domain"),
+        (lambda: MetricKNN(dtype="float32").fit(X * 1e50, y), "range of float32"),
+        (lambda: MetricKNN(FunctionTransformer(lambda X: X * np.nan)).fit(X, y), "finite"),
+    ],
+)
+def test_bad_input_names_its_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
