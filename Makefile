@@ -1,0 +1,71 @@
+# Each target does its own set-up, in a private virtual environment. It needs Python 3.11+ and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv-make
+BASELINE ?= .benchmarks/baseline.json
+ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check
+PYTEST := "$(BIN)/python" -m pytest
+export PATH := $(BIN):$(PATH)
+unexport PYTHONPATH
+
+# Builds into the folder $(1), which keeps its objects between runs, and installs in the environment.
+build = $(PIP) install --no-build-isolation -Cbuild-dir=$(VENV)/$(1)
+
+.PHONY: demo test lint test-checked test-asan bench bench-save bench-compare bench-check install clean
+.NOTPARALLEL:
+
+demo: install
+	"$(BIN)/python" -m tml
+
+test: $(VENV)/has-test install
+	$(PYTEST) -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/has-lint install
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/cython-lint" src/tml/_kernels/*.pyx src/tml/_kernels/*.pxd
+	"$(BIN)/mypy"
+	"$(BIN)/stubtest" --mypy-config-file pyproject.toml tml._kernels
+	"$(BIN)/lint-imports" --no-cache
+
+# The kernel tests again, with every memoryview index checked.
+test-checked: $(VENV)/has-build $(VENV)/has-test
+	$(call build,checked) -Csetup-args=-Dchecked=true -Csetup-args=-Doptimization=1 .
+	$(PYTEST) -n auto --maxprocesses 4 tests/kernels $(ARGS)
+
+# The same under AddressSanitizer, which also sees raw pointers. For Linux with GCC.
+test-asan: $(VENV)/has-build $(VENV)/has-test
+	$(call build,asan) -Csetup-args=-Db_sanitize=address -Csetup-args=-Db_lundef=false -Csetup-args=-Ddebug=true .
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc $(PYTEST) --capture=sys tests/kernels tests/numerics $(ARGS)
+
+bench: $(VENV)/has-test install
+	$(PYTEST) bench --benchmark-quiet $(ARGS)
+
+bench-save: $(VENV)/has-test install
+	$(PYTEST) bench --benchmark-quiet --save-ratios=$(BASELINE) $(ARGS)
+
+bench-compare: $(VENV)/has-test install
+	$(PYTEST) bench --benchmark-quiet --compare-ratios=$(BASELINE) $(ARGS)
+
+# Every benchmark once, small and untimed.
+bench-check: $(VENV)/has-test install
+	$(PYTEST) bench --benchmark-disable $(ARGS)
+
+install: $(VENV)/has-build
+	$(call build,release) .
+
+clean:
+	rm -rf .venv-make dist bench/results
+
+$(VENV)/has-pip:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install 'pip>=25.1'
+	touch $@
+
+$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
+	$(PIP) install --no-compile --group $*
+	touch $@
