@@ -1,6 +1,9 @@
 kernels = [
   'descent',
+  'denoise',
   'eigen',
+  'groups',
+  'laplacian',
   'hinge',
   'rank_one',
   'pair_list',

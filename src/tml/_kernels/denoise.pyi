@@ -1,0 +1,3 @@
+import numpy as np
+
+def expectations(scatter: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,0 +1,3 @@
+import numpy as np
+
+def group_sums(rows: np.ndarray, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]: ...
