@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.checks import check_features, check_point_pairs, is_dask
+from tml._estimators.checks import check_features, check_point_pairs
 from tml._estimators.labels import check_labels
 from tml._estimators.parameters import check_parameters
 from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.cluster import is_dask
 from tml._numerics.memory import require_memory
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas

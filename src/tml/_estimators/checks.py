@@ -8,13 +8,10 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from tml._numerics.blocks import Rows
+from tml._numerics.cluster import is_dask
 
 # Sums of squares of larger or smaller values leave the range of float64.
 _LARGEST_VALUE = 1e100
-
-
-def is_dask(X: Any) -> bool:
-    return type(X).__module__.startswith("dask.array")
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Rows:

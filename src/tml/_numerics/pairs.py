@@ -1,0 +1,60 @@
+"""Which pairs of labelled rows the loss counts, and with what weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tml._numerics.neighbors import class_neighbors
+from tml._numerics.sampling import fingerprints
+
+# Far above rounding, far below any real difference between two distances.
+_TIE_BREAK_SIZE = 1e-7
+
+
+@dataclass(frozen=True)
+class PairSet:
+    """Index pairs (m x 2) with weights that sum to 1 in size: positive if similar, negative if not."""
+
+    pairs: np.ndarray
+    signed_weights: np.ndarray
+
+
+def weights_of_all_pairs(codes: np.ndarray, balanced: bool) -> tuple[float, float]:
+    """The weight of one similar pair and of one dissimilar pair, when every pair counts."""
+    n_pairs = len(codes) * (len(codes) - 1) // 2
+    n_similar = sum(size * (size - 1) // 2 for size in np.bincount(codes).tolist())
+    if not balanced or n_similar in (0, n_pairs):
+        return 1 / n_pairs, 1 / n_pairs
+    return 0.5 / n_similar, 0.5 / (n_pairs - n_similar)
+
+
+def every_pair(codes: np.ndarray, balanced: bool) -> PairSet:
+    """All pairs as a list, which suits a few hundred rows."""
+    first, second = np.triu_indices(len(codes), 1)
+    similar, dissimilar = weights_of_all_pairs(codes, balanced)
+    return PairSet(np.column_stack([first, second]), np.where(codes[first] == codes[second], similar, -dissimilar))
+
+
+def neighbor_pairs(X: np.ndarray, codes: np.ndarray, n_neighbors: int, n_threads: int) -> PairSet:
+    """Each row with its nearest rows of its own class and of other classes, half the weight to each sign."""
+    n_rows = len(X)
+    count = min(n_neighbors, n_rows - 1)
+    # float32 only screens candidates: the lists are those of float64.
+    _, same, _, other = class_neighbors(_without_ties(X), codes, count, n_threads=n_threads, dtype=np.float32)
+    keys, weights = [], []
+    for sign, neighbors in ((1.0, same), (-1.0, other)):
+        rows, ranks = np.nonzero(neighbors >= 0)
+        partners = neighbors[rows, ranks]
+        keys.append(np.minimum(rows, partners) * n_rows + np.maximum(rows, partners))
+        weights.append(np.full(len(rows), sign / max(len(rows), 1)))
+    # Mutual neighbours become one pair of twice the weight.
+    distinct, position = np.unique(np.concatenate(keys), return_inverse=True)
+    merged = np.bincount(position, np.concatenate(weights))
+    return PairSet(np.column_stack(np.divmod(distinct, n_rows)).astype(np.intp), merged / np.abs(merged).sum())
+
+
+def _without_ties(X: np.ndarray) -> np.ndarray:
+    """X with one faint extra column that orders equally distant rows by their values alone."""
+    centred = X - X.mean(axis=0)
+    centred /= np.sqrt(np.vdot(centred, centred) / len(X)) or 1.0
+    return np.column_stack([centred, np.sqrt(_TIE_BREAK_SIZE) * np.sin(3 * fingerprints(centred) + 1)])
