@@ -134,9 +134,7 @@ class MetricLearner(Embedder):
 
     def _store_factor(self, factor: np.ndarray) -> None:
         """Set `components_` from a factor F (d x r) of the metric F Fᵀ, in the units of X."""
-        width, rank = factor.shape
-        kept = width if width <= _WIDEST_SQUARE_COMPONENTS else int(np.clip(rank, 1, width))
-        self.components_ = principal_components(factor, self.n_components or kept)
+        self.components_ = components_of(factor, self.n_components)
 
     @property
     def _n_features_out(self) -> int:
@@ -147,6 +145,12 @@ class MetricLearner(Embedder):
             block = block - self.mean_
         embedded = block @ self.components_.T
         return unit_rows(embedded) if getattr(self, "normalize", False) else embedded
+
+
+def components_of(factor: np.ndarray, n_components: int | None) -> np.ndarray:
+    width, rank = factor.shape
+    kept = width if width <= _WIDEST_SQUARE_COMPONENTS else int(np.clip(rank, 1, width))
+    return principal_components(factor, n_components or kept)
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

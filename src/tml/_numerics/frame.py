@@ -25,7 +25,9 @@ class Frame:
         """X, or its listed rows, in this frame. A Dask array stays lazy."""
         if is_dask(X):
             X = X if rows is None else X[rows]
-            return X.map_blocks(self.rows, chunks=(X.chunks[0], (self.basis.shape[1],)), meta=np.empty((0, 0)))
+            return X.map_blocks(
+                self.rows, chunks=(X.chunks[0], (self.basis.shape[1],)), meta=np.empty((0, 0))
+            )
         n_rows = X.shape[0] if rows is None else len(rows)
         require_memory(2 * n_rows * self.basis.shape[1], f"A fit on {n_rows:,} rows", "Lower max_samples.")
         mapping = self.basis / self.units[:, None]

@@ -32,7 +32,9 @@ def every_pair(codes: np.ndarray, balanced: bool) -> PairSet:
     """All pairs as a list, which suits a few hundred rows."""
     first, second = np.triu_indices(len(codes), 1)
     similar, dissimilar = weights_of_all_pairs(codes, balanced)
-    return PairSet(np.column_stack([first, second]), np.where(codes[first] == codes[second], similar, -dissimilar))
+    return PairSet(
+        np.column_stack([first, second]), np.where(codes[first] == codes[second], similar, -dissimilar)
+    )
 
 
 def neighbor_pairs(X: np.ndarray, codes: np.ndarray, n_neighbors: int, n_threads: int) -> PairSet:
@@ -50,7 +52,9 @@ def neighbor_pairs(X: np.ndarray, codes: np.ndarray, n_neighbors: int, n_threads
     # Mutual neighbours become one pair of twice the weight.
     distinct, position = np.unique(np.concatenate(keys), return_inverse=True)
     merged = np.bincount(position, np.concatenate(weights))
-    return PairSet(np.column_stack(np.divmod(distinct, n_rows)).astype(np.intp), merged / np.abs(merged).sum())
+    return PairSet(
+        np.column_stack(np.divmod(distinct, n_rows)).astype(np.intp), merged / np.abs(merged).sum()
+    )
 
 
 def _without_ties(X: np.ndarray) -> np.ndarray:

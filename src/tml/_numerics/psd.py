@@ -20,6 +20,11 @@ def project_psd(matrix: np.ndarray) -> np.ndarray:
     return factor @ factor.T
 
 
+def narrow_factor(factor: np.ndarray) -> np.ndarray:
+    """A factor of the same matrix with no more columns than rows."""
+    return np.linalg.qr(factor.T, mode="r").T.copy() if factor.shape[1] > len(factor) else factor
+
+
 def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:
     """The leading orthogonal rows L with LᵀL = F Fᵀ, signs fixed; rows past the rank are zero."""
     components = np.zeros((n_components, len(factor)))

@@ -7,7 +7,7 @@ _RUN_LENGTH = 16
 
 
 def fingerprints(X: np.ndarray) -> np.ndarray:
-    """One number for each row that depends on its values alone, and keeps its rank if X is scaled or moved."""
+    """One number for each row, from its values alone. Its rank is kept if X is scaled or moved."""
     return np.einsum("ij,j->i", X, np.cos(np.arange(1.0, X.shape[1] + 1) ** 2))
 
 

@@ -75,7 +75,9 @@ def solve(problem: Problem, factors: list[np.ndarray], stop: Stop) -> Solution:
             min(_PASSES_A_ROUND, stop.max_iter - n_iter),
         )
         factors, n_iter = _unpack(point, shapes), min(n_iter + used, stop.max_iter)
-    history = dict(zip(("n_iter", "objective", "duality_gap"), map(np.array, zip(*rounds, strict=True)), strict=True))
+    history = dict(
+        zip(("n_iter", "objective", "duality_gap"), map(np.array, zip(*rounds, strict=True)), strict=True)
+    )
     return Solution(best, objective + constant, float(gap), n_iter, history, bool(gap <= stop.tol))
 
 
@@ -84,7 +86,11 @@ def _has_stalled(rounds: list[tuple[int, float, float]]) -> bool:
     gap = rounds[-1][2]
     if gap <= _GAP_OF_ROUNDING:
         return True
-    return gap < 1e-6 and len(rounds) > _ROUNDS_WITHOUT_PROGRESS and gap > 0.99 * rounds[-_ROUNDS_WITHOUT_PROGRESS][2]
+    return (
+        gap < 1e-6
+        and len(rounds) > _ROUNDS_WITHOUT_PROGRESS
+        and gap > 0.99 * rounds[-_ROUNDS_WITHOUT_PROGRESS][2]
+    )
 
 
 def _first_coupling_smoothing(problem: Problem, factors: list[np.ndarray]) -> float:
@@ -95,7 +101,9 @@ def _first_coupling_smoothing(problem: Problem, factors: list[np.ndarray]) -> fl
     return min(1.0, size / problem.coupling.constant**0.5)
 
 
-def _move_multipliers(problem: Problem, smoothing: Smoothing, now: Certificate, before: Certificate | None) -> None:
+def _move_multipliers(
+    problem: Problem, smoothing: Smoothing, now: Certificate, before: Certificate | None
+) -> None:
     """Move the multipliers, and sharpen a kink whose share of the gap is the largest and falls slowly."""
     largest = max(now.hinge_gap, now.coupling_gap, now.descent_gap)
     anchored = all([task.loss.move_anchors() for task in problem.tasks])

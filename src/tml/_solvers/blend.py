@@ -27,7 +27,12 @@ class Blend:
 
 
 def choose_blend(
-    task: Task, X: np.ndarray, codes: np.ndarray, folds: list[Fold], ridge_index: int, sources: list[np.ndarray]
+    task: Task,
+    X: np.ndarray,
+    codes: np.ndarray,
+    folds: list[Fold],
+    ridge_index: int,
+    sources: list[np.ndarray],
 ) -> Blend:
     """The blend for the rows X of `folds`. X and the factors in `sources` are in the units of `task.X`."""
     centre, precision = _prior(len(sources))
@@ -46,8 +51,13 @@ def choose_blend(
 
 def blended_factor(task: Task, blend: Blend, target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
     """A factor of the blend, with more columns than rows."""
-    own = [(blend.target, unit_factor(task, target)), (blend.identity, unit_factor(task, np.eye(len(target))))]
-    return np.hstack([share**0.5 * factor for share, factor in [*own, *zip(blend.sources, sources, strict=True)]])
+    own = [
+        (blend.target, unit_factor(task, target)),
+        (blend.identity, unit_factor(task, np.eye(len(target)))),
+    ]
+    return np.hstack(
+        [share**0.5 * factor for share, factor in [*own, *zip(blend.sources, sources, strict=True)]]
+    )
 
 
 def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
@@ -89,7 +99,11 @@ def _candidates(
 
 
 def _loss(
-    log_weights: np.ndarray, distances: np.ndarray, same: np.ndarray, centre: np.ndarray, precision: np.ndarray
+    log_weights: np.ndarray,
+    distances: np.ndarray,
+    same: np.ndarray,
+    centre: np.ndarray,
+    precision: np.ndarray,
 ) -> tuple[float, np.ndarray]:
     weights, flat = np.exp(log_weights), distances.reshape(len(distances), -1)
     blended = (weights @ flat).reshape(same.shape)

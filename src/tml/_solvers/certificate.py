@@ -99,7 +99,9 @@ def certify(problem: Problem, factors: list[np.ndarray], smoothing: Smoothing) -
         negative = values < 0
         penalty += float(np.square(values[negative]).sum()) / (2 * ridge)
         slack = (gradient + ridge * metric).reshape(width, width)
-        slopes.append(TaskSlope(slack, vectors[:, negative] * np.sqrt(-values[negative]), survey.curved_weight))
+        slopes.append(
+            TaskSlope(slack, vectors[:, negative] * np.sqrt(-values[negative]), survey.curved_weight)
+        )
 
     # Every term is non-negative, so a fraction of the linear function is a bound too, and early a better one.
     fraction = min(1.0, max(offset, 0.0) / (2 * penalty)) if penalty > 0 else 1.0

@@ -41,7 +41,7 @@ class SourceCoupling:
     """
 
     def __init__(self, sources: np.ndarray) -> None:
-        self.n_sources = len(sources)
+        self.sources, self.n_sources = sources, len(sources)
         self.gram = sources @ sources.T
         values, vectors = eigh(self.gram)
         independent = values > values[-1] * 100 * _EPSILON
@@ -52,7 +52,9 @@ class SourceCoupling:
         self.basis = self.mixing.T @ sources
         self.overlaps = np.append(values[independent] / self.total, 0.0)
 
-    def _split(self, metric: np.ndarray, smoothing: float) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    def _split(
+        self, metric: np.ndarray, smoothing: float
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         inside = self.basis @ metric
         outside = metric - inside @ self.basis
         energies = np.append(inside * inside, outside @ outside)
@@ -92,7 +94,9 @@ class JointCoupling:
         # Ω's eigenvalues are σ / level − δ where that is positive, and they sum to 1.
         level = (np.cumsum(singular[::-1]) / (1 + smoothing * np.arange(1, len(singular) + 1))).max()
         stiffness = 1 / np.maximum(singular / (level or 1.0), smoothing + 1e-100)
-        return Envelope(float(singular**2 @ stiffness), (rotation * stiffness) @ rotated, float(stiffness.max()))
+        return Envelope(
+            float(singular**2 @ stiffness), (rotation * stiffness) @ rotated, float(stiffness.max())
+        )
 
     def covariance(self, metrics: np.ndarray) -> np.ndarray:
         _, rotation, singular = _singular_directions(metrics)

@@ -33,7 +33,9 @@ class Fold:
     factors: list[np.ndarray]  # One for each of RIDGES, in the units of X.
 
 
-def fit_folds(X: np.ndarray, codes: np.ndarray, options: PairOptions, generator: np.random.Generator) -> list[Fold]:
+def fit_folds(
+    X: np.ndarray, codes: np.ndarray, options: PairOptions, generator: np.random.Generator
+) -> list[Fold]:
     """Rough target-only metrics for each fold. Rows come in an order that depends on their values alone."""
     rows = sample_by_class(codes, _MOST_ROWS, generator)
     membership = stratified_folds(codes[rows], _N_FOLDS)
@@ -72,7 +74,9 @@ def ridge_losses(X: np.ndarray, codes: np.ndarray, folds: list[Fold]) -> np.ndar
             distances = np.take_along_axis(distances, columns, axis=1)
             distances -= distances.min(axis=1, keepdims=True)
             votes = np.exp(np.maximum(-_SHARPNESS[:, None, None] * distances, -60))
-            loss -= np.log(np.einsum("sij,ij->si", votes, same) / votes.sum(axis=2) + LIKELIHOOD_FLOOR).sum(axis=1)
+            loss -= np.log(np.einsum("sij,ij->si", votes, same) / votes.sum(axis=2) + LIKELIHOOD_FLOOR).sum(
+                axis=1
+            )
     return losses.min(axis=1)
 
 

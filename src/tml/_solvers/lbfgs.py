@@ -36,7 +36,9 @@ class Lbfgs:
         value, gradient = objective(point)
         used = 1
         while used < budget:
-            step = lbfgs_direction(gradient, scaling, self._steps, self._changes, self._curvatures, self._slots)
+            step = lbfgs_direction(
+                gradient, scaling, self._steps, self._changes, self._curvatures, self._slots
+            )
             slope = float(step @ gradient)
             for _ in range(_MOST_BACKTRACKS if slope < 0 else 0):
                 trial = point + step

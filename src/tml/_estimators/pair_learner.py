@@ -1,0 +1,125 @@
+"""What RDML, TML, STML and the multi-task learner share: their parameters, and the solver's results."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from tml._estimators.base import RequestsDomain
+from tml._estimators.parameters import (
+    AUTO,
+    BOOLEAN,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    Rule,
+    integer,
+    make_generator,
+    one_of,
+)
+from tml._numerics.progress import progress
+from tml._numerics.threads import resolve_threads
+from tml._solvers.batch import Solution, Stop
+from tml._solvers.settings import Optimum, Settings
+from tml._solvers.task import PairOptions
+
+MOST_AUTOMATIC_ROWS = 20_000
+WEIGHT = NON_NEGATIVE | one_of("auto", "bayes")
+_AUTOMATIC_NEIGHBORS = 10
+
+
+class PairLearner(RequestsDomain):
+    ridge: float | str
+    margin: float
+    pairs: str
+    n_pair_neighbors: int | str
+    scale: str | None
+    max_samples: int | str | None
+    prior_shape: float
+    prior_rate: float
+    unlabeled: Any
+    tol: float
+    max_iter: int
+    dtype: Any
+    n_threads: int | None
+    random_state: Any
+    verbose: bool
+
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "ridge": POSITIVE | one_of("auto", "bayes"),
+        "transfer_weight": WEIGHT,
+        "blend": BOOLEAN | AUTO,
+        "pairs": one_of("auto", "neighbors", "balanced", "all"),
+        "n_pair_neighbors": integer(1) | AUTO,
+        "max_samples": integer(4) | AUTO | NONE,
+        "prior_shape": POSITIVE,
+        "prior_rate": POSITIVE,
+    }
+
+    @contextmanager
+    def _settings(self, **own: Any) -> Iterator[Settings]:
+        """The solver's settings, with a progress bar that is open meanwhile."""
+        self._refuse_idle_parameters()
+        n_neighbors = _AUTOMATIC_NEIGHBORS if self.n_pair_neighbors == "auto" else int(self.n_pair_neighbors)
+        pairs = PairOptions(
+            pairs="neighbors" if self.pairs == "auto" else self.pairs,
+            n_neighbors=n_neighbors,
+            margin=float(self.margin),
+            rescale=self.scale == "auto",
+            dtype=np.dtype(self.dtype),
+            n_threads=resolve_threads(self.n_threads),
+        )
+        max_samples = self.max_samples
+        if isinstance(max_samples, str):
+            max_samples = MOST_AUTOMATIC_ROWS if self.pairs == "auto" else None
+        with progress(self.verbose, type(self).__name__, "pass") as report:
+            yield Settings(
+                pairs=pairs,
+                stop=Stop(self.tol, self.max_iter, report),
+                max_samples=max_samples,
+                seed=int(make_generator(self.random_state).integers(2**63)),
+                ridge=self.ridge,
+                prior_shape=self.prior_shape,
+                prior_rate=self.prior_rate,
+                **own,
+            )
+
+    def _blends(self, blend: bool | str) -> bool:
+        return self.scale == "auto" if blend == "auto" else bool(blend)
+
+    def _refuse_idle_parameters(self) -> None:
+        if self.n_pair_neighbors != "auto" and self.pairs not in ("auto", "neighbors"):
+            raise ValueError(f"n_pair_neighbors has no effect with pairs={self.pairs!r}. Leave it at 'auto'.")
+        weights = [getattr(self, name, None) for name in ("ridge", "transfer_weight", "manifold_weight")]
+        if (self.prior_shape, self.prior_rate) != (1, 1) and "bayes" not in weights:
+            raise ValueError("prior_shape and prior_rate have no effect unless a weight is 'bayes'.")
+
+    def _store_optimum(self, optimum: Optimum) -> None:
+        solution = optimum.solution
+        self.ridge_ = optimum.weights.ridge
+        self.objective_ = solution.objective
+        self.duality_gap_ = solution.gap
+        self.n_iter_ = solution.n_iter
+        self.history_ = solution.history
+        self._warn_unless_converged(solution)
+
+    def _warn_unless_converged(self, solution: Solution) -> None:
+        if not solution.converged:
+            warnings.warn(
+                f"{type(self).__name__} did not converge: it stopped after {solution.n_iter} iterations "
+                f"(max_iter={self.max_iter}) with a relative duality gap of {solution.gap:.2g} "
+                f"(tol={self.tol:g}). Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+
+def correlations(covariance: np.ndarray) -> np.ndarray:
+    """The correlation matrix of Ω. A task of no variance is correlated with itself alone."""
+    deviations = np.sqrt(np.maximum(np.diagonal(covariance), 1e-300))
+    matrix = (covariance / np.outer(deviations, deviations)).clip(-1, 1)
+    np.fill_diagonal(matrix, 1.0)
+    return matrix

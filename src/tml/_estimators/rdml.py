@@ -1,0 +1,121 @@
+"""Regularised distance metric learning."""
+
+from typing import Any, Self
+
+from tml._estimators.base import MetricLearner, fit_context
+from tml._estimators.checks import check_features, check_n_components
+from tml._estimators.labels import check_domain, check_labels, require_pairs, warn_of_dropped_rows
+from tml._estimators.pair_learner import PairLearner
+from tml._solvers.transfer import learn_target
+
+
+class RDML(PairLearner, MetricLearner):
+    """A metric from one labelled data set (Jin, Wang and Zhou 2009).
+
+    It minimises a hinge loss over pairs of rows plus `ridge / 2 · ‖M‖²`, and stops on a duality gap.
+
+    Parameters
+    ----------
+    ridge : float, "auto" or "bayes", default="auto"
+        The weight λ1 of the regulariser. "auto" cross-validates it; "bayes" is Zhang and Yeung's scheme.
+    margin : float, default=0.5
+        Similar pairs should lie within a squared distance of `1 - margin`, others beyond `1 + margin`.
+    pairs : {"auto", "neighbors", "balanced", "all"}, default="auto"
+        "all" weighs every pair alike, as published. "balanced" gives half the weight to each sign.
+        "neighbors", which "auto" now means, pairs each row with its nearest of its own and of other classes.
+    n_pair_neighbors : int or "auto", default="auto"
+        How many neighbours of each kind a row is paired with; "auto" is 10.
+    scale : "auto" or None, default="auto"
+        "auto" makes the result independent of the units of X. None solves the problem on X as given.
+    max_samples : int, "auto" or None, default="auto"
+        A task with more labelled rows is sampled. "auto" is 20,000 under `pairs="auto"`, and else no limit.
+    prior_shape, prior_rate : float, default=1.0
+        The Gamma prior of a "bayes" weight.
+    n_components : int or None, default=None
+        How many leading components to keep.
+    unlabeled : "auto", None or a label, default="auto"
+        The label of unlabelled rows, besides None and NaN. "auto" is -1, unless the labels are -1 and +1.
+    tol : float, default=1e-2
+        The relative duality gap to reach.
+    max_iter : int, default=5000
+        The most passes over the pairs.
+    dtype : {"float64", "float32"}, default="float64"
+        The precision of the passes. Sums are always in float64.
+    n_threads : int or None, default=None
+        None uses every usable core. The result does not depend on it.
+    random_state : int, generator or None, default=None
+        Seeds the sampling of large tasks. None is a fixed seed.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The linear map, rows by falling eigenvalue.
+    metric_ : ndarray of shape (n_features, n_features)
+        `components_.T @ components_`, in the units of X.
+    ridge_ : float
+        The weight used, in the rescaled units.
+    objective_ : float
+        The objective at the solution, in the rescaled units.
+    duality_gap_ : float
+        A bound on how far `objective_` lies above the optimum, relative to the optimum.
+    n_iter_ : int
+        Passes made.
+    history_ : dict of ndarray
+        "n_iter", "objective" and "duality_gap" at each check; under "bayes", the Bayesian "objective".
+    """
+
+    def __init__(
+        self,
+        *,
+        ridge: float | str = "auto",
+        margin: float = 0.5,
+        pairs: str = "auto",
+        n_pair_neighbors: int | str = "auto",
+        scale: str | None = "auto",
+        max_samples: int | str | None = "auto",
+        prior_shape: float = 1.0,
+        prior_rate: float = 1.0,
+        n_components: int | None = None,
+        unlabeled: Any = "auto",
+        tol: float = 1e-2,
+        max_iter: int = 5000,
+        dtype: Any = "float64",
+        n_threads: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.ridge = ridge
+        self.margin = margin
+        self.pairs = pairs
+        self.n_pair_neighbors = n_pair_neighbors
+        self.scale = scale
+        self.max_samples = max_samples
+        self.prior_shape = prior_shape
+        self.prior_rate = prior_rate
+        self.n_components = n_components
+        self.unlabeled = unlabeled
+        self.tol = tol
+        self.max_iter = max_iter
+        self.dtype = dtype
+        self.n_threads = n_threads
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fit_context
+    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
+        """Learn from every labelled row, whatever its domain."""
+        X = check_features(self, X, reset=True)
+        check_n_components(self.n_components, X.shape[1])
+        labels = check_labels(y, X.shape[0], self.unlabeled)
+        if sample_domain is not None:
+            check_domain(sample_domain, X.shape[0])
+        require_pairs(labels.codes)
+        warn_of_dropped_rows(labels, sample_domain)
+        rows = labels.labelled_rows
+        with self._settings() as settings:
+            fit = learn_target(X, rows, labels.codes[rows], [], settings)
+        self._store_factor(fit.factor)
+        self._store_optimum(fit.optimum)
+        return self

@@ -1,0 +1,141 @@
+"""Semi-supervised transfer metric learning."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tml._estimators.base import fit_context
+from tml._estimators.pair_learner import WEIGHT
+from tml._estimators.parameters import BOOLEAN, Rule, integer
+from tml._estimators.tml import TML, check_target_domain
+from tml._solvers.fallback import mean_of_sources
+from tml._solvers.self_training import label_every_row, learn_with_pool, make_pool, nearest_codes
+
+
+class STML(TML):
+    """`TML` that also learns from unlabelled target rows (Zhang and Yeung 2012, section 5).
+
+    Parameters
+    ----------
+    self_training : bool, default=True
+        Spread the labels over the target's graph in the learned metric, refit on them, and spread again.
+        False is the published method.
+    manifold_weight : float, "auto" or "bayes", default="auto"
+        The weight λ3 of tr(M XᵀLX), which keeps neighbours in the target's graph close. "auto" is small.
+    n_neighbors : int, default=10
+        Neighbours of each row in the graphs.
+    max_samples : int, "auto" or None, default="auto"
+        As in `RDML`, counting unlabelled target rows too. Rows outside the sample take the label of the
+        nearest of 4,096 rows in it.
+    source_metrics, transfer_weight, blend, solver, covariance_solver, learning_rate
+        As in `TML`.
+    ridge, margin, pairs, n_pair_neighbors, scale, prior_shape, prior_rate
+        As in `RDML`.
+    n_components, unlabeled, tol, max_iter, dtype, n_threads, random_state, verbose
+        As in `RDML`.
+
+    Attributes
+    ----------
+    transduction_ : ndarray of shape (n_samples,)
+        A label for every row given to `fit`. Labelled rows keep theirs.
+    manifold_weight_ : float
+        The weight used, in the rescaled units.
+    source_relevance_, task_covariance_, task_correlation_, blend_, transfer_weight_
+        As in `TML`.
+    components_, metric_, ridge_, objective_, duality_gap_, n_iter_, history_
+        As in `TML`. Under self-training the weights are those of the fit on the true labels, and the
+        objective, the gap and the history those of the refit.
+    """
+
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "manifold_weight": WEIGHT,
+        "n_neighbors": integer(1),
+        "self_training": BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        *,
+        source_metrics: Any = None,
+        ridge: float | str = "auto",
+        transfer_weight: float | str = "auto",
+        manifold_weight: float | str = "auto",
+        n_neighbors: int = 10,
+        self_training: bool = True,
+        blend: bool | str = "auto",
+        solver: str = "batch",
+        covariance_solver: str = "exact",
+        learning_rate: float | str = "auto",
+        margin: float = 0.5,
+        pairs: str = "auto",
+        n_pair_neighbors: int | str = "auto",
+        scale: str | None = "auto",
+        max_samples: int | str | None = "auto",
+        prior_shape: float = 1.0,
+        prior_rate: float = 1.0,
+        n_components: int | None = None,
+        unlabeled: Any = "auto",
+        tol: float = 1e-2,
+        max_iter: int = 5000,
+        dtype: Any = "float64",
+        n_threads: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            source_metrics=source_metrics,
+            ridge=ridge,
+            transfer_weight=transfer_weight,
+            blend=blend,
+            solver=solver,
+            covariance_solver=covariance_solver,
+            learning_rate=learning_rate,
+            margin=margin,
+            pairs=pairs,
+            n_pair_neighbors=n_pair_neighbors,
+            scale=scale,
+            max_samples=max_samples,
+            prior_shape=prior_shape,
+            prior_rate=prior_rate,
+            n_components=n_components,
+            unlabeled=unlabeled,
+            tol=tol,
+            max_iter=max_iter,
+            dtype=dtype,
+            n_threads=n_threads,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.manifold_weight = manifold_weight
+        self.n_neighbors = n_neighbors
+        self.self_training = self_training
+
+    @fit_context
+    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
+        """Learn from all target rows, labelled or not. Without `sample_domain`, every row is a target row."""
+        X, labels, domain, sources = self._check_inputs(X, y, sample_domain)
+        target_rows = np.flatnonzero(domain < 0)
+        if (labels.codes[target_rows] < 0).all():
+            raise ValueError("The target has no labelled row. Label a few, or use RTML, which needs none.")
+        own = {"manifold_weight": self.manifold_weight, "n_graph_neighbors": self.n_neighbors}
+        with self._settings(**self._transfer_settings(), **own) as settings:
+            sources += self._learn_sources(X, labels, domain, settings)
+            pool = make_pool(X, target_rows, labels.codes, settings)
+            if self._can_learn(pool.codes):
+                fit, guesses = learn_with_pool(pool, sources, settings, self.self_training)
+            else:
+                fit = mean_of_sources(X, pool.rows, pool.codes, sources, settings)
+                guesses = nearest_codes(pool.X @ fit.factor, pool.codes, settings)
+            codes = label_every_row(X, labels.codes, pool, guesses, fit.factor, settings)
+        self.transduction_ = labels.classes[codes]
+        self.manifold_weight_ = fit.optimum.weights.manifold
+        self._store_fit(fit)
+        return self
+
+    def _reference_rows(
+        self, y: Any, sample_domain: Any, n_rows: int, use_transduction: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not use_transduction:
+            return super()._reference_rows(y, sample_domain, n_rows, use_transduction)
+        rows = np.flatnonzero(check_target_domain(sample_domain, n_rows) < 0)
+        return rows, self.transduction_[rows]

@@ -1,0 +1,136 @@
+"""A metric for one target task: RDML; with sources, TML; with unlabelled rows, the published STML."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tml._numerics.blocks import Rows
+from tml._numerics.frame import Frame, make_frame
+from tml._numerics.graph import laplacian_scatter, neighbor_graph
+from tml._numerics.psd import narrow_factor
+from tml._solvers.batch import Stop, solve
+from tml._solvers.blend import Blend, blended_factor, choose_blend, unit_factor
+from tml._solvers.certificate import Problem, flat_metrics
+from tml._solvers.coupling import SourceCoupling
+from tml._solvers.holdout import choose_ridge, fit_folds, ridge_losses, snap
+from tml._solvers.objective import Objective
+from tml._solvers.preparation import select_rows, task_in_frame, units_of
+from tml._solvers.relevance import source_relevance
+from tml._solvers.settings import Optimum, Settings, Weight, Weights
+from tml._solvers.task import Task
+
+TUNE = dict(kappa=0.15, power=1.0, manifold=0.01)
+_ALONE = Stop(tol=0.1, max_iter=32)
+
+
+@dataclass(frozen=True)
+class TargetFit:
+    factor: np.ndarray  # In the units of X.
+    optimum: Optimum
+    relevance: np.ndarray
+    blend: Blend
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target task and its sources, in the task's units."""
+
+    frame: Frame
+    task: Task
+    preview: np.ndarray
+    preview_codes: np.ndarray
+    sources: list[np.ndarray]
+    manifold: np.ndarray | None
+
+
+def learn_target(
+    X: Rows,
+    rows: np.ndarray,
+    codes: np.ndarray,
+    sources: list[np.ndarray],
+    settings: Settings,
+    graph_rows: np.ndarray | None = None,
+) -> TargetFit:
+    """Learn from the listed rows of X and their classes. `sources` are factors in the units of X.
+
+    `graph_rows` are the dense target rows, labelled or not, over whose graph the metric should be smooth.
+    """
+    target = prepare_target(X, rows, codes, sources, settings, graph_rows)
+    return solve_target(target, *calibrate(target, settings), settings)
+
+
+def prepare_target(
+    X: Rows,
+    rows: np.ndarray,
+    codes: np.ndarray,
+    sources: list[np.ndarray],
+    settings: Settings,
+    graph_rows: np.ndarray | None = None,
+) -> Target:
+    selection = select_rows(X, rows, codes, settings)
+    units = units_of(selection.preview, settings)
+    spanned = selection.preview if graph_rows is None else np.vstack([selection.preview, graph_rows])
+    frame = make_frame(spanned, units, sources, whole_space=not selection.is_whole)
+    task, preview = task_in_frame(X, selection, frame, settings)
+    sources = [frame.factor_in(source) for source in sources]
+    if settings.pairs.rescale:
+        sources = [unit_factor(task, source) for source in sources]
+    manifold = None
+    if graph_rows is not None:
+        n_threads = settings.pairs.n_threads
+        graph = neighbor_graph(graph_rows / units, settings.n_graph_neighbors, n_threads=n_threads)
+        manifold = laplacian_scatter(frame.rows(graph_rows), graph, n_threads) / task.scale**2
+    return Target(frame, task, preview, selection.preview_codes, sources, manifold)
+
+
+def calibrate(target: Target, settings: Settings) -> tuple[Weights, Blend]:
+    """Numbers for the weights that are not numbers, and the blend.
+
+    The choices do not depend on the weights that are given, so that passing them back repeats a fit.
+    """
+    task, n_sources = target.task, len(target.sources)
+    transfers = n_sources > 0 and settings.transfer_weight != 0
+    weighs_sources = transfers and (settings.blend or isinstance(settings.transfer_weight, str))
+    ridge, transfer, manifold = 0.0, 0.0, 0.0
+    blend = unblended = Blend(1.0, 0.0, np.zeros(n_sources))
+    if weighs_sources or isinstance(settings.ridge, str):
+        X, codes = target.preview, target.preview_codes
+        folds = fit_folds(X, codes, replace(settings.pairs, rescale=True), settings.generator())
+        losses = ridge_losses(X, codes, folds)
+        ridge = choose_ridge(losses) * task.ridge_unit
+        if weighs_sources:
+            sources = [unit_factor(task, source) for source in target.sources]
+            blend = choose_blend(task, X, codes, folds, int(losses.argmin()), sources)
+            total = float(np.square([np.linalg.norm(source.T @ source) for source in target.sources]).sum())
+            transfer = snap(TUNE["kappa"] * max(blend.sources.sum(), 1e-3) ** TUNE["power"]) / total
+    if target.manifold is not None:
+        manifold = TUNE["manifold"] * float(np.trace(task.pair_scatter) / (np.trace(target.manifold) or 1.0))
+    weights = Weights(
+        given_or(settings.ridge, ridge),
+        given_or(settings.transfer_weight, transfer),
+        given_or(settings.manifold_weight, manifold),
+    )
+    return weights, blend if transfers and settings.blend else unblended
+
+
+def given_or(given: Weight, chosen: float) -> float:
+    return chosen if isinstance(given, str) else float(given)
+
+
+def solve_target(target: Target, weights: Weights, blend: Blend, settings: Settings) -> TargetFit:
+    task, frame, n_features = target.task, target.frame, len(target.frame.mean)
+    start, coupling, relevance = task.start(), None, np.zeros(0)
+    unit_sources = [unit_factor(task, source) for source in target.sources]
+    if target.sources:
+        [start] = solve(Problem([task], weights.ridge), [start], _ALONE).factors
+        relevance = source_relevance(start, target.sources, n_features)
+        coupling = SourceCoupling(flat_metrics(target.sources))
+        if weights.transfer > 0:
+            start = narrow_factor(
+                np.hstack([start, np.hstack(unit_sources) / len(unit_sources) ** 0.5]) / 2**0.5
+            )
+    optimum = Objective([task], coupling, target.manifold, n_features, settings).minimise(weights, [start])
+    [factor] = optimum.solution.factors
+    if blend.target < 1:
+        factor = narrow_factor(blended_factor(task, blend, factor, unit_sources))
+    return TargetFit(frame.factor_out(factor) / task.scale, optimum, relevance, blend)
