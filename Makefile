@@ -67,5 +67,5 @@ $(VENV)/has-pip:
 	touch $@
 
 $(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
-	$(PIP) install --no-compile --group $*
+	$(PIP) install --group $*
 	touch $@
