@@ -32,13 +32,13 @@ def sums_of(result):
     n=st.integers(1, 120),
     d=st.integers(1, 20),
     rank=st.integers(0, 20),
-    tile=st.tuples(st.integers(2, 40), st.integers(2, 40)),
+    tiling=st.tuples(st.integers(1, 40), st.integers(1, 40), st.integers(0, 9), st.integers(1, 40)),
     n_threads=st.integers(1, 3),
 )
 @pytest.mark.parametrize("smoothing", [0, 0.3])
-def test_pass_matches_explicit_pairs_at_any_tile_size(smoothing, seed, n, d, rank, tile, n_threads):
+def test_pass_matches_explicit_pairs_at_any_tile_size(smoothing, seed, n, d, rank, tiling, n_threads):
     X, codes, factor = problem(seed, n, d, rank)
-    with patch.multiple(all_pairs, _TILE=tile, _SMALL_TILE=tile[::-1], _THREADED_PRODUCTS=0):
+    with patch.multiple(all_pairs, choose_tiling=lambda *_: tiling, _BLOCK_UNIT=50, _THREADED_PRODUCTS=0):
         pairs, weights = make_pairs(X, codes, n_threads=n_threads)
         thin, full = pairs.evaluate(factor, smoothing), pairs.gradient(factor, smoothing)
         direct = pairs.at_metric(factor @ factor.T, smoothing)

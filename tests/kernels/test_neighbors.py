@@ -17,7 +17,7 @@ cases = given(
     n=st.integers(1, 150),
     d=st.integers(1, 40),
     k=st.integers(1, 12),
-    tile=st.sampled_from([4, 7, 32, 40, 256]),
+    tile=st.tuples(st.integers(1, 70), st.integers(1, 70), st.integers(0, 9), st.just(1)),
     n_threads=st.integers(1, 3),
     tied=st.booleans(),
 )
@@ -28,7 +28,9 @@ def draw(rng, n, d, tied):
 
 
 def small_tiles(tile):
-    return patch.multiple(neighbors, _TILE=tile, _LARGEST_BLOCK=3 * tile, _THREADED_PRODUCTS=0)
+    return patch.multiple(
+        neighbors, choose_tiling=lambda *_: tile, _BLOCK_UNIT=40, _LARGEST_BLOCK=80, _THREADED_PRODUCTS=0
+    )
 
 
 def assert_same_lists(found, expected):

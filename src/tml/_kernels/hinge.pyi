@@ -6,5 +6,5 @@ def hinge_block(
     hinge: tuple[float, float, float, float],
     triangle: bool,
     both_ways: bool,
-    tile: tuple[int, int],
+    tiles: tuple[int, int, int, int],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]: ...

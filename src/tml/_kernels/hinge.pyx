@@ -6,9 +6,10 @@ one sign each, and the loop compares no labels.
 """
 from cython cimport floating
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from blas cimport gemm
+from tiles cimport CACHE_LINE, Tiling, aligned, as_panels, checked_tiling, tile_products
 
 import numpy as np
 
@@ -58,55 +59,64 @@ cdef inline double run(
 
 cdef void sweep(
     Side* rows, Side* columns, Py_ssize_t rank, Py_ssize_t p, bint triangle, const Hinge* hinge, Sums* total,
-    floating[:, ::1] scratch,
+    Tiling tiling, floating* scratch,
 ) noexcept nogil:
-    cdef Py_ssize_t tile = scratch.shape[0] - 1, stride = scratch.shape[1]
-    cdef Py_ssize_t top = 0, left, height, width, i, j, skip, low, high
-    cdef floating* coefficients = &scratch[0, 0]
-    cdef floating* column_sums = &scratch[tile, 0]
+    cdef Py_ssize_t left = 0, stride = tiling.width, top, bottom, height, width, first, i, j, skip, low, high
+    cdef floating* coefficients = aligned(scratch)
+    cdef floating* column_sums = coefficients + tiling.height * stride
+    cdef floating* carried = column_sums + stride
     cdef floating* line
     cdef const floating* norms
+    cdef const floating* panels
     cdef const int64_t* codes
     cdef double norm, degree
-    while top < rows.size:
-        height = min(tile, rows.size - top)
-        left = top if triangle else 0
-        while left < columns.size:
-            width = min(stride, columns.size - left)
-            norms, codes = <const floating*>columns.norms + left, columns.codes + left
-            gemm(
-                False, True, height, width, rank, <floating>-2, <const floating*>rows.points + top * rank,
-                rank, <const floating*>columns.points + left * rank, rank, <floating>0, coefficients, width,
+    while left < columns.size:
+        width = min(stride, columns.size - left)
+        norms, codes = <const floating*>columns.norms + left, columns.codes + left
+        memcpy(carried, <const floating*>columns.carried + left * p, width * p * sizeof(floating))
+        panels = as_panels(
+            <const floating*>columns.points + left * rank, width, rank, tiling.panel, carried + stride * p
+        )
+        top = low = high = 0
+        bottom = min(rows.size, left + width) if triangle else rows.size
+        while top < bottom:
+            height = min(tiling.height, bottom - top)
+            first = max(top - left, 0) // tiling.panel * tiling.panel if triangle and tiling.panel else 0
+            tile_products(
+                <const floating*>rows.points + top * rank, height, panels, first, width, rank, tiling.panel,
+                coefficients, stride,
             )
             memset(column_sums, 0, width * sizeof(floating))
-            low = high = 0
             for i in range(top, top + height):
                 while low < width and codes[low] < rows.codes[i]:
                     low += 1
                 while high < width and codes[high] <= rows.codes[i]:
                     high += 1
-                line, norm = coefficients + (i - top) * width, (<const floating*>rows.norms)[i]
-                skip = min(max(i + 1 - left, 0), width) if triangle else 0
-                memset(line, 0, skip * sizeof(floating))
+                line, norm = coefficients + (i - top) * stride, (<const floating*>rows.norms)[i]
+                skip = max(i + 1 - left, 0) if triangle else 0
+                if skip:
+                    memset(line, 0, skip * sizeof(floating))
                 degree = run(line, norms, column_sums, skip, low, -1, norm, hinge, total)
                 degree += run(line, norms, column_sums, max(skip, low), high, 1, norm, hinge, total)
                 degree += run(line, norms, column_sums, max(skip, high), width, -1, norm, hinge, total)
                 rows.degrees[i] += degree
             for j in range(width):
                 columns.degrees[left + j] += column_sums[j]
-            gemm(
-                False, False, height, p, width, <floating>1, coefficients, width,
-                <const floating*>columns.carried + left * p, p,
-                <floating>1, <floating*>rows.pulled + top * p, p,
-            )
-            if columns.pulled:
+            while first < width:
+                j = min(tiling.depth, width - first)
                 gemm(
-                    True, False, width, p, height, <floating>1, coefficients, width,
-                    <const floating*>rows.carried + top * p, p,
-                    <floating>1, <floating*>columns.pulled + left * p, p,
+                    False, False, height, p, j, <floating>1, coefficients + first, stride,
+                    carried + first * p, p, <floating>1, <floating*>rows.pulled + top * p, p,
                 )
-            left += stride
-        top += tile
+                if columns.pulled:
+                    gemm(
+                        True, False, j, p, height, <floating>1, coefficients + first, stride,
+                        <const floating*>rows.carried + top * p, p,
+                        <floating>1, <floating*>columns.pulled + (left + first) * p, p,
+                    )
+                first += j
+            top += height
+        left += width
 
 
 cdef Side describe(
@@ -121,39 +131,40 @@ cdef Side describe(
     return side
 
 
-def hinge_block(tuple rows, tuple columns, tuple hinge, bint triangle, bint both_ways, tuple tile):
+def hinge_block(tuple rows, tuple columns, tuple hinge, bint triangle, bint both_ways, tiles):
     """Sums over the pairs of a row and a column; with `triangle`, only those above the diagonal.
 
     `rows` and `columns` are (sorted codes, points, norms, carried), where a pair's squared distance is the
     sum of its norms less twice the product of its points. `hinge` is (similar weight, dissimilar weight,
-    margin, smoothing), and `tile` is (height, width). Returns (loss, smoothed, dual, curved weight), the row
+    margin, smoothing), and `tiles` is a Tiling. Returns (loss, smoothed, dual, curved weight), the row
     and column sums of C, C times the columns' carried, and, with `both_ways`, Cᵀ times the rows' carried.
     """
     cdef Py_ssize_t m = len(rows[0]), n = len(columns[0]), rank = rows[1].shape[1], p = rows[3].shape[1]
-    if columns[1].shape[1] != rank or columns[3].shape[1] != p or min(rank, p, *tile) < 1:
+    if columns[1].shape[1] != rank or columns[3].shape[1] != p or min(rank, p) < 1:
         raise ValueError("Both blocks must have the same, positive widths.")
+    cdef Tiling tiling = checked_tiling(tiles)
     dtype = rows[1].dtype
     row_degrees, column_degrees = np.zeros(m), np.zeros(n)
     forward, backward = np.zeros((m, p), dtype), np.zeros((n, p), dtype) if both_ways else None
-    scratch = np.empty((min(tile[0], m) + 1, min(tile[1], n)), dtype)
+    scratch = np.empty(CACHE_LINE + (tiling.height + 1 + p + rank) * tiling.width, dtype)
     cdef Hinge settings = Hinge(hinge[0], hinge[1], hinge[2], hinge[3])
     cdef Sums total = Sums(0, 0, 0, 0)
     cdef Side a, b
-    cdef float[:, ::1] scratch32
-    cdef double[:, ::1] scratch64
+    cdef float[::1] scratch32
+    cdef double[::1] scratch64
     if dtype == np.float32:
         a = describe[float](rows[0], rows[1], rows[2], rows[3], row_degrees, forward)
         b = describe[float](columns[0], columns[1], columns[2], columns[3], column_degrees, backward)
         scratch32 = scratch
         settings.smoothing *= settings.smoothing > 1e-37  # Its inverse must be finite.
         with nogil:
-            sweep(&a, &b, rank, p, triangle, &settings, &total, scratch32)
+            sweep(&a, &b, rank, p, triangle, &settings, &total, tiling, &scratch32[0])
     else:
         a = describe[double](rows[0], rows[1], rows[2], rows[3], row_degrees, forward)
         b = describe[double](columns[0], columns[1], columns[2], columns[3], column_degrees, backward)
         scratch64 = scratch
         settings.smoothing *= settings.smoothing > 1e-307
         with nogil:
-            sweep(&a, &b, rank, p, triangle, &settings, &total, scratch64)
+            sweep(&a, &b, rank, p, triangle, &settings, &total, tiling, &scratch64[0])
     sums = np.array([total.loss, total.smoothed, total.dual, total.curved_weight])
     return sums, row_degrees, column_degrees, forward, backward

@@ -19,6 +19,6 @@ def search(
     scale: float,
     exclude_self: bool,
     single: bool,
-    tile: int,
+    tiles: tuple[int, int, int, int],
 ) -> None: ...
 def sort_lists(distances: np.ndarray, indices: np.ndarray) -> None: ...

@@ -9,7 +9,7 @@ from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from blas cimport gemm
+from tiles cimport CACHE_LINE, Tiling, aligned, as_panels, checked_tiling, tile_products
 
 import numpy as np
 
@@ -116,107 +116,108 @@ cdef void place(
             )
 
 
+cdef inline void measure(
+    Block queries, Py_ssize_t i, Block references, Py_ssize_t j, double product, double scale,
+    floating* row, floating* column, Py_ssize_t stride,
+) noexcept nogil:
+    """Offer a pair that passed the screen to both of its rows, whose notes are `row` and `column`."""
+    cdef int which = queries.by_class and queries.codes[i] != references.codes[j]
+    cdef double distance, bound = product + column[NORM] + row[NORM]
+    row, column = row + (REACH + which) * stride, column + (REACH + which) * stride
+    if bound > row[0] and bound > column[0]:  # The reach has fallen since the screen.
+        return
+    squared_distance(&queries.rows[i, 0], &references.rows[j, 0], queries.rows.shape[1], &distance)
+    offer(queries, i, which, distance, references.start + j, scale, row)
+    if references.collects and column != row:
+        offer(references, j, which, distance, queries.start + i, scale, column)
+
+
 cdef void sweep(
-    Block queries, Block references, const double* centre, double scale, bint exclude_self, Py_ssize_t tile,
-    floating[:, ::1] placed, floating[:, ::1] notes, floating[:, ::1] products,
+    Block queries, Block references, const double* centre, double scale, bint exclude_self, Tiling tiling,
+    floating[:, ::1] placed, floating[:, ::1] notes, floating* scratch,
 ) noexcept nogil:
     cdef Py_ssize_t m = queries.rows.shape[0], n = references.rows.shape[0], d = queries.rows.shape[1]
-    cdef Py_ssize_t stride = notes.shape[1], left = 0, top, width, height, i, j, group, n_groups, at
+    cdef Py_ssize_t stride = notes.shape[1], padded = stride - m, left = 0
+    cdef Py_ssize_t top, bottom, width, height, first, i, j, group, n_groups, at
     cdef bint triangle = queries is references
     cdef uint32_t masks[MAX_GROUPS]
     cdef uint32_t mask
-    cdef int which = 0
-    cdef double distance, bound
-    cdef floating* row
-    cdef floating* column
+    cdef floating* products = aligned(scratch)
+    cdef floating* line
+    cdef const floating* panels
     place(queries, 0, m, centre, scale, &placed[0, 0], &notes[0, 0], stride)
     while left < n:
-        width = min(tile, n - left)
+        width = min(tiling.width, n - left)
         n_groups = (width + GROUP - 1) // GROUP
         # A tile of references stands after the queries, unless it is among them.
         at = left if triangle else m
         if not triangle:
             place(references, left, width, centre, scale, &placed[at, 0], &notes[0, at], stride)
-        top = 0
-        while top < (left + width if triangle else m):
-            height = min(tile, m - top)
-            gemm(
-                False, True, height, width, d, <floating>-2, &placed[top, 0], d, &placed[at, 0], d,
-                <floating>0, &products[0, 0], products.shape[1],
-            )
+        panels = as_panels(&placed[at, 0], width, d, tiling.panel, products + tiling.height * padded)
+        top, bottom = 0, left + width if triangle else m
+        while top < bottom:
+            height = min(tiling.height, bottom - top)
+            first = max(top - left, 0) // tiling.panel * tiling.panel if triangle and tiling.panel else 0
+            tile_products(&placed[top, 0], height, panels, first, width, d, tiling.panel, products, padded)
             for i in range(top, top + height):
-                row = &notes[0, i]
+                line = products + (i - top) * padded
                 if floating is double:
-                    screen_double(
-                        &products[i - top, 0], row, &notes[0, at], stride, n_groups, queries.by_class, masks
-                    )
+                    screen_double(line, &notes[0, i], &notes[0, at], stride, n_groups, queries.by_class, masks)
                 else:
-                    screen_float(
-                        &products[i - top, 0], row, &notes[0, at], stride, n_groups, queries.by_class, masks
-                    )
-                for group in range((i - top) // GROUP if triangle and top == left else 0, n_groups):
+                    screen_float(line, &notes[0, i], &notes[0, at], stride, n_groups, queries.by_class, masks)
+                first = max(i - left, 0) if triangle else 0
+                for group in range(first // GROUP, n_groups):
                     mask = masks[group]
                     while mask:
                         j = group * GROUP + lowest_bit(mask)
                         mask &= mask - 1
-                        if j >= width:
-                            break
-                        if triangle and left + j < i:
-                            continue
-                        if exclude_self and queries.start + i == references.start + left + j:
-                            continue
-                        column = &notes[0, at + j]
-                        if queries.by_class:
-                            which = queries.codes[i] != references.codes[left + j]
-                        # The row's reach may have fallen since the screen.
-                        bound = products[i - top, j] + column[NORM] + row[NORM]
-                        if bound > row[(REACH + which) * stride] and bound > column[(REACH + which) * stride]:
-                            continue
-                        squared_distance(&queries.rows[i, 0], &references.rows[left + j, 0], d, &distance)
-                        offer(
-                            queries, i, which, distance, references.start + left + j, scale,
-                            row + (REACH + which) * stride,
-                        )
-                        if references.collects and column != row:
-                            offer(
-                                references, left + j, which, distance, queries.start + i, scale,
-                                column + (REACH + which) * stride,
+                        if first <= j < width and not (
+                            exclude_self and queries.start + i == references.start + left + j
+                        ):
+                            measure(
+                                queries, i, references, left + j, line[j], scale,
+                                &notes[0, i], &notes[0, at + j], stride,
                             )
-            top += tile
-        left += tile
+            top += height
+        left += width
 
 
 def search(
     Block queries not None, Block references not None, const double[::1] centre, double scale,
-    bint exclude_self, bint single, Py_ssize_t tile,
+    bint exclude_self, bint single, tiles,
 ):
     """Offer each reference to each query's lists, and the reverse if the references collect too.
 
     `centre` and `scale` should bring the rows near the unit ball; they affect only the speed, as do `single`
-    (a float32 gemm) and `tile`. Codes must be exact in the gemm's precision.
+    (a float32 gemm) and `tiles`. Codes must be exact in the gemm's precision.
     """
     cdef Py_ssize_t m = queries.rows.shape[0], n = references.rows.shape[0], d = centre.shape[0]
+    cdef Tiling tiling = checked_tiling(tiles)
     if not (queries.rows.shape[1] == references.rows.shape[1] == d > 0):
         raise ValueError("Queries and references must have the same, positive number of columns.")
-    if not (queries.collects and queries.by_class == references.by_class and 0 < tile <= MAX_GROUPS * GROUP):
+    if not queries.collects or queries.by_class != references.by_class or tiling.width > MAX_GROUPS * GROUP:
         raise ValueError("The blocks or the tile size do not suit a search.")
     if m == 0 or n == 0:
         return
     dtype = np.float32 if single else np.float64
-    cdef Py_ssize_t width = (min(tile, n) + GROUP - 1) // GROUP * GROUP
+    cdef Py_ssize_t width = (min(tiling.width, n) + GROUP - 1) // GROUP * GROUP
     placed = np.empty((m + width, d), dtype)
     notes = np.zeros((N_NOTES, m + width), dtype)
-    products = np.zeros((min(tile, m), width), dtype)
-    cdef float[:, ::1] placed32, notes32, products32
-    cdef double[:, ::1] placed64, notes64, products64
+    tiling.height = min(tiling.height, m)
+    scratch = np.zeros(CACHE_LINE + (tiling.height + d) * width, dtype)
+    cdef float[:, ::1] placed32, notes32
+    cdef float[::1] scratch32
+    cdef double[:, ::1] placed64, notes64
+    cdef double[::1] scratch64
+    cdef const double* origin = &centre[0]
     if single:
-        placed32, notes32, products32 = placed, notes, products
+        placed32, notes32, scratch32 = placed, notes, scratch
         with nogil:
-            sweep(queries, references, &centre[0], scale, exclude_self, tile, placed32, notes32, products32)
+            sweep(queries, references, origin, scale, exclude_self, tiling, placed32, notes32, &scratch32[0])
     else:
-        placed64, notes64, products64 = placed, notes, products
+        placed64, notes64, scratch64 = placed, notes, scratch
         with nogil:
-            sweep(queries, references, &centre[0], scale, exclude_self, tile, placed64, notes64, products64)
+            sweep(queries, references, origin, scale, exclude_self, tiling, placed64, notes64, &scratch64[0])
 
 
 def sort_lists(double[:, :, ::1] distances, int64_t[:, :, ::1] indices):

@@ -6,7 +6,6 @@ violation / smoothing clipped to [0, 1]. With C = w y a, the gradient is
     G = Σ w y a v vᵀ = Xᵀ (diag(C1) − C) X
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
@@ -17,9 +16,9 @@ from tml._kernels.hinge import hinge_block
 from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import ordered_map, single_threaded_blas
+from tml._numerics.tiling import choose_tiling
 
-_TILE = (256, 256)
-_SMALL_TILE = (32, 256)
+_BLOCK_UNIT = 256
 _LARGEST_BLOCK = 2048
 _TASK_PRODUCTS = 2**29  # Multiplications in one gemm of a task: few enough for Ctrl-C.
 _THREADED_PRODUCTS = 2**24  # Below this, starting threads costs more than it saves.
@@ -105,14 +104,14 @@ class AllPairs:
             matrix = np.zeros((len(matrix), 1))
         matrix = np.ascontiguousarray(matrix, self._dtype)
         request = _Request((*self._hinge, float(smoothing)), matrix, is_factor, full_gradient)
-        tasks = combinations_with_replacement(range(len(self._blocks)), 2)
+        tasks = list(combinations_with_replacement(range(len(self._blocks)), 2))
         sums, gradient = _sum_blocks(self._blocks, tasks, request, self._n_threads)
         return tuple(sums.tolist()), gradient
 
 
 def _sorted_blocks(X: Rows, codes: np.ndarray, dtype: np.dtype) -> list[_Block]:
     """The rows by class, in blocks whose size does not depend on the thread count."""
-    (n, d), unit = X.shape, _TILE[0]
+    (n, d), unit = X.shape, _BLOCK_UNIT
     longest = min(_LARGEST_BLOCK, (_TASK_PRODUCTS / d) ** 0.5, n / 6)
     size = max(1, int(longest // unit)) * unit
     order = np.argsort(codes, kind="stable")
@@ -121,7 +120,7 @@ def _sorted_blocks(X: Rows, codes: np.ndarray, dtype: np.dtype) -> list[_Block]:
 
 
 def _sum_blocks(
-    blocks: list[_Block], tasks: Iterable[tuple[int, int]], request: _Request, n_threads: int
+    blocks: list[_Block], tasks: list[tuple[int, int]], request: _Request, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The four sums and the gradient over the listed pairs of blocks, added in a fixed order."""
     hinge, matrix, is_factor, full_gradient = request
@@ -136,28 +135,30 @@ def _sum_blocks(
 
     def meet(task: tuple[int, int]) -> Any:
         i, j = task
-        tile = _SMALL_TILE if len(blocks[i].X) <= _TILE[0] and i == j else _TILE
-        return task, hinge_block(prepared[i][0], prepared[j][1], hinge, i == j, not full_gradient, tile)
+        return hinge_block(prepared[i][0], prepared[j][1], hinge, i == j, not full_gradient, tiling)
 
     def finish(i: int) -> np.ndarray:
-        carried = prepared[i][0][3]
+        carried, force = prepared[i][0][3], pulled.pop(i, 0.0)
         # C holds each pair once. For G, the transpose below supplies the other half.
-        scaled = carried * (degrees[i] / 2 if full_gradient else degrees[i])[:, None]
-        scaled -= pulled[i]
-        return blocks[i].X.T @ scaled.astype(carried.dtype, copy=False)
+        force -= carried * (degrees[i] / 2 if full_gradient else degrees[i])[:, None]
+        return blocks[i].X.T @ force.astype(carried.dtype, copy=False)
 
+    tiling = choose_tiling(len(blocks[0].X), max(shape[1], matrix.shape[1]))
     sums, gradient = np.zeros(4), np.zeros(shape)
     degrees = [np.zeros(len(block.X)) for block in blocks]
-    pulled = [np.zeros((len(block.X), shape[1])) for block in blocks]
+    pulled: dict[int, Any] = {}
+    last_task = {i: task for task in tasks for i in task}
     with single_threaded_blas():
         prepared = list(ordered_map(sides, blocks, n_threads))
-        for (i, j), (part, row_sums, column_sums, forward, backward) in ordered_map(meet, tasks, n_threads):
+        for task, (part, *ends) in zip(tasks, ordered_map(meet, tasks, n_threads), strict=True):
             sums += part
-            degrees[i] += row_sums
-            degrees[j] += column_sums
-            pulled[i] += forward
-            if backward is not None:
-                pulled[j] += backward
-        for part in ordered_map(finish, range(len(blocks)), n_threads):
-            gradient += part
+            for i, degree, pull in zip(task, ends[:2], ends[2:], strict=True):
+                degrees[i] += degree
+                if pull is not None and i in pulled:
+                    pulled[i] += pull
+                elif pull is not None:
+                    pulled[i] = pull.astype(np.float64, copy=False)
+            for i in sorted(set(task)):
+                if last_task[i] == task:
+                    gradient -= finish(i)
     return sums, gradient + gradient.T if full_gradient else gradient

@@ -14,8 +14,9 @@ from tml._kernels.neighbors import Block, search, sort_lists
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import ordered_map, single_threaded_blas
+from tml._numerics.tiling import choose_tiling
 
-_TILE = 256
+_BLOCK_UNIT = 256
 _LARGEST_BLOCK = 2048
 _TASK_PRODUCTS = 2**30  # Multiplications in one task: few enough for Ctrl-C.
 _THREADED_PRODUCTS = 2**25  # Below this, starting threads costs more than it saves.
@@ -79,10 +80,15 @@ def _search(
         n_threads = 1
     symmetric, single = queries is references, np.dtype(dtype) == np.float32
     centre, scale = _frame(references)
-    size = int(np.clip((_TASK_PRODUCTS / (d + 8 * k)) ** 0.5 // _TILE * _TILE, _TILE, _LARGEST_BLOCK))
+    size = int(
+        np.clip(
+            (_TASK_PRODUCTS / (d + 8 * k)) ** 0.5 // _BLOCK_UNIT * _BLOCK_UNIT, _BLOCK_UNIT, _LARGEST_BLOCK
+        )
+    )
     shares = n_threads if n_threads == 1 or not symmetric else 4 * n_threads
-    height = min(size, max(_TILE // 4, -(-m // shares)))
+    height = min(size, max(_BLOCK_UNIT // 4, -(-m // shares)))
     width = height if symmetric else size
+    tiling = choose_tiling(min(m, height), d)
     locks = [threading.Lock() for _ in range(0, m, height)]
 
     def block(X: Rows, start: int, length: int, collects: bool) -> Block:
@@ -95,7 +101,7 @@ def _search(
         first = block(queries, i * height, height, True)
         second = first if symmetric and i == j else block(references, j * width, width, symmetric)
         with locks[i], locks[j] if symmetric and i != j else threading.Lock():
-            search(first, second, centre, scale, exclude_self, single, _TILE)
+            search(first, second, centre, scale, exclude_self, single, tiling)
 
     columns = range(-(-n // width))
     tasks = _round_robin(len(locks)) if symmetric else ((i, j) for j in columns for i in range(len(locks)))

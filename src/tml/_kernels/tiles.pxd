@@ -1,0 +1,55 @@
+# The inner products of a tile, cut as `_numerics/tiling.py` says.
+from cython cimport floating
+from libc.stdint cimport uintptr_t
+
+from blas cimport gemm
+
+cdef struct Tiling:
+    Py_ssize_t height, width, panel, depth
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef inline Tiling checked_tiling(tiles) except *:
+    cdef Tiling tiling
+    tiling.height, tiling.width, tiling.panel, tiling.depth = tiles
+    if min(tiling.height, tiling.width, tiling.panel + 1, tiling.depth) < 1:
+        raise ValueError("A tile must have a positive size.")
+    return tiling
+
+
+cdef inline floating* aligned(floating* buffer) noexcept nogil:
+    """The first cache line of a buffer that has CACHE_LINE spare entries."""
+    return <floating*>((<uintptr_t>buffer + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE)
+
+
+cdef inline const floating* as_panels(
+    const floating* columns, Py_ssize_t width, Py_ssize_t d, Py_ssize_t panel, floating* buffer
+) noexcept nogil:
+    """Transpose each `panel` points of `columns` (width x d) into `buffer`. With no panels, leave them."""
+    cdef Py_ssize_t left = 0, count, j, k
+    if panel == 0:
+        return columns
+    while left < width:
+        count = min(panel, width - left)
+        for k in range(d):
+            for j in range(count):
+                buffer[left * d + k * count + j] = columns[(left + j) * d + k]
+        left += panel
+    return buffer
+
+
+cdef inline void tile_products(
+    const floating* rows, Py_ssize_t height, const floating* panels, Py_ssize_t left, Py_ssize_t width,
+    Py_ssize_t d, Py_ssize_t panel, floating* out, Py_ssize_t stride,
+) noexcept nogil:
+    """out[:, left:width] = -2 rows columnsᵀ, where a panel starts at `left`."""
+    cdef Py_ssize_t count
+    while left < width:
+        count = min(panel, width - left) if panel else width - left
+        gemm(
+            False, panel == 0, height, count, d, <floating>-2, rows, d, panels + left * d,
+            count if panel else d, <floating>0, out + left, stride,
+        )
+        left += count

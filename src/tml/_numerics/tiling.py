@@ -1,0 +1,35 @@
+"""How the products between two blocks of rows are cut into calls of gemm.
+
+On AVX-512, OpenBLAS multiplies matrices of up to a million products in place, without first copying them into
+its own layout, which saves a tile about a fifth of its time. Elsewhere large tiles spread that copy thin.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before it can be described.
+from threadpoolctl import threadpool_info
+
+_IN_PLACE_PRODUCTS = 10**6
+_IN_PLACE_CORES = {"skylakex", "cooperlake", "sapphirerapids"}
+_HEIGHT, _WIDTH, _PANEL = 96, 256, 32
+
+
+class Tiling(NamedTuple):
+    height: int
+    width: int
+    panel: int  # Columns transposed together for one call; 0 leaves them as they are, in one call.
+    depth: int  # Columns in one call that multiplies a tile by the columns' vectors.
+
+
+def choose_tiling(n_rows: int, d: int) -> Tiling:
+    """The tiling for `n_rows` points of up to d coordinates against any number of others."""
+    depth = _IN_PLACE_PRODUCTS // (_HEIGHT * d) // _PANEL * _PANEL
+    if n_rows >= _PANEL and depth > 0 and _multiplies_in_place():
+        return Tiling(_HEIGHT, _WIDTH, _PANEL, min(depth, _WIDTH))
+    return Tiling(_WIDTH, _WIDTH, 0, _WIDTH)
+
+
+@cache
+def _multiplies_in_place() -> bool:
+    return any(str(library.get("architecture")).lower() in _IN_PLACE_CORES for library in threadpool_info())
