@@ -6,6 +6,8 @@ from tml._estimators.multitask import MultiTaskMetric
 from tml._estimators.rdml import RDML
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
+from tml._estimators.online_tml import OnlineTML
+from tml._estimators.pair_drawing import draw_pairs
 
 __all__ = [
     "RDML",
@@ -13,5 +15,7 @@ __all__ = [
     "TML",
     "MetricKNN",
     "MultiTaskMetric",
+    "OnlineTML",
+    "draw_pairs",
     "local_scaling_graph",
 ]

@@ -6,6 +6,7 @@ kernels = [
   'laplacian',
   'hinge',
   'rank_one',
+  'stream',
   'pair_list',
   'neighbors',
 ]

@@ -1,0 +1,267 @@
+"""`OnlineTML`: a metric learned from a stream of pairs."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from tml._estimators import stream_state
+from tml._estimators.checks import check_n_components
+from tml._estimators.pair_input import both_classes, check_pair_labels, check_pairs
+from tml._estimators.pair_verification import PairVerifier
+from tml._estimators.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
+from tml._estimators.sources import KeepsSources, check_source_factors, check_symmetric, source_list
+from tml._numerics.memory import require_memory
+from tml._numerics.progress import progress
+from tml._numerics.psd import project_psd
+from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._solvers.streams.rule import State
+from tml._solvers.streams.stream import n_pairs_seen, running_loss
+
+
+class OnlineTML(KeepsSources, PairVerifier):
+    """Learn a metric from a stream of similar and dissimilar pairs, in memory that does not grow.
+
+    The result depends on the order of the pairs, but not on how they are cut into calls.
+
+    Parameters
+    ----------
+    source_metrics : list of (d, d) matrices or fitted learners, default=None
+        Metrics of related tasks. Learning starts from their mean, and the default rule weighs them anew as
+        pairs arrive. They are read when the stream begins.
+    init : (d, d) symmetric matrix, default=None
+        The start, in place of the sources' mean. It is projected onto the PSD cone. With neither, it is
+        zero for `batch_size=1` and the identity otherwise. The default rule uses its shape, not its size.
+    learning_rate : float or "auto", default="auto"
+        With `batch_size=1`, the step η: "auto" is min(d / 100, 1), or the paper's 0.01 under `scale=None`.
+        Otherwise, how readily the metric leaves its start: "auto" is 1.
+    margin : float, default=0.5
+        The margin b around the squared distance 1 that separates the two kinds. The paper has 0.
+    scale : "auto" or None, default="auto"
+        With `batch_size=1`, "auto" makes the step independent of the units of the points, and None takes them
+        and the sources as given. Otherwise, "auto" standardises columns where the pairs show that it helps.
+    batch_size : int or "auto", default="auto"
+        Pairs between updates of the metric. "auto" grows with the stream. 1 is Table I of Zhang and Yeung.
+    preprocessor : array, memory map, sparse matrix, data frame or callable, default=None
+        The rows that index pairs refer to. A callable maps a 1-D array of indices or keys to their rows.
+    n_components : int, default=None
+        Keep only this many leading components.
+    dtype : {"float64", "float32"}, default="float64"
+        The precision of the default rule's products. Its running sums are always float64.
+    n_threads : int, default=None
+        Threads for the default rule; None is all usable cores. The result does not depend on it.
+    verbose : bool, default=False
+        Show a progress bar with the running loss in `fit` and `fit_stream`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The linear map, rows by falling eigenvalue.
+    metric_ : ndarray of shape (n_features, n_features)
+        `components_.T @ components_`.
+    n_pairs_seen_ : int
+        Pairs learned from so far. After an interruption, the position at which to resume.
+    threshold_ : float
+        The distance below which `predict` calls a pair similar. It is 1 until `calibrate_threshold` sets it,
+        or less where `n_components` drops some.
+    source_weights_ : ndarray of shape (n_sources,)
+        Each source's share in the best mixture of the sources and Euclidean distance.
+    classes_ : ndarray of shape (2,)
+        The labels for dissimilar and similar, in the caller's coding.
+    history_ : dict of ndarray
+        "objective" is the class-balanced hinge loss that pairs had on arrival, averaged over the stretch that
+        ends at "n_pairs".
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names of `preprocessor`, if it has any.
+    """
+
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "learning_rate": POSITIVE | AUTO,
+        "batch_size": integer(1) | AUTO,
+    }
+    _stream: State
+
+    def __init__(
+        self,
+        *,
+        source_metrics: Any = None,
+        init: Any = None,
+        learning_rate: float | str = "auto",
+        margin: float = 0.5,
+        scale: str | None = "auto",
+        batch_size: int | str = "auto",
+        preprocessor: Any = None,
+        n_components: int | None = None,
+        dtype: Any = "float64",
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.source_metrics = source_metrics
+        self.init = init
+        self.learning_rate = learning_rate
+        self.margin = margin
+        self.scale = scale
+        self.batch_size = batch_size
+        self.preprocessor = preprocessor
+        self.n_components = n_components
+        self.dtype = dtype
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Start afresh, and learn from the pairs in their order.
+
+        Parameters
+        ----------
+        X : array of shape (n_pairs, 2, n_features) or (n_pairs, 2)
+            Pairs of points, or of indices into `preprocessor`.
+        y : array of shape (n_pairs,)
+            1 or True for similar pairs; -1, 0 or False for the others.
+
+        Returns
+        -------
+        self
+        """
+        with progress(self.verbose, "OnlineTML", "pairs") as report:
+            signs = self._learn(X, y, afresh=True, report=report)
+        stream_state.results(self._stream)
+        if self.batch_size != 1 and signs.min() == signs.max():
+            warnings.warn(
+                "y has only one class. The metric stays at its start until it has met both similar and "
+                "dissimilar pairs.",
+                stacklevel=2,
+            )
+        return self
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Go on with more pairs, given as in `fit`. A batch that is refused leaves the model as it was."""
+        self._learn(X, y, afresh=not hasattr(self, "_stream"))
+        return self
+
+    def fit_stream(self, batches: Iterable[tuple[Any, Any]]) -> Self:
+        """Go on with each (X, y) of an iterable, as `partial_fit` does.
+
+        After Ctrl-C or an exception the model is valid, and `n_pairs_seen_` says where to resume.
+        """
+        with progress(self.verbose, "OnlineTML", "pairs") as report:
+            for batch in batches:
+                if not isinstance(batch, tuple | list) or len(batch) != 2:
+                    raise ValueError(f"Each batch must be a tuple (X, y); got a {type(batch).__name__}.")
+                self._learn(*batch, afresh=not hasattr(self, "_stream"), report=report, may_be_empty=True)
+        if not hasattr(self, "_stream"):
+            raise ValueError("The stream held no pairs. A generator can be read only once.")
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Refused: `fit` takes pairs, while `transform` takes rows."""
+        raise ValueError("OnlineTML fits on pairs and transforms rows. Call fit, then transform.")
+
+    @property
+    def components_(self) -> np.ndarray:  # type: ignore[override]
+        return self._result("components")
+
+    @property
+    def source_weights_(self) -> np.ndarray:
+        return self._result("source_weights")
+
+    @property
+    def history_(self) -> dict[str, np.ndarray]:
+        return self._result("history")
+
+    @property
+    def n_pairs_seen_(self) -> int:
+        check_is_fitted(self)
+        return n_pairs_seen(self._stream["progress"])
+
+    @property
+    def classes_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return both_classes(self._stream["labels"])
+
+    def _default_threshold(self) -> float:
+        return self._result("threshold")
+
+    def _result(self, name: str) -> Any:
+        check_is_fitted(self)
+        return stream_state.results(self._stream)[name]
+
+    def _learn(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        afresh: bool,
+        report: Callable[..., None] | None = None,
+        may_be_empty: bool = False,
+    ) -> np.ndarray:
+        """Check one batch and learn from it. Returns its signs."""
+        settings = self._settings()
+        batch = check_pairs(X, self.preprocessor, None if afresh else self.n_features_in_)
+        signs, labels = check_pair_labels(y, len(batch), None if afresh else self._stream["labels"])
+        if len(batch) == 0:
+            if afresh and not may_be_empty:
+                raise ValueError("X holds no pairs: found 0 samples, while a minimum of 1 is required.")
+            return signs
+        check_n_components(self.n_components, batch.table.shape[1])
+        before = vars(self).copy()
+        with single_threaded_blas():
+            if afresh:
+                attributes = self._fresh_attributes(settings, batch.table.shape[1])
+            else:
+                self._check_table_names()
+                attributes = before
+            state = attributes["_stream"]
+            threads = resolve_threads(self.n_threads)
+            try:
+                for new in stream_state.advance(
+                    state, settings, replace(batch, signs=signs), labels, threads
+                ):
+                    self.__dict__ = attributes | {"_stream": new}
+                    if report is not None and self.verbose:
+                        done = n_pairs_seen(new["progress"]) - n_pairs_seen(state["progress"])
+                        report(done, loss=running_loss(new["progress"]))
+                    state = new
+            except Exception:  # Not Ctrl-C, which keeps what has been learned.
+                self.__dict__ = before
+                raise
+        return signs
+
+    def _settings(self) -> dict[str, Any]:
+        check_parameters(self)
+        dtype = np.dtype(self.dtype).name
+        if self.batch_size == 1 and dtype != "float64":
+            raise ValueError("batch_size=1 is exact, and works only with dtype='float64'.")
+        names = ("learning_rate", "scale", "batch_size", "n_components")
+        return {name: getattr(self, name) for name in names} | {"margin": float(self.margin), "dtype": dtype}
+
+    def _fresh_attributes(self, settings: dict[str, Any], width: int) -> dict[str, Any]:
+        require_memory(
+            (24 + 2 * len(source_list(self.source_metrics))) * float(width) ** 2,
+            f"A stream of pairs with {width:,} features",
+            "Reduce the features first, for instance by PCA or a random projection.",
+        )
+        names = self._table_names()
+        sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, width, names)]
+        init = None if self.init is None else project_psd(check_symmetric(self.init, width, "init"))
+        attributes = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        if names is not None and len(names) == width:
+            attributes["feature_names_in_"] = names
+        return attributes | {
+            "n_features_in_": width,
+            "_calibrated_threshold": None,
+            "_stream": stream_state.begin(settings, width, sources, init),
+        }
+
+    def __sklearn_clone__(self) -> Self:
+        # The table is only read, and a copy would pull a whole memory map into memory.
+        bare = copy.copy(self)
+        bare.preprocessor = None
+        twin = KeepsSources.__sklearn_clone__(bare)
+        twin.preprocessor = self.preprocessor
+        return twin

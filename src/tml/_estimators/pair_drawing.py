@@ -1,0 +1,94 @@
+"""`draw_pairs`: a stream of index pairs from labelled rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tml._estimators.labels import check_labels, require_pairs, warn_of_dropped_rows
+from tml._estimators.parameters import NONE, SHARED_RULES, integer, make_generator, one_of
+from tml._numerics.pair_order import ClassPairs, pair_among, shuffled
+
+
+def draw_pairs(
+    y: Any,
+    n_pairs: int | None = None,
+    *,
+    pairs: str = "all",
+    batch_size: int = 16384,
+    start: int = 0,
+    unlabeled: Any = "auto",
+    random_state: Any = None,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Stream pairs of labelled rows in shuffled order, without storing them.
+
+    Memory grows with the rows and `batch_size`, not with the pairs. The order does not depend on
+    `batch_size`, `start` or `n_pairs`.
+
+    Parameters
+    ----------
+    y : array of shape (n_rows,)
+        Class labels. Unlabelled rows are left out.
+    n_pairs : int, default=None
+        The length of the whole stream. None is each of the n (n − 1) / 2 pairs once, or under "balanced" each
+        pair of the rarer kind once. A longer stream goes round again in a new order.
+    pairs : {"all", "balanced"}, default="all"
+        "balanced" alternates similar and dissimilar pairs. With many classes, it learns from far fewer.
+    batch_size : int, default=16384
+        Pairs in each batch.
+    start : int, default=0
+        Skip this many pairs, at no cost. To resume, pass the model's `n_pairs_seen_`.
+    unlabeled : "auto", None or a label, default="auto"
+        The marker of unlabelled rows beside None and NaN. "auto" is -1, unless the labels are -1 and +1.
+    random_state : int, NumPy generator or None, default=None
+        Chooses the order. None is a fixed order. To resume, pass None or the same integer.
+
+    Returns
+    -------
+    batches : iterator of (indices, signs)
+        `indices` of shape (n, 2) are positions in y. `signs` are +1 within a class and -1 across classes.
+        Pass it to `OnlineTML(preprocessor=X).fit_stream`.
+    """
+    (integer(0) | NONE).check("n_pairs", n_pairs)
+    one_of("all", "balanced").check("pairs", pairs)
+    integer(1).check("batch_size", batch_size)
+    integer(0).check("start", start)
+    SHARED_RULES["unlabeled"].check("unlabeled", unlabeled)
+    SHARED_RULES["random_state"].check("random_state", random_state)
+    if np.ndim(y) == 0:
+        raise ValueError(f"y must hold a class label for each row; got {y!r}.")
+    labels = check_labels(y, np.shape(y)[0], unlabeled)
+    warn_of_dropped_rows(labels, None)
+    require_pairs(labels.codes)
+    rows = labels.labelled_rows
+    seed = int(make_generator(random_state).integers(2**63))
+    draw = _AllPairs(rows, labels.codes, seed) if pairs == "all" else _BalancedPairs(rows, labels.codes, seed)
+    stop = draw.n_pairs if n_pairs is None else int(n_pairs)
+    return (draw(np.arange(first, min(first + batch_size, stop))) for first in range(start, stop, batch_size))
+
+
+class _AllPairs:
+    def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: int) -> None:
+        self.rows, self.codes, self.seed = rows, codes, seed
+        self.n_pairs = len(rows) * (len(rows) - 1) // 2
+
+    def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pairs = self.rows[pair_among(shuffled(positions, self.n_pairs, self.seed), len(self.rows))]
+        return pairs, np.where(self.codes[pairs[:, 0]] == self.codes[pairs[:, 1]], 1, -1)
+
+
+class _BalancedPairs:
+    def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: int) -> None:
+        # Classes go by their first row, so that the coding of the labels does not change the order.
+        _, first_rows = np.unique(codes[rows], return_index=True)
+        groups = first_rows[codes[rows]]
+        self.rows, self.seed = rows[np.argsort(groups, kind="stable")], seed
+        self.numbering = ClassPairs(np.unique(groups, return_counts=True)[1])
+        self.n_pairs = 2 * min(self.numbering.n_within, self.numbering.n_across)
+
+    def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        similar, numbering = positions % 2 == 0, self.numbering
+        pairs = np.empty((len(positions), 2), np.int64)
+        pairs[similar] = numbering.within(shuffled(positions[similar] // 2, numbering.n_within, self.seed))
+        pairs[~similar] = numbering.across(shuffled(positions[~similar] // 2, numbering.n_across, self.seed))
+        return self.rows[pairs], np.where(similar, 1, -1)

@@ -1,0 +1,102 @@
+"""Distances between pairs in either form, and the decision whether a pair is similar."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.validation import check_is_fitted
+
+from tml._estimators.base import MetricLearner
+from tml._estimators.pair_input import check_pair_labels, check_pairs
+from tml._estimators.thresholds import best_threshold, require_both_kinds
+from tml._numerics.blocks import block_slices
+
+
+class PairVerifier(MetricLearner):
+    """Subclasses give `preprocessor`, `classes_` and `_default_threshold`."""
+
+    preprocessor: Any
+    _calibrated_threshold: float | None
+
+    @property
+    def threshold_(self) -> float:
+        """The distance, not squared, below which `predict` calls a pair similar."""
+        check_is_fitted(self)
+        return self._default_threshold() if self._calibrated_threshold is None else self._calibrated_threshold
+
+    def _default_threshold(self) -> float:
+        raise NotImplementedError
+
+    def pair_distance(self, pairs: Any) -> np.ndarray:
+        """The learned distance, not squared, within each pair of points or of indices."""
+        check_is_fitted(self)
+        self._check_table_names()
+        batch = check_pairs(pairs, self.preprocessor, self.n_features_in_)
+        distances = np.empty(len(batch))
+        for where in block_slices(len(batch), self.n_features_in_):
+            distances[where] = np.linalg.norm(batch[where].differences() @ self.components_.T, axis=1)
+        return distances
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`threshold_` less the distance within each pair of X: positive for pairs judged similar."""
+        return self.threshold_ - self.pair_distance(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Whether each pair of X is similar, in the coding of the labels that were fitted."""
+        similar = self.decision_function(X) > 0
+        return self.classes_[similar.astype(np.intp)]
+
+    def score(self, X: Any, y: Any) -> float:
+        """The area under the ROC curve for the pairs X and their labels y."""
+        distances, similar = self._labelled_distances(X, y)
+        require_both_kinds(similar, "The area under the ROC curve")
+        return float(roc_auc_score(similar, -distances))
+
+    def calibrate_threshold(
+        self, X: Any, y: Any, strategy: str = "accuracy", min_rate: float | None = None, beta: float = 1.0
+    ) -> Self:
+        """Set `threshold_` from labelled pairs, best ones that were not learned from.
+
+        The threshold then stays until the next `fit` or calibration, however the metric changes.
+
+        Parameters
+        ----------
+        X : array of shape (n_pairs, 2, n_features) or (n_pairs, 2)
+            Pairs of points or of indices.
+        y : array of shape (n_pairs,)
+            1 or True for similar pairs; -1, 0 or False for the others.
+        strategy : {"accuracy", "f_beta", "max_tpr", "max_tnr"}, default="accuracy"
+            What to maximise. "max_tpr" accepts the most similar pairs while it rejects at least `min_rate`
+            of the dissimilar ones. "max_tnr" rejects the most while it accepts at least `min_rate`.
+        min_rate : float, default=None
+            The guaranteed rate of "max_tpr" and "max_tnr", from 0 to 1.
+        beta : float, default=1.0
+            The weight of recall in "f_beta".
+
+        Returns
+        -------
+        self
+        """
+        distances, similar = self._labelled_distances(X, y)
+        self._calibrated_threshold = best_threshold(distances, similar, strategy, min_rate, beta)
+        return self
+
+    def _labelled_distances(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        distances = self.pair_distance(X)
+        return distances, check_pair_labels(y, len(distances), None)[0] > 0
+
+    def _table_names(self) -> np.ndarray | None:
+        columns = list(getattr(self.preprocessor, "columns", ()))
+        named = columns and all(isinstance(column, str) for column in columns)
+        return np.array(columns, dtype=object) if named else None
+
+    def _check_table_names(self) -> None:
+        names, fitted = self._table_names(), getattr(self, "feature_names_in_", None)
+        if names is not None and fitted is not None and list(names) != list(fitted):
+            raise ValueError("preprocessor's feature names, or their order, differ from those seen in fit.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = tags.input_tags.sparse = False
+        tags.input_tags.three_d_array = True
+        return tags

@@ -1,0 +1,135 @@
+"""One pass over a run of pairs under a fixed metric: their distances, and the scatter of those that count.
+
+Pairs are gathered a tile at a time, so their differences never leave the cache.
+"""
+from cython cimport floating
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+from scipy.linalg.cython_blas cimport dsyrk, ssyrk
+
+from blas cimport blas_int, gemm
+
+import numpy as np
+
+
+cdef extern from "stream.h" nogil:
+    void gather_double_as_double(const double*, Py_ssize_t d, const int64_t*, Py_ssize_t n, double, double*)
+    void gather_double_as_float(const double*, Py_ssize_t d, const int64_t*, Py_ssize_t n, double, float*)
+    void gather_float_as_double(const float*, Py_ssize_t d, const int64_t*, Py_ssize_t n, double, double*)
+    void gather_float_as_float(const float*, Py_ssize_t d, const int64_t*, Py_ssize_t n, double, float*)
+    void row_dots_double(const double* a, const double* b, Py_ssize_t n, Py_ssize_t d, double* out)
+    void row_dots_float(const float* a, const float* b, Py_ssize_t n, Py_ssize_t d, double* out)
+
+ctypedef fused stored:
+    float
+    double
+
+cdef enum:
+    TILE = 64  # Pairs gathered at once.
+    PANEL = 32  # Columns of the metric in one product.
+    HELD = 256  # Counted pairs in one rank-k update.
+
+
+cdef inline void gather(
+    const stored* table, Py_ssize_t d, const int64_t* pairs, Py_ssize_t n, double factor, floating* out,
+) noexcept nogil:
+    if stored is double and floating is double:
+        gather_double_as_double(table, d, pairs, n, factor, out)
+    elif stored is double:
+        gather_double_as_float(table, d, pairs, n, factor, out)
+    elif floating is double:
+        gather_float_as_double(table, d, pairs, n, factor, out)
+    else:
+        gather_float_as_float(table, d, pairs, n, factor, out)
+
+
+cdef inline void tile_distances(
+    const floating* tile, Py_ssize_t n, Py_ssize_t d, const floating* folded, floating* product, double* out,
+) noexcept nogil:
+    """Each panel of columns stops at the diagonal, which saves up to half of the product."""
+    cdef Py_ssize_t start = 0, stop
+    while start < d:
+        stop = min(start + PANEL, d)
+        gemm(False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
+             <floating>0, product + start, d)
+        start = stop
+    if floating is double:
+        row_dots_double(tile, product, n, d, out)
+    else:
+        row_dots_float(tile, product, n, d, out)
+
+
+cdef inline void add_scatter(
+    floating* rows, blas_int n, blas_int d, float* partial, double* total,
+) noexcept nogil:
+    """Add rowsᵀ rows to the upper triangle of `total`."""
+    cdef floating one = 1, zero = 0
+    cdef Py_ssize_t i, j
+    if n == 0:
+        return
+    if floating is double:
+        dsyrk("L", "N", &d, &n, &one, rows, &d, &one, total, &d)
+    else:
+        ssyrk("L", "N", &d, &n, &one, rows, &d, &zero, partial, &d)
+        for i in range(d):
+            for j in range(i * d + i, i * d + d):
+                total[j] += partial[j]
+
+
+cdef aligned_empty(Py_ssize_t n_rows, Py_ssize_t d, dtype):
+    memory = np.empty(n_rows * d + 16, dtype)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize:][:n_rows * d].reshape(n_rows, d)
+
+
+def fold(metric, dtype):
+    """The upper triangular U with vᵀUv = vᵀ metric v."""
+    folded = aligned_empty(len(metric), len(metric), dtype)
+    folded[:] = np.triu(metric) + np.triu(metric, 1)
+    return folded
+
+
+def scatter_pass(
+    const stored[:, ::1] table, const int64_t[:, ::1] pairs, const signed char[::1] signs,
+    double factor, const floating[:, ::1] folded, double reach, Py_ssize_t stride, double cap,
+):
+    """Squared distances of v = factor (table[j] - table[k]), with scatters and counts for each sign.
+
+    Similar pairs come first, and all count. A dissimilar pair counts if it lies within `reach`, or its
+    position is a multiple of `stride`. Pairs beyond the squared distance `cap` are shortened to it. Only
+    the upper triangles of the scatters Σ v vᵀ are filled.
+    """
+    cdef Py_ssize_t n = pairs.shape[0], d = table.shape[1], start = 0, size, i, j, kind, place
+    cdef floating shortening
+    if d == 0 or folded.shape[0] != d or folded.shape[1] != d:
+        raise ValueError("The metric must be square, and as wide as the pairs.")
+    if pairs.shape[1] != 2 or signs.shape[0] != n or stride < 1:
+        raise ValueError("Each pair needs two indices and a sign, and the stride must be positive.")
+    dtype = np.float64 if floating is double else np.float32
+    distances, scatters, counts = np.empty(n), np.zeros((2, d, d)), np.zeros(2, np.int64)
+    cdef double[::1] distance = distances
+    cdef double[:, :, ::1] scatter = scatters
+    cdef int64_t[::1] count = counts
+    cdef floating[:, ::1] tile = aligned_empty(2 * TILE + 2 * HELD, d, dtype), held = tile[2 * TILE:]
+    cdef float[::1] partial = np.empty(1 if floating is double else d * d, np.float32)
+    with nogil:
+        while start < n:
+            size = min(TILE, n - start)
+            gather(&table[0, 0], d, &pairs[start, 0], size, factor, &tile[0, 0])
+            tile_distances(&tile[0, 0], size, d, &folded[0, 0], &tile[TILE, 0], &distance[start])
+            for i in range(start, start + size):
+                kind = signs[i] < 0
+                if kind == 0 or distance[i] <= reach or i % stride == 0:
+                    place = kind * HELD + count[kind] % HELD
+                    memcpy(&held[place, 0], &tile[i - start, 0], d * sizeof(floating))
+                    if distance[i] > cap:
+                        shortening = sqrt(cap / distance[i])
+                        for j in range(d):
+                            held[place, j] *= shortening
+                    count[kind] += 1
+                    if count[kind] % HELD == 0:
+                        add_scatter(&held[kind * HELD, 0], HELD, d, &partial[0], &scatter[kind, 0, 0])
+            start += size
+        for kind in range(2):
+            add_scatter(&held[kind * HELD, 0], count[kind] % HELD, d, &partial[0], &scatter[kind, 0, 0])
+    return distances, scatters, counts
