@@ -9,12 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit
 
+from tml._numerics.psd import narrow_factor
 from tml._solvers.holdout import LIKELIHOOD_FLOOR, N_CANDIDATES, Fold, held_out_distances, nearest_columns
+from tml._solvers.relevance import source_relevance
 from tml._solvers.task import Task
 
-# The prior's centre for the target, the identity and all sources together, and its deviations in log weight.
-PRIOR = dict(shares=(0.35, 0.05, 0.6), total=8.0, total_deviation=1.5, group=0.7, source=0.7, identity=1.0)
+# The prior's centre: shares of the target, the identity and all sources together, and their sum's sharpness.
+_TARGET_SHARE, _IDENTITY_SHARE, _SOURCES_SHARE, _SHARPNESS = 0.28, 0.02, 0.7, 8.0
+# Its deviations, in log weight.
+_TARGET_DEVIATION, _IDENTITY_DEVIATION, _SOURCE_DEVIATION = 1.0, 0.8, 0.7
+_ALL_SOURCES_DEVIATION, _SHARPNESS_DEVIATION = 1.0, 1.5
+# A source starts with less weight, down to this part, unless its relevance is this many times chance.
+_LEAST_TRUST, _TELLING_RELEVANCE = 0.03, 3.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,8 @@ def choose_blend(
     sources: list[np.ndarray],
 ) -> Blend:
     """The blend for the rows X of `folds`. X and the factors in `sources` are in the units of `task.X`."""
-    centre, precision = _prior(len(sources))
+    own = np.hstack([fold.factors[ridge_index] for fold in folds]) if folds else task.start()
+    centre, precision = _prior(_trust(narrow_factor(own), sources))
     weights = centre
     if folds:
         distances, same = _candidates(task, X, codes, folds, ridge_index, sources, np.exp(centre))
@@ -67,13 +76,22 @@ def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
     return factor / np.sqrt(0.95 * task.mean_distance(factor) + 0.05 * isotropic or 1.0)
 
 
-def _prior(n_sources: int) -> tuple[np.ndarray, np.ndarray]:
-    target, identity, sources = PRIOR["shares"]
-    centre = np.log(PRIOR["total"] * np.array([target, identity, *[sources / n_sources] * n_sources]))
-    own = [PRIOR["group"], PRIOR["identity"], *[PRIOR["source"]] * n_sources]
-    covariance = np.diag(np.square(own)) + PRIOR["total_deviation"] ** 2
-    covariance[2:, 2:] += PRIOR["group"] ** 2
+def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the precision of the log weights."""
+    centre = np.log(
+        _SHARPNESS * np.array([_TARGET_SHARE, _IDENTITY_SHARE, *_SOURCES_SHARE * trust / len(trust)])
+    )
+    own = [_TARGET_DEVIATION, _IDENTITY_DEVIATION, *[_SOURCE_DEVIATION] * len(trust)]
+    covariance = np.diag(np.square(own)) + _SHARPNESS_DEVIATION**2
+    covariance[2:, 2:] += _ALL_SOURCES_DEVIATION**2
     return centre, np.linalg.inv(covariance)
+
+
+def _trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
+    """From `_LEAST_TRUST` to 1. Between unrelated metrics, relevance has a deviation of about √2 / d."""
+    width = len(target)
+    evidence = source_relevance(target, sources, width) * width / np.sqrt(2)
+    return _LEAST_TRUST + (1 - _LEAST_TRUST) * expit(evidence - _TELLING_RELEVANCE)
 
 
 def _candidates(

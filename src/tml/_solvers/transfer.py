@@ -19,7 +19,7 @@ from tml._solvers.relevance import source_relevance
 from tml._solvers.settings import Optimum, Settings, Weight, Weights
 from tml._solvers.task import Task
 
-TUNE = dict(kappa=0.15, power=1.0, manifold=0.01)
+TUNE = dict(kappa=0.1, power=1.0, manifold=0.01)
 _ALONE = Stop(tol=0.1, max_iter=32)
 
 

@@ -1,0 +1,176 @@
+"""Zhang and Yeung's protocol: each task in turn is the target, and every other task gives a source metric."""
+
+from functools import cache
+
+import numpy as np
+
+from tml import RDML, STML, TML, MetricKNN, MultiTaskMetric, datasets
+
+LOADERS = {
+    "wine": datasets.load_wine_quality,
+    "letters": datasets.load_letters,
+    "usps": datasets.load_usps,
+    "isolet": datasets.load_isolet,
+}
+MOST_SOURCE_ROWS = 800
+TRAINING_SHARE = 0.8
+
+
+@cache
+def tasks_of(suite):
+    return list(LOADERS[suite](download=False).tasks.values())
+
+
+@cache
+def metrics_of(suite):
+    """Each task's metric as a source."""
+    metrics = []
+    for X, y in tasks_of(suite):
+        rows = np.random.default_rng(0).permutation(len(y))[:MOST_SOURCE_ROWS]
+        metrics.append(RDML().fit(X[rows], y[rows]).metric_)
+    return metrics
+
+
+def sources_for(suite, target):
+    return [metric for task, metric in enumerate(metrics_of(suite)) if task != target]
+
+
+def shuffled(metric, generator):
+    """A useless source: the metric of the same task with its features shuffled."""
+    order = generator.permutation(len(metric))
+    return metric[np.ix_(order, order)]
+
+
+def draw(suite, target, share, split):
+    """The target's X and y in a random order, how many leading rows are labelled, and the split's generator."""
+    X, y = tasks_of(suite)[target]
+    generator = np.random.default_rng([split, target])
+    order = generator.permutation(len(y))
+    return X[order], y[order], round(share * len(y)), generator
+
+
+def accuracy(learner, X, y, count):
+    """1-NN accuracy in percent on the rows past the first `count`, which train."""
+    return 100 * MetricKNN(learner).fit(X[:count], y[:count]).score(X[count:], y[count:])
+
+
+def accuracy_under(metric, X, y, count):
+    values, vectors = np.linalg.eigh(metric)
+    return accuracy(None, X @ (vectors * np.sqrt(values.clip(0))), y, count)
+
+
+def supervised(suite, target, share, split):
+    X, y, count, _ = draw(suite, target, share, split)
+    sources = sources_for(suite, target)
+    return {
+        "Euclidean": accuracy(None, X, y, count),
+        "RDML": accuracy(RDML(), X, y, count),
+        "Mean of sources": accuracy_under(np.mean(sources, axis=0), X, y, count),
+        "TML": accuracy(TML(source_metrics=sources), X, y, count),
+    }
+
+
+def useless_sources(suite, target, share, split):
+    X, y, count, generator = draw(suite, target, share, split)
+    sources = [shuffled(source, generator) for source in sources_for(suite, target)]
+    return {"RDML": accuracy(RDML(), X, y, count), "TML": accuracy(TML(source_metrics=sources), X, y, count)}
+
+
+def published_forms(suite, target, share, split):
+    """The paper's pairs, Bayesian weights and no blend, under our solvers and under its own."""
+    X, y, count, _ = draw(suite, target, share, split)
+    sources = sources_for(suite, target)
+    paper = {"pairs": "all", "ridge": "bayes", "transfer_weight": "bayes", "blend": False}
+    loop = {"solver": "online", "covariance_solver": "socp", "margin": 0}
+    return {
+        "Euclidean": accuracy(None, X, y, count),
+        "TML": accuracy(TML(source_metrics=sources), X, y, count),
+        "No blend": accuracy(TML(source_metrics=sources, blend=False), X, y, count),
+        "Bayes": accuracy(TML(source_metrics=sources, **paper), X, y, count),
+        "Bayes, Table I, SOCP": accuracy(TML(source_metrics=sources, **paper, **loop), X, y, count),
+    }
+
+
+def semi_supervised(suite, target, share, split):
+    """Scores on the last fifth of the rows, which no fit sees, and on the unlabelled training rows."""
+    X, y, count, _ = draw(suite, target, share, split)
+    sources, end = sources_for(suite, target), round(TRAINING_SHARE * len(y))
+    hidden = np.where(np.arange(end) < count, y[:end], -1)
+    models = {
+        "TML": MetricKNN(TML(source_metrics=sources, unlabeled=-1)),
+        "STML as published": MetricKNN(
+            STML(source_metrics=sources, self_training=False), use_transduction=False
+        ),
+        "STML": MetricKNN(STML(source_metrics=sources)),
+    }
+    scores = {}
+    for name, model in models.items():
+        model.fit(X[:end], hidden)
+        scores[f"{name}, test"] = 100 * model.score(X[end:], y[end:])
+        scores[f"{name}, unlabelled"] = 100 * model.score(X[count:end], y[count:end])
+    return scores
+
+
+def multitask(suite, share, split):
+    draws = [draw(suite, target, share, split)[:3] for target in range(len(tasks_of(suite)))]
+    joint = MetricKNN(MultiTaskMetric()).fit(
+        np.vstack([X[:count] for X, _, count in draws]),
+        np.concatenate([y[:count] for _, y, count in draws]),
+        sample_domain=np.repeat(range(len(draws)), [count for *_, count in draws]),
+    )
+    together = [
+        100 * joint.score(X[count:], y[count:], sample_domain=np.full(len(y) - count, task))
+        for task, (X, y, count) in enumerate(draws)
+    ]
+    return {
+        "RDML": np.mean([accuracy(RDML(), *task) for task in draws]),
+        "MultiTaskMetric": np.mean(together),
+    }
+
+
+def relevance(suite, target, share, split):
+    X, y, count, generator = draw(suite, target, share, split)
+    sources = sources_for(suite, target)
+    model = TML(source_metrics=[*sources, shuffled(sources[0], generator)]).fit(X[:count], y[:count])
+    *real, useless = model.source_relevance_
+    return {
+        "Real sources": np.mean(real),
+        "Shuffled source": useless,
+        "Last and within 0.1, %": 100.0 * (useless < min(real) and abs(useless) <= 0.1),
+    }
+
+
+@cache
+def xor_metric(n_features):
+    """The metric of an outlier task: Gaussian rows, labelled by the XOR of the signs of two columns."""
+    X = np.random.default_rng(0).normal(size=(MOST_SOURCE_ROWS, n_features))
+    return RDML().fit(X, X[:, 0] * X[:, 1] > 0).metric_
+
+
+def xor_outlier(suite, target, share, split):
+    X, y, count, _ = draw(suite, target, share, split)
+    sources = sources_for(suite, target)
+    model = MetricKNN(TML(source_metrics=[*sources, xor_metric(X.shape[1])])).fit(X[:count], y[:count])
+    correlations, relevances = model.learner_.task_correlation_[-1], model.learner_.source_relevance_
+    return {
+        "Accuracy": accuracy(TML(source_metrics=sources), X, y, count),
+        "Accuracy with XOR": 100 * model.score(X[count:], y[count:]),
+        "Correlation, wine": correlations[0],
+        "Correlation, XOR": correlations[-2],
+        "Relevance, wine": relevances[0],
+        "Relevance, XOR": relevances[-1],
+    }
+
+
+def gamma_prior(suite, target, share, split):
+    X, y, count, _ = draw(suite, target, share, split)
+    paper = {"pairs": "all", "ridge": "bayes", "transfer_weight": "bayes", "blend": False}
+    return {
+        f"α={shape:g}, β={rate:g}": accuracy(
+            TML(source_metrics=sources_for(suite, target), prior_shape=shape, prior_rate=rate, **paper),
+            X,
+            y,
+            count,
+        )
+        for shape, rate in [(1, 1), (0.1, 1), (10, 1), (1, 0.1), (1, 10), (1, 1e4)]
+    }
