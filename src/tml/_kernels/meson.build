@@ -1,4 +1,5 @@
 kernels = [
+  'bregman',
   'descent',
   'denoise',
   'eigen',

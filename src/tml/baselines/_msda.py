@@ -1,0 +1,84 @@
+"""Marginalised stacked denoising autoencoders."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tml._estimators.parameters import POSITIVE, Rule, integer, number
+from tml._solvers.msda import apply_layer, denoising_layers
+from tml.baselines._base import Adapter
+
+
+class MSDA(Adapter):
+    """Marginalised stacked denoising autoencoders (Chen, Xu, Weinberger and Sha 2012).
+
+    Each layer is the linear map that best restores the rows of both domains from copies with entries zeroed
+    at random, followed by tanh. `transform` returns the input beside the output of every layer. The map is
+    not linear, so there is no `metric_`.
+
+    Parameters
+    ----------
+    corruption : float, default=0.5
+        The probability that an entry is zeroed.
+    n_layers : int, default=3
+        The number of layers.
+    ridge : float, default=1e-5
+        Added to the diagonal of each layer's mean scatter, so that it can be inverted.
+    scale : {"auto", None}, default="auto"
+        "auto" standardises the columns if they share no unit, then centres X and scales its entries to a
+        mean square of 1, which suits tanh. None takes X as given.
+    unlabeled : label, "auto" or None, default="auto"
+        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+
+    Attributes
+    ----------
+    layers_ : ndarray of shape (n_layers, n_features + 1, n_features)
+        Each layer's weights, with its bias in the last row.
+    mean_, scale_ : ndarray of shape (n_features,)
+        The first layer reads ``(X - mean_) / scale_``.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        The column names of X, if it had any.
+    """
+
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "corruption": number(lambda value: 0 <= value < 1, "a number from 0 up to, but not including, 1"),
+        "n_layers": integer(1),
+        "ridge": POSITIVE,
+    }
+
+    def __init__(
+        self,
+        *,
+        corruption: float = 0.5,
+        n_layers: int = 3,
+        ridge: float = 1e-5,
+        scale: str | None = "auto",
+        unlabeled: Any = "auto",
+    ) -> None:
+        self.corruption = corruption
+        self.n_layers = n_layers
+        self.ridge = ridge
+        self.scale = scale
+        self.unlabeled = unlabeled
+
+    def _count_square_arrays(self) -> int:
+        return 5 + int(self.n_layers)
+
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> None:
+        centre, size = np.zeros(X.shape[1]), 1.0
+        if self.scale == "auto":
+            centre, size = X.mean(axis=0), np.sqrt(X.var(axis=0).mean()) or 1.0
+        self.mean_, self.scale_ = centre * units, size * units
+        self.layers_ = denoising_layers((X - centre) / size, self.corruption, self.ridge, self.n_layers)
+
+    @property
+    def _n_features_out(self) -> int:
+        return (len(self.layers_) + 1) * self.n_features_in_
+
+    def _embed(self, block: np.ndarray) -> np.ndarray:
+        outputs = [(block - self.mean_) / self.scale_]
+        for layer in self.layers_:
+            outputs.append(apply_layer(outputs[-1], layer))
+        return np.hstack(outputs)
