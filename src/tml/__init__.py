@@ -13,6 +13,10 @@ __all__ = [
     "RDML",
     "STML",
     "TML",
+from tml._estimators.rtml import RTML
+
+__all__ = [
+    "RTML",
     "MetricKNN",
     "MultiTaskMetric",
     "OnlineTML",

@@ -1,0 +1,74 @@
+"""Choices that RTML makes on the rows whose classes it knows, to keep adaptation from doing harm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tml._numerics.domains import Domains, places_in_class, within_covariance
+from tml._numerics.neighbors import nearest_neighbors
+from tml._solvers.denoised_metric import MetricProblem
+
+# No direction is dropped outright, or unit-length rows could fall onto a few points.
+EIGENVALUE_FLOOR = 1e-4
+_JUDGING_NEIGHBORS = 3
+_MOST_JUDGED_ROWS = 300
+
+
+@dataclass(frozen=True)
+class View:
+    """How the labellers see the rows."""
+
+    within_weight: float
+    unit_length: bool
+
+    def embed(self, rows: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        embedded = rows @ factor
+        if self.unit_length:
+            lengths = np.sqrt(np.einsum("ij,ij->i", embedded, embedded))[:, None]
+            embedded /= np.where(lengths > 0, lengths, 1.0)
+        return embedded
+
+
+def halves(domains: Domains) -> tuple[np.ndarray, np.ndarray]:
+    """The known rows, dealt alternately within each class. The second half is never empty."""
+    second = places_in_class(domains.codes) % 2 == 1
+    return np.flatnonzero(~second), np.flatnonzero(second)
+
+
+def choose_view(
+    problem: MetricProblem, domains: Domains, within_weights: list[float], normalize: bool, n_threads: int
+) -> View:
+    """The first weight at the asked length, unless another view is clearly better on held-out known rows."""
+    fitted, judged = halves(domains)
+    within = within_covariance(domains.rows[fitted], domains.codes[fitted], domains.n_classes)
+    candidates = []
+    for weight in within_weights:
+        factor = problem.closed_form(weight * within, EIGENVALUE_FLOOR)
+        for view in [View(weight, True)] * normalize + [View(weight, False)]:
+            embedded = view.embed(domains.rows[domains.known], factor)
+            k = min(_JUDGING_NEIGHBORS, len(fitted))
+            _, nearest = nearest_neighbors(
+                embedded[judged], embedded[fitted], k, n_threads=n_threads, dtype=np.float32
+            )
+            errors = (domains.codes[fitted][nearest] != domains.codes[judged, None]).mean(axis=1)
+            candidates.append((view, errors))
+    best, least = candidates[0]
+    for view, errors in candidates[1:]:
+        if clearly_above(least, errors, deviations=2, share=0.1):
+            best, least = view, errors
+    return best
+
+
+def neighbor_errors(domains: Domains, embedded: np.ndarray, n_threads: int) -> np.ndarray:
+    """For some known rows, the share of their nearest known rows that are of another class."""
+    known = embedded[domains.known]
+    judged = slice(None, None, max(1, len(known) // _MOST_JUDGED_ROWS))
+    k = min(_JUDGING_NEIGHBORS + 1, len(known))
+    _, nearest = nearest_neighbors(known[judged], known, k, n_threads=n_threads, dtype=np.float32)
+    return (domains.codes[nearest[:, 1:]] != domains.codes[judged, None]).mean(axis=1)
+
+
+def clearly_above(first: np.ndarray, second: np.ndarray, *, deviations: float, share: float = 0.0) -> bool:
+    """Whether paired values differ by that many standard errors, and by that share of the second's mean."""
+    excess = first - second
+    return bool(excess.mean() > max(deviations * excess.std() / np.sqrt(len(excess)), share * second.mean()))
