@@ -1,6 +1,7 @@
 """Transfer metric learning for nearest-neighbour classification and retrieval."""
 
 from tml._estimators.graph import local_scaling_graph
+from tml._estimators.hinge_loss import pair_hinge_loss
 from tml._estimators.knn import MetricKNN
 from tml._estimators.multitask import MultiTaskMetric
 from tml._estimators.rdml import RDML
@@ -22,4 +23,5 @@ __all__ = [
     "OnlineTML",
     "draw_pairs",
     "local_scaling_graph",
+    "pair_hinge_loss",
 ]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.neighbors import nearest, nearest_by_class
-from tml._numerics import neighbors
+from tml._numerics import neighbor_lists
 from tml._numerics.neighbors import class_neighbors, nearest_neighbors
 
 DTYPES = [np.float64, np.float32]
@@ -29,7 +29,7 @@ def draw(rng, n, d, tied):
 
 def small_tiles(tile):
     return patch.multiple(
-        neighbors, choose_tiling=lambda *_: tile, _BLOCK_UNIT=40, _LARGEST_BLOCK=80, _THREADED_PRODUCTS=0
+        neighbor_lists, choose_tiling=lambda *_: tile, _BLOCK_UNIT=40, _LARGEST_BLOCK=80, _THREADED_PRODUCTS=0
     )
 
 

@@ -1,6 +1,7 @@
 """Nearest-neighbour classification and retrieval in a learned metric."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from tml._estimators.base import RequestsDomain, fit_context
 from tml._estimators.checks import check_features
 from tml._estimators.labels import check_domain, check_labels, label_array
 from tml._estimators.parameters import AUTO, BOOLEAN, NONE, Rule, check_parameters, integer, make_generator
-from tml._numerics.blocks import block_slices
+from tml._numerics.blocks import Rows, block_slices
+from tml._numerics.cluster import is_dask
 from tml._numerics.memory import require_memory
 from tml._numerics.neighbors import nearest_neighbors
 from tml._numerics.threads import resolve_threads, single_threaded_blas
@@ -316,11 +318,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         with single_threaded_blas():
             for learner, rows, references in tasks:
                 points = references["points"]
-                for start in range(0, len(rows), _QUERY_BLOCK):
-                    block = rows[start : start + _QUERY_BLOCK]
-                    queries = _stored(
-                        embed_rows(learner, X, checked, block), references["offset"], points.dtype
-                    )
+                for block, queries in _query_blocks(learner, X, checked, rows, references):
                     squared[block], nearest = nearest_neighbors(
                         queries, points, k, n_threads=n_threads, dtype=points.dtype
                     )
@@ -343,6 +341,27 @@ def _check_enough_rows(k: int, n_references: int) -> None:
         raise ValueError(
             f"n_neighbors={k} is above the limit: only n_samples={n_references} rows can answer."
         )
+
+
+def _query_blocks(
+    learner: Any, X: Any, checked: Rows, rows: np.ndarray, references: dict[str, Any]
+) -> Iterator[tuple[np.ndarray, Rows]]:
+    """The listed rows, embedded like the references, a block at a time. Dask rows are one lazy block."""
+    offset, dtype = references["offset"], references["points"].dtype
+
+    def embed_chunk(chunk: np.ndarray) -> np.ndarray:
+        return _stored(embed_rows(learner, chunk, chunk, np.arange(len(chunk))), offset, dtype)
+
+    if is_dask(checked):
+        lazy = (checked if len(rows) == checked.shape[0] else checked[rows]).rechunk((_QUERY_BLOCK, -1))
+        yield (
+            rows,
+            lazy.map_blocks(embed_chunk, chunks=(lazy.chunks[0], offset.shape), meta=np.empty((0, 0), dtype)),
+        )
+        return
+    for start in range(0, len(rows), _QUERY_BLOCK):
+        block = rows[start : start + _QUERY_BLOCK]
+        yield block, _stored(embed_rows(learner, X, checked, block), offset, dtype)
 
 
 def _stored(points: np.ndarray, offset: np.ndarray, dtype: Any) -> np.ndarray:

@@ -139,7 +139,7 @@ cdef void sweep(
     cdef Py_ssize_t m = queries.rows.shape[0], n = references.rows.shape[0], d = queries.rows.shape[1]
     cdef Py_ssize_t stride = notes.shape[1], padded = stride - m, left = 0
     cdef Py_ssize_t top, bottom, width, height, first, i, j, group, n_groups, at
-    cdef bint triangle = queries is references
+    cdef bint triangle = queries is references, by_class = queries.by_class
     cdef uint32_t masks[MAX_GROUPS]
     cdef uint32_t mask
     cdef floating* products = aligned(scratch)
@@ -162,9 +162,9 @@ cdef void sweep(
             for i in range(top, top + height):
                 line = products + (i - top) * padded
                 if floating is double:
-                    screen_double(line, &notes[0, i], &notes[0, at], stride, n_groups, queries.by_class, masks)
+                    screen_double(line, &notes[0, i], &notes[0, at], stride, n_groups, by_class, masks)
                 else:
-                    screen_float(line, &notes[0, i], &notes[0, at], stride, n_groups, queries.by_class, masks)
+                    screen_float(line, &notes[0, i], &notes[0, at], stride, n_groups, by_class, masks)
                 first = max(i - left, 0) if triangle else 0
                 for group in range(first // GROUP, n_groups):
                     mask = masks[group]

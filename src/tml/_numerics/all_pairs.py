@@ -6,13 +6,16 @@ violation / smoothing clipped to [0, 1]. With C = w y a, the gradient is
     G = Σ w y a v vᵀ = Xᵀ (diag(C1) − C) X
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import combinations, combinations_with_replacement, product
+from typing import Any
 
 import numpy as np
 
 from tml._kernels.hinge import hinge_block
+from tml._numerics import cluster
 from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import ordered_map, single_threaded_blas
@@ -36,14 +39,19 @@ class PairPass:
     gradient: np.ndarray | None = None  # G, from `gradient` and `at_metric`
 
 
-class _Block(NamedTuple):
+@dataclass(frozen=True)
+class _Block:
     """Rows sorted by class."""
 
     X: np.ndarray
     codes: np.ndarray
 
+    def __sizeof__(self) -> int:
+        return self.X.nbytes  # Dask moves the smaller input of a task to the larger.
 
-class _Request(NamedTuple):
+
+@dataclass(frozen=True)
+class _Request:
     """What a pass computes: at the factor or the metric `matrix`, either G or G F."""
 
     hinge: tuple[float, float, float, float]
@@ -53,7 +61,11 @@ class _Request(NamedTuple):
 
 
 class AllPairs:
-    """Passes over every pair of rows of a centred X. The weights are those of one pair."""
+    """Passes over every pair of rows of a centred X. The weights are those of one pair.
+
+    With `rows`, only those rows count, and `codes` are theirs. `standardize` maps each float64 block as it is
+    read, for an X that is not yet centred. A Dask array stays on the workers, which return only the sums.
+    """
 
     def __init__(
         self,
@@ -65,17 +77,26 @@ class AllPairs:
         margin: float,
         n_threads: int,
         dtype: Any = np.float64,
+        rows: np.ndarray | None = None,
+        standardize: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
-        n, d = X.shape
+        n, d, codes = len(codes), X.shape[1], np.asarray(codes, np.int64)
         self._hinge = (float(similar_weight), float(dissimilar_weight), float(margin))
         self._dtype = np.dtype(dtype)
         self._n_threads = n_threads if n * n * (d + 16) >= _THREADED_PRODUCTS else 1
+        self._chunks: tuple | None = None
+        if cluster.is_dask(X):
+            X = X if rows is None or n == X.shape[0] else X[rows]
+            read = partial(_sorted_blocks, dtype=self._dtype, standardize=standardize)
+            chunks = cluster.row_chunks(X, cluster.pairing_length(n, d))
+            self._chunks = cluster.keep_on_workers([cluster.call(read, x, codes[part]) for part, x in chunks])
+            return
         require_memory(
             n * d * (1 + self._dtype.itemsize / 4),
             f"A pass over all pairs of {n:,} rows of {d:,} features",
             "Use pairs='neighbors', or spread the rows over a cluster as a Dask array.",
         )
-        self._blocks = _sorted_blocks(X, np.asarray(codes, np.int64), self._dtype)
+        self._blocks = _sorted_blocks(X, codes, self._dtype, standardize, rows, self._n_threads)
 
     def evaluate(self, factor: np.ndarray, smoothing: float) -> PairPass:
         """The sums at M = F Fᵀ, and G F."""
@@ -104,31 +125,59 @@ class AllPairs:
             matrix = np.zeros((len(matrix), 1))
         matrix = np.ascontiguousarray(matrix, self._dtype)
         request = _Request((*self._hinge, float(smoothing)), matrix, is_factor, full_gradient)
-        tasks = list(combinations_with_replacement(range(len(self._blocks)), 2))
-        sums, gradient = _sum_blocks(self._blocks, tasks, request, self._n_threads)
+        if self._chunks is None:
+            sums, gradient = _sum_within(request, self._blocks, self._n_threads)
+        else:
+            shared = cluster.as_task(request)
+            tasks = [cluster.call(_sum_between, shared, *two) for two in combinations(self._chunks, 2)]
+            tasks += [cluster.call(_sum_within, shared, chunk) for chunk in self._chunks]
+            sums, gradient = cluster.join_tasks(cluster.add_tuples, tasks).compute()
         return tuple(sums.tolist()), gradient
 
 
-def _sorted_blocks(X: Rows, codes: np.ndarray, dtype: np.dtype) -> list[_Block]:
+def _sorted_blocks(
+    X: Rows,
+    codes: np.ndarray,
+    dtype: np.dtype,
+    standardize: Callable[[np.ndarray], np.ndarray] | None,
+    rows: np.ndarray | None = None,
+    n_threads: int = 1,
+) -> list[_Block]:
     """The rows by class, in blocks whose size does not depend on the thread count."""
-    (n, d), unit = X.shape, _BLOCK_UNIT
-    longest = min(_LARGEST_BLOCK, (_TASK_PRODUCTS / d) ** 0.5, n / 6)
-    size = max(1, int(longest // unit)) * unit
+    n = len(codes)
+    longest = min(_LARGEST_BLOCK, (_TASK_PRODUCTS / X.shape[1]) ** 0.5, n / 6)
+    size = max(1, int(longest // _BLOCK_UNIT)) * _BLOCK_UNIT
     order = np.argsort(codes, kind="stable")
-    parts = (order[start : start + size] for start in range(0, n, size))
-    return [_Block(read_rows(X, rows, dtype), codes[rows]) for rows in parts]
+
+    def read(start: int) -> _Block:
+        part = order[start : start + size]
+        block = read_rows(X, part if rows is None else rows[part], np.float64 if standardize else dtype)
+        return _Block(standardize(block) if standardize else block, codes[part])
+
+    return list(ordered_map(read, range(0, n, size), n_threads))
+
+
+def _sum_within(request: _Request, blocks: list[_Block], n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    return _sum_blocks(blocks, list(combinations_with_replacement(range(len(blocks)), 2)), request, n_threads)
+
+
+def _sum_between(
+    request: _Request, first: list[_Block], second: list[_Block]
+) -> tuple[np.ndarray, np.ndarray]:
+    blocks = first + second
+    return _sum_blocks(blocks, list(product(range(len(first)), range(len(first), len(blocks)))), request, 1)
 
 
 def _sum_blocks(
     blocks: list[_Block], tasks: list[tuple[int, int]], request: _Request, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The four sums and the gradient over the listed pairs of blocks, added in a fixed order."""
-    hinge, matrix, is_factor, full_gradient = request
+    hinge, matrix, full_gradient = request.hinge, request.matrix, request.full_gradient
     shape = (len(matrix), len(matrix) if full_gradient else matrix.shape[1])
 
     def sides(block: _Block) -> tuple[Any, Any]:
         mapped = block.X @ matrix
-        other = mapped if is_factor else block.X
+        other = mapped if request.is_factor else block.X
         norms = np.einsum("ij,ij->i", mapped, other)
         carried = block.X if full_gradient else mapped
         return (block.codes, mapped, norms, carried), (block.codes, other, norms, carried)

@@ -14,6 +14,7 @@ from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.threads import ordered_map, single_threaded_blas
 
 _FAN_IN = 8
+_FEWEST_CHUNKS, _SHORTEST_CHUNK, _LONGEST_CHUNK, _CHUNK_VALUES = 6, 256, 8192, 2**23
 
 
 def is_dask(X: Any) -> bool:
@@ -42,9 +43,7 @@ def map_row_blocks(
     if not is_dask(X):
         with single_threaded_blas():
             return np.concatenate(list(_local_results(function, X, aligned, n_threads)))
-    import dask
-
-    return np.concatenate(dask.compute(*_chunk_tasks(partial(map_row_blocks, function), X, aligned)))
+    return np.concatenate(compute(_chunk_tasks(partial(map_row_blocks, function), X, aligned)))
 
 
 def add_tuples(parts: Iterable[tuple]) -> tuple:
@@ -55,9 +54,19 @@ def add_tuples(parts: Iterable[tuple]) -> tuple:
     return total
 
 
-def row_chunks(X: Any) -> list[tuple[slice, Any]]:
-    """The position and the delayed rows of each chunk of a Dask array that holds any."""
-    X = X.rechunk({1: -1})
+def pairing_length(n_rows: int, width: int) -> int:
+    """Rows in a chunk when every chunk meets every other. It ignores the cluster, so that results do too."""
+    longest = max(_SHORTEST_CHUNK, min(_LONGEST_CHUNK, _CHUNK_VALUES // width))
+    return max(_SHORTEST_CHUNK, -(-n_rows // max(_FEWEST_CHUNKS, -(-n_rows // longest))))
+
+
+def row_chunks(X: Rows, length: int | None = None) -> list[tuple[slice, Any]]:
+    """The position and the delayed rows of each chunk of X. Without `length`, Dask's own chunks."""
+    if not is_dask(X):
+        n_rows, step = X.shape[0], length or X.shape[0]
+        parts = (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+        return [(rows, as_task(X[rows])) for rows in parts]
+    X = X.rechunk({1: -1} if length is None else (length, -1))
     edges = pairwise(np.cumsum((0, *X.chunks[0])).tolist())
     chunks = zip(edges, X.to_delayed()[:, 0], strict=True)
     return [(slice(start, stop), chunk) for (start, stop), chunk in chunks if stop > start]
@@ -75,6 +84,19 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     import dask
 
     return dask.delayed(function)(*arguments)
+
+
+def compute(tasks: list) -> tuple:
+    import dask
+
+    return dask.compute(*tasks)
+
+
+def keep_on_workers(tasks: list) -> tuple:
+    """Start the tasks, and hold their results for as long as the returned handles live."""
+    import dask
+
+    return dask.persist(*tasks)
 
 
 def join_tasks(join: Callable[[list], Any], tasks: list) -> Any:

@@ -1,0 +1,126 @@
+"""The public pair loss."""
+
+from typing import Any
+
+import numpy as np
+
+from tml._estimators.checks import check_features
+from tml._estimators.labels import check_labels, warn_of_dropped_rows
+from tml._estimators.parameters import SHARED_RULES, integer
+from tml._estimators.sources import check_symmetric
+from tml._numerics.blocks import read_rows
+from tml._numerics.memory import require_memory
+from tml._numerics.metric_loss import loss_of_all_pairs, loss_of_listed_pairs
+from tml._numerics.pairs import PairSet, neighbor_pairs
+from tml._numerics.threads import resolve_threads, single_threaded_blas
+
+_PAIRS = "pairs must be 'all', 'balanced', 'neighbors' or an integer array of shape (n_pairs, 2)"
+
+
+def pair_hinge_loss(
+    X: Any,
+    y: Any,
+    metric: Any,
+    *,
+    margin: float,
+    pairs: Any = "all",
+    n_pair_neighbors: int = 10,
+    unlabeled: Any = "auto",
+    dtype: Any = "float64",
+    n_threads: int | None = None,
+) -> tuple[float, np.ndarray]:
+    """The hinge loss of a metric over pairs of rows, and its gradient.
+
+    The loss is Σ w max(0, margin − s (1 − vᵀ M v)), where v is the difference of a pair's rows, s is +1
+    within a class and −1 across classes, and the weights w sum to 1. X is used as given, with no rescaling.
+    All pairs cost about 2 n² d flops, and no n x n array is built.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows. For a Dask array, "all" and "balanced" run on the active cluster.
+    y : array-like of shape (n_samples,)
+        Class labels. Unlabelled rows are left out.
+    metric : array-like of shape (n_features, n_features)
+        A symmetric matrix M. It need not be positive semidefinite.
+    margin : float
+        The margin around the threshold of 1.
+    pairs : {"all", "balanced", "neighbors"} or array-like of int of shape (n_pairs, 2), default="all"
+        "all" weighs every pair alike. "balanced" gives half the weight to each sign. "neighbors" does so over
+        each row's nearest rows, in Euclidean distance, of its own class and of other classes. An array lists
+        pairs of rows, of equal weight.
+    n_pair_neighbors : int, default=10
+        The neighbours of each kind under `pairs="neighbors"`.
+    unlabeled : label, "auto" or None, default="auto"
+        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless the only labels are -1
+        and +1.
+    dtype : {"float64", "float32"}, default="float64"
+        The precision of the products. Totals are kept in float64 either way.
+    n_threads : int or None, default=None
+        None is all usable cores. The count does not change the result.
+
+    Returns
+    -------
+    loss : float
+    gradient : ndarray of shape (n_features, n_features)
+        Σ w s v vᵀ over the pairs whose loss is above zero.
+    """
+    for name, value in {
+        "margin": margin,
+        "unlabeled": unlabeled,
+        "dtype": dtype,
+        "n_threads": n_threads,
+    }.items():
+        SHARED_RULES[name].check(name, value)
+    integer(1).check("n_pair_neighbors", n_pair_neighbors)
+    if isinstance(pairs, str) and pairs not in ("all", "balanced", "neighbors"):
+        raise ValueError(f"{_PAIRS}; got {pairs!r}.")
+    X = check_features(None, X, reset=True)
+    n_rows, width = X.shape
+    require_memory(6 * width**2, f"A gradient on {width:,} features", "Reduce the number of features first.")
+    metric = check_symmetric(metric, width, "metric")
+    labels = check_labels(y, n_rows, unlabeled)
+    options: dict[str, Any] = {
+        "margin": margin,
+        "dtype": np.dtype(dtype),
+        "n_threads": resolve_threads(n_threads),
+    }
+    with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
+        if isinstance(pairs, str):
+            warn_of_dropped_rows(labels, None)
+            rows = labels.labelled_rows
+            codes = labels.codes[rows]
+            if len(rows) < 2:
+                raise ValueError(f"A pair needs two labelled rows, but y has {len(rows)}.")
+        if not isinstance(pairs, str):
+            rows, pair_set = _listed_pairs(pairs, labels.codes)
+            loss, gradient = loss_of_listed_pairs(X, rows, pair_set, metric, **options)
+        elif pairs == "neighbors":
+            pair_set = neighbor_pairs(read_rows(X, rows), codes, n_pair_neighbors, options["n_threads"])
+            loss, gradient = loss_of_listed_pairs(X, rows, pair_set, metric, **options)
+        else:
+            loss, gradient = loss_of_all_pairs(X, rows, codes, metric, pairs == "balanced", **options)
+    if not (np.isfinite(loss) and np.isfinite(gradient).all()):
+        raise ValueError(f"The squared distances overflow {options['dtype']}. Scale X or the metric down.")
+    return loss, gradient
+
+
+def _listed_pairs(pairs: Any, codes: np.ndarray) -> tuple[np.ndarray, PairSet]:
+    """The rows that the pairs touch, and the pairs as positions among those rows."""
+    pairs = np.asarray(pairs)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or len(pairs) == 0 or pairs.dtype.kind not in "iu":
+        raise ValueError(f"{_PAIRS}; got shape {pairs.shape} and dtype {pairs.dtype}.")
+    if pairs.min() < 0 or pairs.max() >= len(codes):
+        index = pairs.min() if pairs.min() < 0 else pairs.max()
+        raise ValueError(f"The pair index {index} is out of range for {len(codes)} rows.")
+    touched = np.zeros(len(codes), dtype=bool)
+    touched[pairs] = True
+    rows = np.flatnonzero(touched)
+    if (codes[rows] < 0).any():
+        raise ValueError(
+            f"A pair holds row {rows[codes[rows] < 0][0]}, which is unlabelled. If -1 is a class, pass "
+            "unlabeled=None."
+        )
+    signs = np.where(codes[pairs[:, 0]] == codes[pairs[:, 1]], 1.0, -1.0)
+    positions = np.ascontiguousarray((np.cumsum(touched) - 1)[pairs], dtype=np.intp)
+    return rows, PairSet(positions, signs / len(pairs))
