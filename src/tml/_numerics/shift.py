@@ -50,11 +50,11 @@ def _split_mean_gap(domains: Domains) -> tuple[float, np.ndarray]:
         values = np.ones(len(values))
     whiten = vectors / np.sqrt(values + _WHITENING_RIDGE * values.mean())
     classes, gap = offsets @ whiten, domains.mean_gap @ whiten
-    size = np.abs(classes).max()
+    size = float(np.abs(classes).max())
     if size == 0 or gap @ gap <= 1e-20 * size**2:
         return 0.0, domains.mean_gap
     # A heavy last equation makes the mixture sum to 1.
-    heavy = 1e3 * np.abs(np.vstack([classes, gap])).max()
+    heavy = 1e3 * max(size, float(np.abs(gap).max()))
     system = np.vstack([classes.T, np.full(len(classes), heavy)])
     mixture = nnls(system / heavy, np.r_[gap / heavy, 1.0], maxiter=50 * len(classes))[0]
     residual = gap - mixture @ classes
