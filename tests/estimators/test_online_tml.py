@@ -20,7 +20,7 @@ from tml._solvers.streams import stream
 RNG = np.random.default_rng(0)
 LABELS = np.arange(200) % 4
 X = np.round(8 * (RNG.normal(size=(4, 6))[LABELS] + RNG.normal(size=(200, 6))) + 100)
-PAIRS, SIGNS = next(draw_pairs(LABELS, 3000))
+PAIRS, SIGNS = next(draw_pairs(LABELS, 5000))
 SOURCES = [A @ A.T for A in RNG.normal(size=(2, 6, 6))]
 
 both_rules = pytest.mark.parametrize("batch_size", ["auto", 1])
@@ -38,7 +38,7 @@ def assert_close(actual, expected, tolerance=1e-7):
 def test_the_published_form_is_table_one(d):
     rng = np.random.default_rng(0)
     points, noise = rng.normal(size=(200, d)), rng.normal(size=(d, d))
-    signs = np.where(rng.random(3000) < 3 / d, 1, -1)
+    signs = np.where(rng.random(5000) < 2 / d, 1, -1)
     model = OnlineTML(batch_size=1, scale=None, margin=0, init=noise + noise.T, learning_rate=0.02)
     model.fit(points[PAIRS], signs)
     assert_close(model.metric_, table_one(noise + noise.T, points, PAIRS, signs, 0.02), 1e-9)
@@ -52,15 +52,15 @@ def test_the_published_form_starts_from_the_mean_of_its_sources_or_zero(sources,
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 1}, {"batch_size": 700}, {"dtype": "float32"}])
 @settings(max_examples=6, deadline=None, derandomize=True)
-@given(cuts=st.lists(st.integers(1, 2999), min_size=2, max_size=8))
+@given(cuts=st.lists(st.integers(1, 4999), min_size=2, max_size=8))
 def test_cuts_reads_and_pickles_change_nothing(options, cuts):
     whole = fitted(source_metrics=SOURCES, **options)
     model = clone(whole)
-    for turn, part in enumerate(np.split(np.arange(3000), sorted(cuts))):
+    for turn, part in enumerate(np.split(np.arange(5000), sorted(cuts))):
         model.partial_fit(X[PAIRS[part]] if turn % 2 else PAIRS[part], SIGNS[part])
         assert np.isfinite(model.metric_).all()
         model = pickle.loads(pickle.dumps(model))
-    assert model.n_pairs_seen_ == 3000
+    assert model.n_pairs_seen_ == 5000
     np.testing.assert_array_equal(model.metric_, whole.metric_)
     np.testing.assert_array_equal(model.history_["objective"], whole.history_["objective"])
 
@@ -178,7 +178,7 @@ def test_degenerate_data_gives_a_finite_metric(table, sources, batch_size):
 @both_rules
 def test_a_stream_may_open_with_identical_points(batch_size):
     model = OnlineTML(preprocessor=X, batch_size=batch_size, source_metrics=SOURCES)
-    model.partial_fit(np.zeros((3000, 2), int), SIGNS)
+    model.partial_fit(np.zeros((5000, 2), int), SIGNS)
     assert np.isfinite(model.metric_).all()
     expected = clone(model).fit(PAIRS, SIGNS).score(PAIRS, SIGNS)
     assert model.partial_fit(PAIRS, SIGNS).score(PAIRS, SIGNS) > expected - 0.05
@@ -235,16 +235,20 @@ def with_value(array, position, value):
         (PAIRS, SIGNS[1:], "inconsistent numbers"),
     ],
 )
-@pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_a_refused_batch_leaves_the_model_as_it_was(method, batch_size, pairs, labels, cause):
-    if method == "fit" and cause in (r"\(n_pairs, 2, 6\)", "marks dissimilar pairs by -1"):
-        return  # These are wrong only beside earlier batches.
+def test_a_refused_batch_leaves_the_model_as_it_was(batch_size, pairs, labels, cause):
     table = np.vstack([X, np.full(6, np.nan), np.full(6, np.inf)])
     model = fitted(100, preprocessor=table, batch_size=batch_size)
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match=cause):
-        getattr(model, method)(pairs, labels)
+        model.partial_fit(pairs, labels)
     assert pickle.dumps(model) == before
+
+
+def test_a_refused_fit_keeps_the_earlier_model():
+    model = fitted().set_params(preprocessor=np.vstack([X, np.full(6, np.nan)]))
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(with_value(PAIRS, (-1, 0), 200), SIGNS)
+    np.testing.assert_array_equal(model.metric_, fitted().metric_)
 
 
 def test_a_refused_first_batch_leaves_the_model_unfitted():
@@ -286,7 +290,7 @@ def test_other_misuse_is_named():
     with pytest.raises(MemoryError, match="200,000 features"):
         OnlineTML().fit(np.zeros((2, 2, 200_000)), [1, -1])
     with pytest.warns(UserWarning, match="one class"):
-        OnlineTML().fit(X[PAIRS], np.ones(3000))
+        OnlineTML().fit(X[PAIRS], np.ones(5000))
 
 
 @both_rules
@@ -299,7 +303,7 @@ def test_a_failing_iterator_leaves_a_model_that_resumes(batch_size):
     with pytest.raises(OSError, match="disk"):
         model.fit_stream(failing())
     assert model.n_pairs_seen_ == 1234
-    model.fit_stream(draw_pairs(LABELS, 3000, start=model.n_pairs_seen_))
+    model.fit_stream(draw_pairs(LABELS, 5000, start=model.n_pairs_seen_))
     np.testing.assert_array_equal(model.metric_, fitted(batch_size=batch_size).metric_)
 
 
@@ -311,15 +315,16 @@ def test_ctrl_c_inside_a_batch_leaves_a_model_that_resumes(method, batch_size, m
             raise KeyboardInterrupt
         return proceed(state, *args)
 
+    pairs, signs = next(draw_pairs(LABELS, 10_000))
     model = OnlineTML(preprocessor=X, batch_size=batch_size)
     with monkeypatch.context() as patch:
         patch.setattr(stream, "_after_chunk", interrupting)
         with pytest.raises(KeyboardInterrupt):
-            getattr(model, method)(PAIRS, SIGNS)
+            getattr(model, method)(pairs, signs)
     done = model.n_pairs_seen_
-    assert 1000 < done < 3000
-    model.partial_fit(PAIRS[done:], SIGNS[done:])
-    np.testing.assert_array_equal(model.metric_, fitted(batch_size=batch_size).metric_)
+    assert 1000 < done < 10_000
+    model.partial_fit(pairs[done:], signs[done:])
+    np.testing.assert_array_equal(model.metric_, clone(model).fit(pairs, signs).metric_)
 
 
 def test_memory_is_flat():
@@ -344,7 +349,7 @@ def test_the_progress_bar_shows_the_pairs_and_the_loss(capsys):
 
 def test_fit_starts_afresh_and_works_in_a_grid_search():
     model = fitted(50).calibrate_threshold(PAIRS, SIGNS).fit(PAIRS, SIGNS)
-    assert (model.n_pairs_seen_, model.threshold_) == (3000, 1.0)
+    assert (model.n_pairs_seen_, model.threshold_) == (5000, 1.0)
     np.testing.assert_array_equal(model.metric_, fitted().metric_)
     search = GridSearchCV(OnlineTML(source_metrics=[model]), {"margin": [0.2, 0.5]}, cv=2)
     assert search.fit(X[PAIRS], SIGNS).best_score_ > 0.8

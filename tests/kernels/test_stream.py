@@ -17,15 +17,18 @@ FLOATS = st.sampled_from([np.float32, np.float64])
     stored=FLOATS,
     work=FLOATS,
     similar=st.sampled_from([0.0, 0.3, 1.0]),
+    thinning=st.sampled_from([1, 3]),
     stride=st.sampled_from([1, 16]),
 )
-def test_matches_the_plain_loop(seed, n, d, stored, work, similar, stride):
+def test_matches_the_plain_loop(seed, n, d, stored, work, similar, stride, thinning):
     rng = np.random.default_rng(seed)
     table, factor = (rng.normal(size=(30, d)) + 100).astype(stored), rng.normal(size=(d, d))
     metric = factor @ factor.T / d**2
     pairs, signs = rng.integers(30, size=(n, 2)), np.where(rng.random(n) < similar, 1, -1).astype(np.int8)
-    distances, scatters, counts = scatter_pass(table, pairs, signs, 0.5, fold(metric, work), 0.5, stride, 0.7)
-    expected = reference.scatter_pass(table, pairs, signs, 0.5, metric, 0.5, stride, 0.7)
+    distances, scatters, counts = scatter_pass(
+        table, pairs, signs, 0.5, fold(metric, work), 0.5, stride, 0.7, thinning
+    )
+    expected = reference.scatter_pass(table, pairs, signs, 0.5, metric, 0.5, stride, 0.7, thinning)
     tolerance = 100 * np.finfo(work).eps
     np.testing.assert_allclose(distances, expected[0], rtol=tolerance, atol=tolerance)
     np.testing.assert_allclose(scatters, np.triu(expected[1]), rtol=0, atol=tolerance * n)
@@ -38,7 +41,7 @@ def test_float32_sums_are_kept_in_float64():
     pairs = np.zeros((n, 2), np.int64)
     pairs[0, 0], pairs[256:, 0] = 2, 1
     _, scatters, _ = scatter_pass(
-        table, pairs, np.ones(n, np.int8), 1.0, fold(np.eye(1), "f"), 1.0, 1, np.inf
+        table, pairs, np.ones(n, np.int8), 1.0, fold(np.eye(1), "f"), 1.0, 1, np.inf, 1
     )
     assert scatters[0, 0, 0] == 2**36 + n - 256
 
@@ -47,4 +50,4 @@ def test_float32_sums_are_kept_in_float64():
 def test_mismatched_arguments_are_refused(width, n_signs, stride):
     pairs, signs = np.zeros((4, 2), np.int64), np.ones(n_signs, np.int8)
     with pytest.raises(ValueError, match="must be"):
-        scatter_pass(np.ones((2, 3)), pairs, signs, 1.0, fold(np.eye(width), "d"), 1.0, stride, 4.0)
+        scatter_pass(np.ones((2, 3)), pairs, signs, 1.0, fold(np.eye(width), "d"), 1.0, stride, 4.0, 1)

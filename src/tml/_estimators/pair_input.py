@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 
 from tml._estimators.checks import check_point_pairs
 from tml._estimators.labels import label_array
-from tml._solvers.streams.batch import PairBatch
+from tml._solvers.streams.batch import PairBatch, consecutive_pairs
 
 _SHAPES = "X must hold pairs: (n_pairs, 2, n_features) points, or (n_pairs, 2) indices into preprocessor."
 _CODINGS = "y must mark similar pairs by 1 or True, and dissimilar ones by -1, 0 or False."
@@ -24,13 +24,13 @@ def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
         raise ValueError(f"{_SHAPES} Got rows of different lengths.") from error
     if X.ndim == 3:
         points = check_point_pairs(X, n_features)
-        table, pairs = points.reshape(2 * len(points), points.shape[2]), _consecutive_pairs(len(points))
+        table, pairs = points.reshape(2 * len(points), points.shape[2]), consecutive_pairs(len(points))
     elif X.ndim != 2 or X.shape[1] != 2:
         raise ValueError(f"{_SHAPES} Got shape {X.shape}. For labelled rows, see tml.draw_pairs.")
     elif preprocessor is None:
         raise ValueError(f"{_SHAPES} Got shape {X.shape}, but preprocessor is None.")
     elif callable(preprocessor):
-        table, pairs = _call(preprocessor, X, n_features), _consecutive_pairs(len(X))
+        table, pairs = _call(preprocessor, X, n_features), consecutive_pairs(len(X))
     else:
         table = _table(preprocessor)
         pairs = _check_indices(X, table.shape[0])
@@ -39,10 +39,6 @@ def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
     if n_features not in (None, table.shape[1]):
         raise ValueError(f"preprocessor has {table.shape[1]} features, but the model has {n_features}.")
     return PairBatch(table, pairs, np.ones(len(pairs), np.int8))
-
-
-def _consecutive_pairs(n_pairs: int) -> np.ndarray:
-    return np.arange(2 * n_pairs, dtype=np.int64).reshape(n_pairs, 2)
 
 
 def _table(preprocessor: Any) -> Any:

@@ -5,29 +5,46 @@
 #ifndef TML_RANK_ONE_H
 #define TML_RANK_ONE_H
 
+#include <math.h>
+
 #include "simd.h"
 
-#define TML_LANES(count) _Pragma("omp simd") for (int lane = 0; lane < (count); lane++)
+#define TML_LANES(count) _Pragma("omp simd") for (ptrdiff_t lane = 0; lane < (count); lane++)
 
-/* out = keep * out + the sum of weights[i] * rows[i], for `count` columns held in registers. */
+/* Four lanes in one register. With plain arrays, GCC passes the sums through the stack at twice the cost. */
+#if defined(__GNUC__)
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+#define TML_ADD_MULTIPLE(sum, weight, values) (sum) += (weight) * *(const quad *)(values)
+#else
+typedef double quad[4];
+#define TML_ADD_MULTIPLE(sum, weight, values) TML_LANES(4) (sum)[lane] += (weight) * (values)[lane]
+#endif
+
+/* out = the sum of weights[i] * rows[i], added to out if `keep`, for 4 * `count` columns. */
 TML_INLINE void combine_columns(
     const double *rows, ptrdiff_t n, ptrdiff_t width, const double *weights, int keep, double *out, int count
 ) {
-    double sums[32];
-    TML_LANES(count) sums[lane] = keep ? out[lane] : 0;
+    quad sums[8] = {{0}};
     for (ptrdiff_t i = 0; i < n; i++) {
-        TML_LANES(count) sums[lane] += weights[i] * rows[i * width + lane];
+        for (int k = 0; k < count; k++) TML_ADD_MULTIPLE(sums[k], weights[i], rows + i * width + 4 * k);
     }
-    TML_LANES(count) out[lane] = sums[lane];
+    for (int k = 0; k < count; k++) {
+        if (keep) TML_ADD_MULTIPLE(sums[k], 1.0, out + 4 * k);
+#if defined(__GNUC__)
+        *(quad *)(out + 4 * k) = sums[k];
+#else
+        TML_LANES(4) out[4 * k + lane] = sums[k][lane];
+#endif
+    }
 }
 
 TML_INLINE void combine_rows_body(
     const double *rows, ptrdiff_t n, ptrdiff_t width, const double *weights, int keep, double *out
 ) {
     ptrdiff_t j = 0;
-    for (; j + 32 <= width; j += 32) combine_columns(rows + j, n, width, weights, keep, out + j, 32);
-    for (; j + 12 <= width; j += 12) combine_columns(rows + j, n, width, weights, keep, out + j, 12);
-    for (; j < width; j += 4) combine_columns(rows + j, n, width, weights, keep, out + j, 4);
+    for (; j + 32 <= width; j += 32) combine_columns(rows + j, n, width, weights, keep, out + j, 8);
+    for (; j + 12 <= width; j += 12) combine_columns(rows + j, n, width, weights, keep, out + j, 3);
+    for (; j < width; j += 4) combine_columns(rows + j, n, width, weights, keep, out + j, 1);
 }
 TML_DISPATCH(
     combine_rows,
@@ -86,9 +103,7 @@ TML_DISPATCH(
 TML_INLINE void add_outer_product_body(double *rows, ptrdiff_t n, ptrdiff_t width, double sign, const double *x) {
     for (ptrdiff_t i = 0; i < n; i++) {
         double weight = sign * x[i];
-        for (ptrdiff_t j = 0; j < width; j += 4) {
-            TML_LANES(4) rows[i * width + j + lane] += weight * x[j + lane];
-        }
+        TML_LANES(width) rows[i * width + lane] += weight * x[lane];
     }
 }
 TML_DISPATCH(
@@ -104,5 +119,51 @@ TML_INLINE void scale_row_body(const double *x, ptrdiff_t width, double factor, 
     }
 }
 TML_DISPATCH(scale_row, (const double *x, ptrdiff_t width, double factor, double *out), (x, width, factor, out))
+
+TML_INLINE void orthogonalise(const double *rows, ptrdiff_t n, ptrdiff_t width, double *weights, double *x) {
+    row_products_body(rows, n, width, x, -1, weights);
+    combine_rows_body(rows, n, width, weights, 1, x);
+}
+
+TML_INLINE void extend_basis(
+    const double *matrix, ptrdiff_t d, ptrdiff_t width, double factor, double *basis, ptrdiff_t n,
+    double *weights, double *diagonal, double *length
+) {
+    double *row = basis + n * width, *next = row + width, squared;
+    /* The product starts from the row as it is, so it need not wait for the length's root and inverse. */
+    combine_rows_body(matrix, d, width, row, 0, next);
+    scale_row_body(next, width, factor / *length, next);
+    scale_row_body(row, width, 1 / *length, row);
+    if (n == 0) orthogonalise(row, 1, width, weights + 1, next);
+    else orthogonalise(row - width, 2, width, weights, next);
+    *diagonal = -weights[1];
+    *length = 0;
+    if (n + 1 == d) return;
+    orthogonalise(basis, n + 1, width, weights, next);
+    row_products_body(next, 1, width, next, 1, &squared);
+    if (squared < 1e-20) { /* So much has cancelled that rounding errors may be a large share of the rest. */
+        orthogonalise(basis, n + 1, width, weights, next);
+        row_products_body(next, 1, width, next, 1, &squared);
+    }
+    *length = sqrt(squared);
+}
+
+/* One Lanczos step on factor * matrix. It normalises basis row n, whose *length is given, and leaves the next
+ * row and its *length. Narrow matrices get loops of a fixed width, which the compiler unrolls. */
+TML_INLINE void lanczos_step_body(
+    const double *matrix, ptrdiff_t d, ptrdiff_t width, double factor, double *basis, ptrdiff_t n,
+    double *weights, double *diagonal, double *length
+) {
+    if (width == 8) extend_basis(matrix, d, 8, factor, basis, n, weights, diagonal, length);
+    else if (width == 12) extend_basis(matrix, d, 12, factor, basis, n, weights, diagonal, length);
+    else if (width == 16) extend_basis(matrix, d, 16, factor, basis, n, weights, diagonal, length);
+    else extend_basis(matrix, d, width, factor, basis, n, weights, diagonal, length);
+}
+TML_DISPATCH(
+    lanczos_step,
+    (const double *matrix, ptrdiff_t d, ptrdiff_t width, double factor, double *basis, ptrdiff_t n,
+     double *weights, double *diagonal, double *length),
+    (matrix, d, width, factor, basis, n, weights, diagonal, length)
+)
 
 #endif

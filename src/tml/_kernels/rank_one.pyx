@@ -19,6 +19,10 @@ cdef extern from "rank_one.h" nogil:
     void quadratic_form(const double* matrix, Py_ssize_t width, const double* x, double* out)
     void add_outer_product(double* rows, Py_ssize_t n, Py_ssize_t width, double sign, const double* x)
     void scale_row(const double* x, Py_ssize_t width, double factor, double* out)
+    void lanczos_step(
+        const double* matrix, Py_ssize_t d, Py_ssize_t width, double factor, double* basis, Py_ssize_t n,
+        double* weights, double* diagonal, double* length,
+    )
 
 # Both are shares of the trace: eigenvalues above -NEGLIGIBLE count as zero, and Lanczos stops at RESIDUAL.
 cdef double NEGLIGIBLE = 1e-13, RESIDUAL = 1e-14
@@ -50,11 +54,6 @@ cdef inline void add_outer(Workspace* work, double weight, double* x) noexcept n
     add_outer_product(work.metric, work.d, work.width, 1 if weight > 0 else -1, x)
 
 
-cdef inline void orthogonalise(Workspace* work, double* rows, Py_ssize_t n, double* x) noexcept nogil:
-    row_products(rows, n, work.width, x, -1, work.weights)
-    combine_rows(rows, n, work.width, work.weights, True, x)
-
-
 cdef bint is_definite(Workspace* work, double shift) noexcept nogil:
     cdef blas_int d = work.d, width = work.width, info = 0
     cdef Py_ssize_t i
@@ -71,17 +70,23 @@ cdef double lowest_ritz_depth(Workspace* work, Py_ssize_t n, double depth) noexc
     Below its first row the matrix is PSD, so the first pivot is a + s - g(s) with 1 / g concave. Solving
     with the tangent of 1 / g rises to the root. `ratios` is left describing the null vector.
     """
-    cdef double pull, slope, pivot, ratio, reach, first, change
+    cdef double pull, slope, minor, previous, coupled, ratio, reach, first, change
     cdef Py_ssize_t i, _
     for _ in range(100):
-        pull = slope = 0
+        pull = slope = coupled = 0
+        previous = 1
+        # Each pivot is minor / previous. Carrying the minors keeps divisions out of the dependency chain.
         for i in range(n - 1, 0, -1):
-            pivot = work.diagonal[i] + depth - pull
-            if not pivot > 0:
+            minor = (work.diagonal[i] + depth) * previous - coupled
+            if not minor > 0:
                 return -1
-            ratio = work.off_diagonal[i - 1] / pivot
+            if minor < 1e-100:
+                minor, previous = minor * 1e100, previous * 1e100
+            ratio = work.off_diagonal[i - 1] * previous / minor
             work.ratios[i] = ratio
             pull = ratio * work.off_diagonal[i - 1]
+            coupled = work.off_diagonal[i - 1] * work.off_diagonal[i - 1] * previous
+            previous = minor
             slope = ratio * ratio * (1 + slope)
         first = work.diagonal[0] + depth
         if first >= pull:
@@ -100,38 +105,21 @@ cdef double lowest_ritz_depth(Workspace* work, Py_ssize_t n, double depth) noexc
     return -1
 
 
-cdef double extend_basis(Workspace* work, Py_ssize_t n, double inverse_trace) noexcept nogil:
-    """One Lanczos step on metric / trace, from n basis rows. Returns the length of the next row."""
-    cdef double* row = work.basis + (n - 1) * work.width
-    cdef double* following = row + work.width
-    cdef Py_ssize_t recent = min(n, 2)
-    cdef double length
-    scale_row(row, work.width, inverse_trace, work.weights)
-    combine_rows(work.metric, work.d, work.width, work.weights, False, following)
-    orthogonalise(work, following - recent * work.width, recent, following)
-    work.diagonal[n - 1] = -work.weights[recent - 1]
-    if n == work.d:
-        return 0
-    orthogonalise(work, work.basis, n, following)
-    length = sqrt(squared_norm(work, following))
-    if length < 1e-10:  # So much has cancelled that rounding errors may be a large share of the rest.
-        orthogonalise(work, work.basis, n, following)
-        length = sqrt(squared_norm(work, following))
-    work.off_diagonal[n - 1] = length
-    return length
-
-
 cdef bint remove_negative_pair(Workspace* work, const double* v, double length, double trace) noexcept nogil:
     """Project by Lanczos from v, whose length is given. False, with nothing changed, on breakdown."""
     cdef Py_ssize_t i, n = 0
     cdef double* row = work.basis
     cdef double depth = NEGLIGIBLE, entry, total = 1, inverse_trace = 1 / trace
-    memcpy(row, v, work.width * sizeof(double))
+    scale_row(v, work.width, 1 / length, row)
+    length = 1
     while True:
-        scale_row(row, work.width, 1 / length, row)
+        lanczos_step(
+            work.metric, work.d, work.width, inverse_trace, work.basis, n, work.weights,
+            &work.diagonal[n], &length,
+        )
+        work.off_diagonal[n] = length
         n += 1
         row += work.width
-        length = extend_basis(work, n, inverse_trace)
         if length > RESIDUAL and n % STEPS_BETWEEN_CHECKS != 0:
             continue
         depth = lowest_ritz_depth(work, n, depth)

@@ -2,6 +2,7 @@ from typing import Any
 
 import numpy as np
 
+def pair_differences(table: np.ndarray, pairs: np.ndarray) -> np.ndarray: ...
 def fold(metric: np.ndarray, dtype: Any) -> np.ndarray: ...
 def scatter_pass(
     table: np.ndarray,
@@ -12,4 +13,5 @@ def scatter_pass(
     reach: float,
     stride: int,
     cap: float,
+    thinning: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

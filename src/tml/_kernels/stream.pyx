@@ -82,6 +82,19 @@ cdef aligned_empty(Py_ssize_t n_rows, Py_ssize_t d, dtype):
     return memory[-memory.ctypes.data % 64 // memory.itemsize:][:n_rows * d].reshape(n_rows, d)
 
 
+def pair_differences(const stored[:, ::1] table, const int64_t[:, ::1] pairs):
+    """table[j] - table[k] in float64, without NumPy's two temporary arrays."""
+    cdef Py_ssize_t n = pairs.shape[0], d = table.shape[1]
+    if pairs.shape[1] != 2:
+        raise ValueError("Each pair must be two indices.")
+    differences = np.empty((n, d))
+    cdef double[:, ::1] out = differences
+    if n and d:
+        with nogil:
+            gather(&table[0, 0], d, &pairs[0, 0], n, 1.0, &out[0, 0])
+    return differences
+
+
 def fold(metric, dtype):
     """The upper triangular U with vᵀUv = vᵀ metric v."""
     folded = aligned_empty(len(metric), len(metric), dtype)
@@ -91,20 +104,22 @@ def fold(metric, dtype):
 
 def scatter_pass(
     const stored[:, ::1] table, const int64_t[:, ::1] pairs, const signed char[::1] signs,
-    double factor, const floating[:, ::1] folded, double reach, Py_ssize_t stride, double cap,
+    double factor, const floating[:, ::1] folded, double reach, int stride, double cap, int thinning,
 ):
     """Squared distances of v = factor (table[j] - table[k]), with scatters and counts for each sign.
 
-    Similar pairs come first, and all count. A dissimilar pair counts if it lies within `reach`, or its
-    position is a multiple of `stride`. Pairs beyond the squared distance `cap` are shortened to it. Only
-    the upper triangles of the scatters Σ v vᵀ are filled.
+    Similar pairs come first, and all count. Of the dissimilar ones, every `thinning`-th is a candidate. A
+    candidate counts if it lies within `reach`, and every `stride`-th does in any case. Pairs beyond the
+    squared distance `cap` are shortened to it. Only the upper triangles of the scatters Σ v vᵀ are filled.
     """
     cdef Py_ssize_t n = pairs.shape[0], d = table.shape[1], start = 0, size, i, j, kind, place
+    cdef Py_ssize_t n_dissimilar = 0
     cdef floating shortening
+    cdef bint counted
     if d == 0 or folded.shape[0] != d or folded.shape[1] != d:
         raise ValueError("The metric must be square, and as wide as the pairs.")
-    if pairs.shape[1] != 2 or signs.shape[0] != n or stride < 1:
-        raise ValueError("Each pair needs two indices and a sign, and the stride must be positive.")
+    if pairs.shape[1] != 2 or signs.shape[0] != n or stride < 1 or thinning < 1:
+        raise ValueError("Each pair needs two indices and a sign, and the strides must be positive.")
     dtype = np.float64 if floating is double else np.float32
     distances, scatters, counts = np.empty(n), np.zeros((2, d, d)), np.zeros(2, np.int64)
     cdef double[::1] distance = distances
@@ -119,7 +134,12 @@ def scatter_pass(
             tile_distances(&tile[0, 0], size, d, &folded[0, 0], &tile[TILE, 0], &distance[start])
             for i in range(start, start + size):
                 kind = signs[i] < 0
-                if kind == 0 or distance[i] <= reach or i % stride == 0:
+                counted = kind == 0 or (
+                    n_dissimilar % thinning == 0
+                    and (distance[i] <= reach or n_dissimilar // thinning % stride == 0)
+                )
+                n_dissimilar += kind
+                if counted:
                     place = kind * HELD + count[kind] % HELD
                     memcpy(&held[place, 0], &tile[i - start, 0], d * sizeof(floating))
                     if distance[i] > cap:

@@ -1,10 +1,12 @@
 """A run of signed pairs, given as indices into a table of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tml._kernels.stream import pair_differences
 from tml._numerics.blocks import Rows, read_rows
 
 _LARGEST_DIFFERENCE = 2e100
@@ -19,11 +21,11 @@ class PairBatch:
     signs: np.ndarray
 
     @classmethod
-    def from_differences(cls, differences: np.ndarray, signs: np.ndarray) -> "PairBatch":
-        """Each difference paired with the origin."""
-        n, width = differences.shape
-        pairs = np.column_stack([np.arange(n, dtype=np.int64), np.full(n, n, np.int64)])
-        return cls(np.vstack([differences, np.zeros(width)]), pairs, signs)
+    def from_differences(cls, parts: Sequence[np.ndarray], signs: np.ndarray) -> "PairBatch":
+        """Each row of the `parts`, paired with the origin."""
+        pairs = np.full((len(signs), 2), len(signs), np.int64)
+        pairs[:, 0] = np.arange(len(signs))
+        return cls(np.concatenate([*parts, np.zeros((1, parts[0].shape[1]))]), pairs, signs)
 
     def __len__(self) -> int:
         return len(self.signs)
@@ -33,11 +35,12 @@ class PairBatch:
 
     def differences(self) -> np.ndarray:
         """First point minus second, in float64. A table may be too large to check whole, so this checks."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            differences = read_rows(self.table, self.pairs[:, 0]) - read_rows(self.table, self.pairs[:, 1])
-        if differences.size and not max(differences.max(), -differences.min()) <= _LARGEST_DIFFERENCE:
-            j, k = self.pairs[np.argmin((np.abs(differences) <= _LARGEST_DIFFERENCE).all(axis=1))]
-            raise ValueError(f"The pair of rows {j} and {k} contains NaN, infinity or a value above 1e100.")
+        ready = self.for_kernel()
+        differences = pair_differences(ready.table, ready.pairs)
+        # One dot product clears nearly every batch.
+        if not np.vdot(differences, differences) <= _LARGEST_DIFFERENCE**2:
+            for j, k in self.pairs[~(np.abs(differences) <= _LARGEST_DIFFERENCE).all(axis=1)]:
+                raise ValueError(f"The pair of rows {j} and {k} holds NaN, infinity or a value above 1e100.")
         return differences
 
     def for_kernel(self) -> "PairBatch":
@@ -46,4 +49,9 @@ class PairBatch:
         in_place = isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned
         if in_place and table.dtype in (np.float32, np.float64):
             return self
-        return PairBatch.from_differences(self.differences(), self.signs)
+        return PairBatch(read_rows(table, self.pairs.ravel()), consecutive_pairs(len(self)), self.signs)
+
+
+def consecutive_pairs(n_pairs: int) -> np.ndarray:
+    """(0, 1), (2, 3), and so on."""
+    return np.arange(2 * n_pairs, dtype=np.int64).reshape(n_pairs, 2)

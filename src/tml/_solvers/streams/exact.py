@@ -15,7 +15,6 @@ from tml._solvers.perceptron import pairs_between_interrupts
 from tml._solvers.streams.batch import PairBatch
 from tml._solvers.streams.rule import State, StreamMetric
 
-_CHUNK = 1024
 _PUBLISHED_RATE = 0.01
 
 
@@ -38,23 +37,26 @@ class ExactRule:
         }
 
     def chunk_lengths(self, state: State) -> Iterator[int]:
-        yield _CHUNK
+        yield int(np.clip(2**17 // len(state["metric"]), 256, 4096))
 
     def learn(
         self, state: State, chunks: list[PairBatch], n_threads: int
     ) -> Iterator[tuple[State, np.ndarray]]:
         (chunk,) = chunks
         differences = chunk.differences()
-        total = state["squared_lengths"] + float(np.vdot(differences, differences))
-        n_pairs = state["n_pairs"] + int(differences.any(axis=1).sum())
+        total, n_pairs = state["squared_lengths"], state["n_pairs"]
+        if self.rescale:
+            lengths = np.einsum("ij,ij->i", differences, differences)
+            total, n_pairs = total + float(lengths.sum()), n_pairs + int(np.count_nonzero(lengths))
         metric, unsized = state["metric"], state["unsized_sources"]
         if unsized and total > 0:
             metric, unsized = _mean_at_unit_size(unsized, differences), []
         # A power of two keeps the change of units exact.
-        mean_square = total / n_pairs if self.rescale and total > 0 else 1.0
+        mean_square = total / n_pairs if total > 0 else 1.0
         unit = 2.0 ** round(np.log2(mean_square) / 2)
         rate = self._rate(len(metric)) * (unit**2 / mean_square) ** 2
-        metric, differences = metric * unit**2, differences / unit
+        metric = metric * unit**2
+        differences *= 1 / unit
         distances = np.empty(len(chunk))
         step = pairs_between_interrupts(len(metric))
         for first in range(0, len(chunk), step):

@@ -24,7 +24,7 @@ from tml._solvers.streams.closed_form import (
 )
 from tml._solvers.streams.rule import State, StreamMetric
 
-# One pair in this many counts wherever it lies. Else, once the classes are apart, only wrong labels would.
+# One dissimilar pair in so many counts wherever it lies. Else, with classes apart, only wrong labels would.
 _ALWAYS_COUNTED = 16
 # A pair counts as no longer than this squared distance, so that wild rows cannot swamp the scatters.
 _LONGEST = 4.0
@@ -87,7 +87,9 @@ class MiniBatchRule:
         if state["unit"] == 0:
             state = _with_unit(state, chunks[0].differences())
         length = self._batch_length(state)
-        measure = partial(self._measure, state["unit"] or 1.0, fold(state["metric"], self.dtype), length)
+        measure = partial(
+            self._measure, state["unit"] or 1.0, fold(state["metric"], self.dtype), length, _thinning(state)
+        )
         for new in ordered_map(measure, chunks, n_threads):
             state = state | {
                 "scatters": np.add(new.scatters, state["scatters"], out=new.scatters),
@@ -110,7 +112,9 @@ class MiniBatchRule:
         width, grown = len(state["metric"]), int(state["n_at_step"].sum()) // 2
         return self.batch_size or min(max(grown, 64, width // 2), max(1024 * width, 65536))
 
-    def _measure(self, unit: float, folded: np.ndarray, batch_length: int, chunk: PairBatch) -> _Measured:
+    def _measure(
+        self, unit: float, folded: np.ndarray, batch_length: int, thinning: int, chunk: PairBatch
+    ) -> _Measured:
         ready = chunk.for_kernel()
         distances, scatters, n_counted = scatter_pass(
             ready.table,
@@ -121,7 +125,10 @@ class MiniBatchRule:
             1 + self.margin,
             _ALWAYS_COUNTED,
             _LONGEST,
+            thinning,
         )
+        scatters[1] *= thinning
+        n_counted[1] *= thinning
         largest = np.maximum(np.abs(distances).max(), np.einsum("kii->", scatters))
         if not largest < np.sqrt(np.finfo(folded.dtype).max):
             chunk.differences()  # Names the pair, if a row is to blame.
@@ -154,6 +161,12 @@ class MiniBatchRule:
 
 def _n_since_step(state: State) -> int:
     return int((state["n_seen"] - state["n_at_step"]).sum())
+
+
+def _thinning(state: State) -> int:
+    """Where dissimilar pairs abound, a share of them gives a scatter far more exact than the similar one."""
+    n_similar, n_dissimilar = state["n_at_step"]
+    return int(np.clip(n_dissimilar // (4 * max(n_similar, 32 * len(state["metric"]))), 1, 8))
 
 
 def _start_metric(given: list[np.ndarray], prior: np.ndarray, differences: np.ndarray) -> np.ndarray:

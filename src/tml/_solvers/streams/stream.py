@@ -75,7 +75,7 @@ def _whole_chunks(rule: Rule, state: State, batch: PairBatch) -> tuple[list[Pair
 
 def _joined(parts: tuple[tuple[np.ndarray, np.ndarray], ...]) -> PairBatch:
     differences, signs = zip(*parts, strict=True)
-    return PairBatch.from_differences(np.concatenate(differences), np.concatenate(signs))
+    return PairBatch.from_differences(differences, np.concatenate(signs))
 
 
 def _after_chunk(
