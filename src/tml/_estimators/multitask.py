@@ -24,7 +24,7 @@ class MultiTaskMetric(PairLearner, Embedder):
     transfer_weight : float, "auto" or "bayes", default="auto"
         The weight λ2 that ties the tasks together. "auto" follows how far they help on held-out rows.
     blend : bool or "auto", default="auto"
-        Average each task's optimum with the other tasks' own metrics and the identity, in shares chosen on
+        Average each task's optimum with one metric fitted to all tasks and the identity, in shares chosen on
         held-out rows. "auto" does so unless `scale=None`.
     ridge, margin, pairs, n_pair_neighbors, scale, max_samples, prior_shape, prior_rate
         As in `RDML`. `scale="auto"` rescales each task on its own.

@@ -43,8 +43,7 @@ class STML(TML):
     source_relevance_, task_covariance_, task_correlation_, blend_, transfer_weight_
         As in `TML`.
     components_, metric_, ridge_, objective_, duality_gap_, n_iter_, history_
-        As in `TML`. Under self-training the weights are those of the fit on the true labels, and the
-        objective, the gap and the history those of the refit.
+        As in `TML`. All but the metric describe the fit on the true labels, before self-training.
     """
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {

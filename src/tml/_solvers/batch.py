@@ -45,6 +45,8 @@ class Solution:
 
 def solve(problem: Problem, factors: list[np.ndarray], stop: Stop) -> Solution:
     """Minimise from `factors`, one for each task. The result is never worse than the start."""
+    for task in problem.tasks:
+        task.loss.drop_anchors()
     smoothing = Smoothing(_FIRST_HINGE_SMOOTHING, _first_coupling_smoothing(problem, factors))
     constant = problem.transfer_weight / 2 * problem.coupling.constant if problem.coupling else 0.0
     memory = Lbfgs(sum(factor.size for factor in factors))

@@ -17,7 +17,7 @@ from tml._solvers.relevance import source_relevance
 from tml._solvers.task import Task
 
 # The prior's centre: shares of the target, the identity and all sources together, and their sum's sharpness.
-_TARGET_SHARE, _IDENTITY_SHARE, _SOURCES_SHARE, _SHARPNESS = 0.28, 0.02, 0.7, 8.0
+_TARGET_SHARE, _IDENTITY_SHARE, _SOURCES_SHARE, _SHARPNESS = 0.25, 0.02, 0.73, 8.0
 # Its deviations, in log weight.
 _TARGET_DEVIATION, _IDENTITY_DEVIATION, _SOURCE_DEVIATION = 1.0, 0.8, 0.7
 _ALL_SOURCES_DEVIATION, _SHARPNESS_DEVIATION = 1.0, 1.5
@@ -39,15 +39,18 @@ def choose_blend(
     X: np.ndarray,
     codes: np.ndarray,
     folds: list[Fold],
-    ridge_index: int,
-    sources: list[np.ndarray],
+    parts: list[list[np.ndarray]],
+    trust: np.ndarray,
 ) -> Blend:
-    """The blend for the rows X of `folds`. X and the factors in `sources` are in the units of `task.X`."""
-    own = np.hstack([fold.factors[ridge_index] for fold in folds]) if folds else task.start()
-    centre, precision = _prior(_trust(narrow_factor(own), sources))
+    """The blend for the rows X of `folds`, in the units of `task`.
+
+    `parts` holds, for each fold, the factor of its own metric and then those of the sources. `trust` holds
+    the sources' prior weights.
+    """
+    centre, precision = _prior(trust)
     weights = centre
     if folds:
-        distances, same = _candidates(task, X, codes, folds, ridge_index, sources, np.exp(centre))
+        distances, same = _candidates(task, X, codes, folds, parts, np.exp(centre))
         bounds = [(low - 12, low + 12) for low in centre]
         arguments = (distances, same, centre, precision)
         weights = minimize(_loss, centre, arguments, "L-BFGS-B", jac=True, bounds=bounds, tol=1e-9).x
@@ -59,14 +62,9 @@ def choose_blend(
 
 
 def blended_factor(task: Task, blend: Blend, target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
-    """A factor of the blend, with more columns than rows."""
-    own = [
-        (blend.target, unit_factor(task, target)),
-        (blend.identity, unit_factor(task, np.eye(len(target)))),
-    ]
-    return np.hstack(
-        [share**0.5 * factor for share, factor in [*own, *zip(blend.sources, sources, strict=True)]]
-    )
+    shares, factors = [blend.target, blend.identity, *blend.sources], [target, np.eye(len(target)), *sources]
+    parts = [share**0.5 * unit_factor(task, factor) for share, factor in zip(shares, factors, strict=True)]
+    return narrow_factor(np.hstack(parts))
 
 
 def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
@@ -78,20 +76,22 @@ def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
 
 def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the precision of the log weights."""
-    centre = np.log(
-        _SHARPNESS * np.array([_TARGET_SHARE, _IDENTITY_SHARE, *_SOURCES_SHARE * trust / len(trust)])
-    )
+    centre = np.log(_SHARPNESS * np.array([_TARGET_SHARE, _IDENTITY_SHARE, *_SOURCES_SHARE * trust]))
     own = [_TARGET_DEVIATION, _IDENTITY_DEVIATION, *[_SOURCE_DEVIATION] * len(trust)]
     covariance = np.diag(np.square(own)) + _SHARPNESS_DEVIATION**2
     covariance[2:, 2:] += _ALL_SOURCES_DEVIATION**2
     return centre, np.linalg.inv(covariance)
 
 
-def _trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
-    """From `_LEAST_TRUST` to 1. Between unrelated metrics, relevance has a deviation of about √2 / d."""
+def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
+    """Prior weights that follow the square of relevance. They sum to 1, or less if all are near chance."""
     width = len(target)
+    # Between unrelated metrics, relevance has a deviation of about √2 / d.
     evidence = source_relevance(target, sources, width) * width / np.sqrt(2)
-    return _LEAST_TRUST + (1 - _LEAST_TRUST) * expit(evidence - _TELLING_RELEVANCE)
+    weights = np.maximum(evidence, 0) ** 2 + _TELLING_RELEVANCE**2
+    return (
+        weights / weights.sum() * (_LEAST_TRUST + (1 - _LEAST_TRUST) * expit(evidence - _TELLING_RELEVANCE))
+    )
 
 
 def _candidates(
@@ -99,19 +99,18 @@ def _candidates(
     X: np.ndarray,
     codes: np.ndarray,
     folds: list[Fold],
-    ridge_index: int,
-    sources: list[np.ndarray],
+    parts: list[list[np.ndarray]],
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each part's distances from held-out rows to their likely neighbours, and which of those are right."""
-    shared = [X @ factor for factor in [unit_factor(task, np.eye(X.shape[1])), *sources]]
-    count = min(N_CANDIDATES, *(len(fold.train) for fold in folds))
+    identity, count = np.eye(X.shape[1]), min(N_CANDIDATES, *(len(fold.train) for fold in folds))
     distances, same = [], []
-    for fold in folds:
-        own = X @ unit_factor(task, fold.factors[ridge_index])
-        parts = np.array([held_out_distances(embedded, fold) for embedded in [own, *shared]])
-        columns = nearest_columns(np.tensordot(weights, parts, 1), count)
-        distances.append(np.take_along_axis(parts, columns[None], axis=2))
+    for fold, (own, *sources) in zip(folds, parts, strict=True):
+        each = np.array(
+            [held_out_distances(X @ unit_factor(task, F), fold) for F in [own, identity, *sources]]
+        )
+        columns = nearest_columns(np.tensordot(weights, each, 1), count)
+        distances.append(np.take_along_axis(each, columns[None], axis=2))
         same.append(codes[fold.train][columns] == codes[fold.held_out, None])
     return np.concatenate(distances, axis=1), np.concatenate(same)
 

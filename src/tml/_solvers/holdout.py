@@ -11,7 +11,7 @@ import numpy as np
 from tml._numerics.sampling import sample_by_class, stratified_folds
 from tml._solvers.batch import Stop, solve
 from tml._solvers.certificate import Problem
-from tml._solvers.task import PairOptions, make_task
+from tml._solvers.task import PairOptions, Task, make_task
 
 # Ridges in a task's `ridge_unit`, falling, so that each fit starts from the one before.
 RIDGES = np.array([0.15, 0.025, 0.004])
@@ -19,6 +19,8 @@ RIDGES = np.array([0.15, 0.025, 0.004])
 LIKELIHOOD_FLOOR = 0.02
 N_CANDIDATES = 48
 
+# Where held-out rows cannot tell, the classes are easy, and the largest ridge only blurs them.
+_RIDGE_PRIOR = np.array([0.3, 1.0, 1.0])
 _N_FOLDS = 4
 _MOST_ROWS = 2000
 _ENOUGH_HELD_OUT = 400
@@ -30,7 +32,8 @@ _ROUGH = Stop(tol=0.1, max_iter=16)
 class Fold:
     train: np.ndarray
     held_out: np.ndarray  # Only rows whose class is among `train`.
-    factors: list[np.ndarray]  # One for each of RIDGES, in the units of X.
+    task: Task  # Of the training rows.
+    factors: list[np.ndarray]  # One for each of RIDGES, in the units of `task`.
 
 
 def fit_folds(
@@ -46,11 +49,16 @@ def fit_folds(
         if len(held_out) == 0 or np.ptp(codes[train]) == 0:
             continue
         task = make_task(X[train], codes[train], options)
-        factors = [task.start()]
-        for ridge in RIDGES:
-            factors += solve(Problem([task], ridge * task.ridge_unit), factors[-1:], _ROUGH).factors
-        folds.append(Fold(train, held_out, [factor / task.scale for factor in factors[1:]]))
+        folds.append(Fold(train, held_out, task, ridge_path(task)))
     return folds
+
+
+def ridge_path(task: Task) -> list[np.ndarray]:
+    """A rough factor for each of RIDGES."""
+    factors = [task.start()]
+    for ridge in RIDGES:
+        factors += solve(Problem([task], ridge * task.ridge_unit), factors[-1:], _ROUGH).factors
+    return factors[1:]
 
 
 def held_out_distances(embedded: np.ndarray, fold: Fold) -> np.ndarray:
@@ -68,7 +76,7 @@ def ridge_losses(X: np.ndarray, codes: np.ndarray, folds: list[Fold]) -> np.ndar
     losses = np.zeros((len(RIDGES), len(_SHARPNESS)))
     for fold in folds:
         for loss, factor in zip(losses, fold.factors, strict=True):
-            distances = held_out_distances(X @ factor, fold)
+            distances = held_out_distances(X @ (factor / fold.task.scale), fold)
             columns = nearest_columns(distances, min(N_CANDIDATES, len(fold.train)))
             same = codes[fold.train][columns] == codes[fold.held_out, None]
             distances = np.take_along_axis(distances, columns, axis=1)
@@ -82,7 +90,7 @@ def ridge_losses(X: np.ndarray, codes: np.ndarray, folds: list[Fold]) -> np.ndar
 
 def choose_ridge(losses: np.ndarray) -> float:
     """The posterior mean of the logarithm of the ridge, in `ridge_unit`."""
-    weights = np.exp(losses.min() - losses)
+    weights = _RIDGE_PRIOR * np.exp(losses.min() - losses)
     return snap(float(np.exp(np.log(RIDGES) @ weights / weights.sum())))
 
 

@@ -1,76 +1,109 @@
-"""Metrics for several tasks at once (Zhang and Yeung 2012, problem 3)."""
+"""Metrics for several tasks at once (Zhang and Yeung 2012, problem 3).
 
-from dataclasses import replace
+Its nuclear norm shares little between small tasks: one common metric costs about as much as separate ones.
+So the default blends each task's optimum with a metric fitted to all tasks, as far as held-out rows agree.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tml._numerics.blocks import Rows
-from tml._numerics.frame import make_frame
+from tml._numerics.frame import Frame, make_frame
 from tml._numerics.memory import require_memory
-from tml._numerics.psd import narrow_factor
 from tml._solvers.batch import Stop, solve
-from tml._solvers.blend import blended_factor, choose_blend, unit_factor
+from tml._solvers.blend import Blend, blended_factor, choose_blend
 from tml._solvers.certificate import Problem
 from tml._solvers.coupling import JointCoupling
-from tml._solvers.holdout import choose_ridge, fit_folds, ridge_losses, snap
+from tml._solvers.holdout import Fold, choose_ridge, fit_folds, ridge_losses, ridge_path, snap
 from tml._solvers.objective import Objective
 from tml._solvers.preparation import select_rows, task_in_frame, units_of
 from tml._solvers.settings import Optimum, Settings, Weights
+from tml._solvers.task import Task, pool_tasks
 from tml._solvers.transfer import given_or
 
-TUNE = dict(kappa=1.0, ridge=1.0, joint=False)
-_ALONE = Stop(tol=0.1, max_iter=32)
+_POOLED_STOP = Stop(tol=0.03, max_iter=96)
+
+
+@dataclass(frozen=True)
+class _Member:
+    task: Task
+    preview: np.ndarray
+    codes: np.ndarray  # Of the preview.
 
 
 def learn_tasks(
     X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: Settings
 ) -> tuple[list[np.ndarray], Optimum]:
     """A factor in the units of X for each list of labelled rows, and the optimum behind them."""
-    selections = [select_rows(X, rows, codes[rows], settings) for rows in task_rows]
-    means = [selection.preview.mean(axis=0) for selection in selections]
-    pooled = np.vstack([selection.preview - mean for selection, mean in zip(selections, means, strict=True)])
-    units = units_of(pooled, settings)
-    frame = make_frame(pooled, units, [], whole_space=not all(selection.is_whole for selection in selections))
-    width = frame.basis.shape[1]
-    cure = "Reduce the number of features first, for instance with PCA."
-    require_memory(
-        45 * len(task_rows) * width**2, f"Learning {len(task_rows)} metrics on {width:,} directions", cure
-    )
-    prepared = [
-        task_in_frame(X, selection, replace(frame, mean=mean), settings)
-        for selection, mean in zip(selections, means, strict=True)
-    ]
-    tasks, factors = [task for task, _ in prepared], [task.start() for task, _ in prepared]
+    frame, members = _prepare(X, task_rows, codes, settings)
+    tasks, pooled = [member.task for member in members], pool_tasks([member.task for member in members])
     shares = len(tasks) > 1 and settings.transfer_weight != 0
-    weighs_others = shares and (settings.blend or isinstance(settings.transfer_weight, str))
-    ridge, transfer, blends, others = 0.0, 0.0, [], []
-    if weighs_others or isinstance(settings.ridge, str):
-        previews = [(preview, s.preview_codes) for (_, preview), s in zip(prepared, selections, strict=True)]
+    weighs_pool = shares and (settings.blend or isinstance(settings.transfer_weight, str))
+    ridge, transfer = 0.0, 0.0
+    if weighs_pool or isinstance(settings.ridge, str):
         options = replace(settings.pairs, rescale=True)
-        folds = [fit_folds(*preview, options, settings.generator()) for preview in previews]
-        losses = np.sum(
-            [ridge_losses(*preview, own) for preview, own in zip(previews, folds, strict=True)], axis=0
-        )
+        folds = [fit_folds(member.preview, member.codes, options, settings.generator()) for member in members]
+        losses = _total_losses(members, folds)
         ridge = choose_ridge(losses) * float(np.mean([task.ridge_unit for task in tasks]))
-        if weighs_others:
-            factors = [solve(Problem([task], ridge), [task.start()], _ALONE).factors[0] for task in tasks]
-            for index, task in enumerate(tasks):
-                others.append(
-                    [unit_factor(task, factor) for factor in factors[:index] + factors[index + 1 :]]
-                )
-                blends.append(
-                    choose_blend(task, *previews[index], folds[index], int(losses.argmin()), others[-1])
-                )
-            use = float(np.mean([blend.sources.sum() for blend in blends]))
-            transfer = ridge * snap(TUNE["kappa"] * max(use, 1e-3))
+        if weighs_pool:
+            pooled_ridge, blends = _weigh_pool(members, folds, int(losses.argmin()))
+            transfer = ridge * snap(max(float(np.mean([blend.sources for blend in blends])), 1e-3))
     weights = Weights(given_or(settings.ridge, ridge), given_or(settings.transfer_weight, transfer))
-    optimum = Objective(tasks, JointCoupling(), None, X.shape[1], settings).minimise(weights, factors)
+    objective = Objective(tasks, JointCoupling(), None, X.shape[1], settings)
+    optimum = objective.minimise(weights, [task.start() for task in tasks])
     factors = optimum.solution.factors
     if shares and settings.blend:
-        factors = [
-            narrow_factor(blended_factor(*parts))
-            for parts in zip(tasks, blends, factors, others, strict=True)
+        common = solve(
+            Problem([pooled], pooled_ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP
+        ).factors
+        factors = [blended_factor(*parts, common) for parts in zip(tasks, blends, factors, strict=True)]
+    return [frame.factor_out(F) / task.scale for task, F in zip(tasks, factors, strict=True)], optimum
+
+
+def _prepare(
+    X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: Settings
+) -> tuple[Frame, list[_Member]]:
+    """One frame for all tasks, in which each is centred and scaled on its own."""
+    selections = [select_rows(X, rows, codes[rows], settings) for rows in task_rows]
+    centred = np.vstack([selection.preview - selection.preview.mean(axis=0) for selection in selections])
+    whole = all(selection.is_whole for selection in selections)
+    frame = make_frame(centred, units_of(centred, settings), [], whole_space=not whole)
+    width = frame.basis.shape[1]
+    require_memory(
+        45 * len(task_rows) * width**2,
+        f"Learning {len(task_rows)} metrics on {width:,} directions",
+        "Reduce the number of features first, for instance with PCA.",
+    )
+    members = []
+    for selection in selections:
+        task, preview = task_in_frame(
+            X, selection, replace(frame, mean=selection.preview.mean(axis=0)), settings
+        )
+        members.append(_Member(task, preview, selection.preview_codes))
+    return frame, members
+
+
+def _total_losses(members: list[_Member], folds: list[list[Fold]]) -> np.ndarray:
+    return np.sum(
+        [ridge_losses(m.preview, m.codes, own) for m, own in zip(members, folds, strict=True)], axis=0
+    )
+
+
+def _weigh_pool(members: list[_Member], folds: list[list[Fold]], own_ridge: int) -> tuple[float, list[Blend]]:
+    """The ridge of the common metric, and each task's blend with it, from the same held-out rows."""
+    paths = [
+        ridge_path(pool_tasks([own[index].task for own in folds if index < len(own)]))
+        for index in range(max(map(len, folds)))
+    ]
+    pooled_folds = [
+        [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)] for own in folds
+    ]
+    losses = _total_losses(members, pooled_folds)
+    blends = []
+    for member, own in zip(members, folds, strict=True):
+        parts = [
+            [fold.factors[own_ridge], path[losses.argmin()]] for fold, path in zip(own, paths, strict=False)
         ]
-    return [
-        frame.factor_out(factor) / task.scale for task, factor in zip(tasks, factors, strict=True)
-    ], optimum
+        blends.append(choose_blend(member.task, member.preview, member.codes, own, parts, np.ones(1)))
+    return choose_ridge(losses), blends

@@ -40,6 +40,8 @@ class PairLoss(Protocol):
     def move_anchors(self) -> bool:
         """Anchor each pair at its slope in the last survey. False if this loss keeps no anchors."""
 
+    def drop_anchors(self) -> None: ...
+
 
 class TiledPairLoss:
     """The loss over all pairs of many rows, which leaves no room for an anchor for each pair."""
@@ -59,6 +61,31 @@ class TiledPairLoss:
 
     def move_anchors(self) -> bool:
         return False
+
+    def drop_anchors(self) -> None:
+        pass
+
+
+class PooledPairLoss:
+    """The mean of several tasks' losses under one metric."""
+
+    def __init__(self, losses: list[PairLoss]) -> None:
+        self._losses = losses
+
+    def evaluate(self, factor: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
+        values, gradients = zip(*(loss.evaluate(factor, smoothing) for loss in self._losses), strict=True)
+        return sum(values) / len(values), sum(gradients[1:], gradients[0]) / len(values)
+
+    def survey(self, factor: np.ndarray, smoothing: float) -> Survey:
+        surveys = [vars(loss.survey(factor, smoothing)) for loss in self._losses]
+        return Survey(**{name: sum(survey[name] for survey in surveys) / len(surveys) for name in surveys[0]})
+
+    def move_anchors(self) -> bool:
+        return all([loss.move_anchors() for loss in self._losses])
+
+    def drop_anchors(self) -> None:
+        for loss in self._losses:
+            loss.drop_anchors()
 
 
 class ListedPairLoss:
@@ -85,6 +112,9 @@ class ListedPairLoss:
     def move_anchors(self) -> bool:
         self._anchors[:] = self._slopes
         return True
+
+    def drop_anchors(self) -> None:
+        self._anchors[:] = 0
 
     def scatter(self, strengths: np.ndarray) -> np.ndarray:
         """Σ strength v vᵀ over the pairs."""

@@ -7,14 +7,22 @@ import numpy as np
 from tml._numerics.blocks import Rows, row_blocks
 from tml._numerics.graph import neighbor_graph
 from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.psd import narrow_factor
 from tml._numerics.sampling import sample_by_class
 from tml._numerics.spreading import balance_scores, spread_labels, unit_sums
-from tml._solvers.blend import Blend
+from tml._solvers.batch import Stop, solve
+from tml._solvers.certificate import Problem
 from tml._solvers.preparation import read_dense
 from tml._solvers.settings import Settings
-from tml._solvers.transfer import TargetFit, calibrate, prepare_target, solve_target
+from tml._solvers.transfer import TargetFit, learn_target, prepare_target
 
-TUNE = dict(sharp=3.0, trust=0.9, limit=1.0, ridge=0.1, share=0.5, keep=1.0, rounds=1, smooth=1.0)
+_EDGE_SHARPNESS = 3.0
+_TRUST_IN_NEIGHBORS = 0.99
+# Spreading lets large classes eat small ones. A class's log scores may be corrected by this much.
+_BALANCE_LIMIT = 0.4
+# Guessed labels cannot be cross-validated, since they favour the metric that made them. So these are fixed.
+_REFIT_RIDGE, _REFIT_SHARE = 0.015, 0.3
+_REFIT_STOP = Stop(tol=0.05, max_iter=48)
 _MOST_LANDMARKS = 4096
 
 
@@ -45,51 +53,41 @@ def learn_with_pool(
     pool: Pool, sources: list[np.ndarray], settings: Settings, self_training: bool
 ) -> tuple[TargetFit, np.ndarray]:
     """The fit, and a class for each row of the pool."""
-    known = pool.codes >= 0
-    target = prepare_target(pool.X, np.flatnonzero(known), pool.codes[known], sources, settings, pool.X)
-    weights, blend = calibrate(target, settings)
-    fit = solve_target(target, weights, blend, settings)
-    if not self_training or known.all():
+    known = np.flatnonzero(pool.codes >= 0)
+    fit = learn_target(pool.X, known, pool.codes[known], sources, settings, graph_rows=pool.X)
+    if not self_training or len(known) == len(pool.codes):
         return fit, nearest_codes(pool.X @ fit.factor, pool.codes, settings)
-    for _ in range(TUNE["rounds"]):
-        scores = spread(pool, fit.factor, settings)
-        guesses = scores.argmax(axis=1)
-        confidence = np.where(known, 2.0, scores.max(axis=1))
-        sure = np.flatnonzero(confidence >= np.quantile(confidence, 1 - TUNE["keep"]))
-        target = prepare_target(pool.X, sure, guesses[sure], sources, settings)
-        # Guessed labels are noisy, and cannot be cross-validated: they favour the metric that made them.
-        ridge = max(weights.ridge, TUNE["ridge"] * target.task.ridge_unit)
-        rest = TUNE["share"]
-        leaning = Blend(1 - rest * (1 - blend.target), rest * blend.identity, rest * blend.sources)
-        fixed = replace(settings, ridge=ridge, transfer_weight=0.0, manifold_weight=0.0)
-        refit = solve_target(target, replace(fit.optimum.weights, ridge=ridge), leaning, fixed)
-        solution = refit.optimum.solution
-        solution = replace(solution, converged=solution.converged and fit.optimum.solution.converged)
-        fit = replace(
-            refit,
-            optimum=replace(refit.optimum, solution=solution, weights=fit.optimum.weights),
-            relevance=fit.relevance,
-        )
-    return fit, spread(pool, fit.factor, settings).argmax(axis=1)
+    factor = _refit(pool.X, _spread(pool, fit.factor, settings), fit.factor, settings)
+    return replace(fit, factor=factor), _spread(pool, factor, settings)
 
 
-def spread(pool: Pool, factor: np.ndarray, settings: Settings) -> np.ndarray:
-    """Class scores for the pool, from its graph under F Fᵀ."""
+def _refit(X: np.ndarray, guesses: np.ndarray, factor: np.ndarray, settings: Settings) -> np.ndarray:
+    """F Fᵀ averaged with an RDML metric of the guessed labels. Alone, that would learn the mistakes."""
+    options = replace(settings.pairs, pairs="neighbors", rescale=True)
+    target = prepare_target(X, np.arange(len(X)), guesses, [], replace(settings, pairs=options))
+    task, frame = target.task, target.frame
+    [refit] = solve(Problem([task], _REFIT_RIDGE * task.ridge_unit), [task.start()], _REFIT_STOP).factors
+    size = task.mean_distance(frame.factor_in(factor))
+    refit = frame.factor_out(refit) * np.sqrt(size / (task.mean_distance(refit) or 1.0))
+    return narrow_factor(np.hstack([np.sqrt(1 - _REFIT_SHARE) * factor, np.sqrt(_REFIT_SHARE) * refit]))
+
+
+def _spread(pool: Pool, factor: np.ndarray, settings: Settings) -> np.ndarray:
+    """A class for each row of the pool, from its graph under F Fᵀ."""
     embedded, known = pool.X @ factor, pool.codes >= 0
-    present, codes = np.unique(pool.codes[known], return_inverse=True)
-    compact = np.full(len(known), -1)
-    compact[known] = codes
+    present, positions, counts = np.unique(pool.codes[known], return_inverse=True, return_counts=True)
+    codes = np.full(len(known), -1)
+    codes[known] = positions
     graph = neighbor_graph(
-        embedded, settings.n_graph_neighbors, n_threads=settings.pairs.n_threads, sharpness=TUNE["sharp"]
+        embedded, settings.n_graph_neighbors, n_threads=settings.pairs.n_threads, sharpness=_EDGE_SHARPNESS
     )
-    scores = spread_labels(graph, compact, len(present), TUNE["trust"])
+    scores = spread_labels(graph, codes, len(present), _TRUST_IN_NEIGHBORS)
     if (unreached := ~scores.any(axis=1)).any():
-        scores[unreached, nearest_codes(embedded, compact, settings)[unreached]] = 1
-    counts = np.bincount(codes) + TUNE["smooth"] * len(codes) / len(present)
-    scores[~known] = balance_scores(unit_sums(scores[~known] ** 2), counts / counts.sum(), TUNE["limit"])
-    out = np.zeros((len(known), present.max() + 1))
-    out[:, present] = scores
-    return out
+        scores[unreached, nearest_codes(embedded, codes, settings)[unreached]] = 1
+    # A few labels give noisy shares, so they are taken halfway to equal.
+    shares = (counts / counts.sum() + 1 / len(counts)) / 2
+    codes[~known] = balance_scores(unit_sums(scores[~known] ** 2), shares, _BALANCE_LIMIT).argmax(axis=1)
+    return present[codes]
 
 
 def nearest_codes(embedded: np.ndarray, codes: np.ndarray, settings: Settings) -> np.ndarray:

@@ -1,6 +1,6 @@
 """One task's labelled rows, turned into a pair loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.cluster import sum_row_blocks
 from tml._numerics.pairs import PairSet, every_pair, neighbor_pairs, weights_of_all_pairs
 from tml._numerics.psd import psd_factor
-from tml._solvers.pair_loss import ListedPairLoss, PairLoss, TiledPairLoss
+from tml._solvers.pair_loss import ListedPairLoss, PairLoss, PooledPairLoss, TiledPairLoss
 
 # Up to here a list of all pairs is small, and its anchors save more passes than tiles would save time.
 _MOST_LISTED_ROWS = 500
@@ -72,6 +72,16 @@ def make_task(X: Rows, codes: np.ndarray, options: PairOptions) -> Task:
     X = X / scale
     loss = ListedPairLoss(X, pair_set, options.margin, options.n_threads, options.dtype)
     return Task(X, codes, scale, pair_set, loss, similar / scale**2, total / scale**2)
+
+
+def pool_tasks(tasks: list[Task]) -> Task:
+    """A task whose loss is the mean of theirs. It serves the batch solver only: its rows are the first's."""
+    return replace(
+        tasks[0],
+        loss=PooledPairLoss([task.loss for task in tasks]),
+        similar_scatter=np.mean([task.similar_scatter for task in tasks], axis=0),
+        pair_scatter=np.mean([task.pair_scatter for task in tasks], axis=0),
+    )
 
 
 def _scale(pair_scatter: np.ndarray, options: PairOptions) -> float:

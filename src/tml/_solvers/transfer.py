@@ -9,7 +9,7 @@ from tml._numerics.frame import Frame, make_frame
 from tml._numerics.graph import laplacian_scatter, neighbor_graph
 from tml._numerics.psd import narrow_factor
 from tml._solvers.batch import Stop, solve
-from tml._solvers.blend import Blend, blended_factor, choose_blend, unit_factor
+from tml._solvers.blend import Blend, blended_factor, choose_blend, prior_trust, unit_factor
 from tml._solvers.certificate import Problem, flat_metrics
 from tml._solvers.coupling import SourceCoupling
 from tml._solvers.holdout import choose_ridge, fit_folds, ridge_losses, snap
@@ -19,7 +19,9 @@ from tml._solvers.relevance import source_relevance
 from tml._solvers.settings import Optimum, Settings, Weight, Weights
 from tml._solvers.task import Task
 
-TUNE = dict(kappa=0.1, power=1.0, manifold=0.01)
+# Automatic weights, small against the loss: larger ones cost accuracy, and the blend does the leaning.
+_TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
+_MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
 _ALONE = Stop(tol=0.1, max_iter=32)
 
 
@@ -99,12 +101,15 @@ def calibrate(target: Target, settings: Settings) -> tuple[Weights, Blend]:
         losses = ridge_losses(X, codes, folds)
         ridge = choose_ridge(losses) * task.ridge_unit
         if weighs_sources:
-            sources = [unit_factor(task, source) for source in target.sources]
-            blend = choose_blend(task, X, codes, folds, int(losses.argmin()), sources)
+            own = [fold.factors[losses.argmin()] for fold in folds]
+            trust = prior_trust(narrow_factor(np.hstack(own or [task.start()])), target.sources)
+            blend = choose_blend(task, X, codes, folds, [[factor, *target.sources] for factor in own], trust)
             total = float(np.square([np.linalg.norm(source.T @ source) for source in target.sources]).sum())
-            transfer = snap(TUNE["kappa"] * max(blend.sources.sum(), 1e-3) ** TUNE["power"]) / total
+            transfer = snap(_TRANSFER_STRENGTH * max(blend.sources.sum(), 1e-3)) / total
     if target.manifold is not None:
-        manifold = TUNE["manifold"] * float(np.trace(task.pair_scatter) / (np.trace(target.manifold) or 1.0))
+        manifold = _MANIFOLD_STRENGTH * float(
+            np.trace(task.pair_scatter) / (np.trace(target.manifold) or 1.0)
+        )
     weights = Weights(
         given_or(settings.ridge, ridge),
         given_or(settings.transfer_weight, transfer),
@@ -120,17 +125,17 @@ def given_or(given: Weight, chosen: float) -> float:
 def solve_target(target: Target, weights: Weights, blend: Blend, settings: Settings) -> TargetFit:
     task, frame, n_features = target.task, target.frame, len(target.frame.mean)
     start, coupling, relevance = task.start(), None, np.zeros(0)
-    unit_sources = [unit_factor(task, source) for source in target.sources]
     if target.sources:
         [start] = solve(Problem([task], weights.ridge), [start], _ALONE).factors
         relevance = source_relevance(start, target.sources, n_features)
         coupling = SourceCoupling(flat_metrics(target.sources))
         if weights.transfer > 0:
+            unit_sources = [unit_factor(task, source) for source in target.sources]
             start = narrow_factor(
                 np.hstack([start, np.hstack(unit_sources) / len(unit_sources) ** 0.5]) / 2**0.5
             )
     optimum = Objective([task], coupling, target.manifold, n_features, settings).minimise(weights, [start])
     [factor] = optimum.solution.factors
     if blend.target < 1:
-        factor = narrow_factor(blended_factor(task, blend, factor, unit_sources))
+        factor = blended_factor(task, blend, factor, target.sources)
     return TargetFit(frame.factor_out(factor) / task.scale, optimum, relevance, blend)
