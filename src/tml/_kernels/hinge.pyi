@@ -5,6 +5,7 @@ def hinge_block(
     columns: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     hinge: tuple[float, float, float, float],
     triangle: bool,
-    both_ways: bool,
+    forward: np.ndarray,
+    backward: np.ndarray | None,
     tiles: tuple[int, int, int, int],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]: ...
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

@@ -131,21 +131,23 @@ cdef Side describe(
     return side
 
 
-def hinge_block(tuple rows, tuple columns, tuple hinge, bint triangle, bint both_ways, tiles):
+def hinge_block(tuple rows, tuple columns, tuple hinge, bint triangle, forward, backward, tiles):
     """Sums over the pairs of a row and a column; with `triangle`, only those above the diagonal.
 
     `rows` and `columns` are (sorted codes, points, norms, carried), where a pair's squared distance is the
     sum of its norms less twice the product of its points. `hinge` is (similar weight, dissimilar weight,
-    margin, smoothing), and `tiles` is a Tiling. Returns (loss, smoothed, dual, curved weight), the row
-    and column sums of C, C times the columns' carried, and, with `both_ways`, Cᵀ times the rows' carried.
+    margin, smoothing), and `tiles` is a Tiling. Adds C times the columns' carried to `forward`, and Cᵀ
+    times the rows' carried to `backward`, which may be None. Returns (loss, smoothed, dual, curved weight),
+    and the row and column sums of C.
     """
     cdef Py_ssize_t m = len(rows[0]), n = len(columns[0]), rank = rows[1].shape[1], p = rows[3].shape[1]
     if columns[1].shape[1] != rank or columns[3].shape[1] != p or min(rank, p) < 1:
         raise ValueError("Both blocks must have the same, positive widths.")
+    if forward.shape != (m, p) or (backward is not None and backward.shape != (n, p)):
+        raise ValueError("The outputs must have the shapes of what is carried.")
     cdef Tiling tiling = checked_tiling(tiles)
     dtype = rows[1].dtype
     row_degrees, column_degrees = np.zeros(m), np.zeros(n)
-    forward, backward = np.zeros((m, p), dtype), np.zeros((n, p), dtype) if both_ways else None
     scratch = np.empty(CACHE_LINE + (tiling.height + 1 + p + rank) * tiling.width, dtype)
     cdef Hinge settings = Hinge(hinge[0], hinge[1], hinge[2], hinge[3])
     cdef Sums total = Sums(0, 0, 0, 0)
@@ -167,4 +169,4 @@ def hinge_block(tuple rows, tuple columns, tuple hinge, bint triangle, bint both
         with nogil:
             sweep(&a, &b, rank, p, triangle, &settings, &total, tiling, &scratch64[0])
     sums = np.array([total.loss, total.smoothed, total.dual, total.curved_weight])
-    return sums, row_degrees, column_degrees, forward, backward
+    return sums, row_degrees, column_degrees

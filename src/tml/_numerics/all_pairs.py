@@ -19,7 +19,7 @@ from tml._numerics import cluster
 from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import ordered_map, single_threaded_blas
-from tml._numerics.tiling import choose_tiling
+from tml._numerics.tiling import Buffers, choose_tiling
 
 _BLOCK_UNIT = 256
 _LARGEST_BLOCK = 2048
@@ -64,7 +64,8 @@ class AllPairs:
     """Passes over every pair of rows of a centred X. The weights are those of one pair.
 
     With `rows`, only those rows count, and `codes` are theirs. `standardize` maps each float64 block as it is
-    read, for an X that is not yet centred. A Dask array stays on the workers, which return only the sums.
+    read, for an X that is not yet centred; it may overwrite the block. A Dask array stays on the workers,
+    which return only the sums.
     """
 
     def __init__(
@@ -184,30 +185,37 @@ def _sum_blocks(
 
     def meet(task: tuple[int, int]) -> Any:
         i, j = task
-        return hinge_block(prepared[i][0], prepared[j][1], hinge, i == j, not full_gradient, tiling)
+        pulls = buffers.zeros(len(blocks[i].X)), None if full_gradient else buffers.zeros(len(blocks[j].X))
+        return hinge_block(prepared[i][0], prepared[j][1], hinge, i == j, *pulls, tiling), pulls
 
     def finish(i: int) -> np.ndarray:
-        carried, force = prepared[i][0][3], pulled.pop(i, 0.0)
         # C holds each pair once. For G, the transpose below supplies the other half.
-        force -= carried * (degrees[i] / 2 if full_gradient else degrees[i])[:, None]
-        return blocks[i].X.T @ force.astype(carried.dtype, copy=False)
+        degree = (degrees[i] / 2 if full_gradient else degrees[i])[:, None]
+        force = np.multiply(prepared[i][0][3], degree, out=buffers.take(len(degree)), casting="same_kind")
+        if i in pulled:
+            force -= pulled.pop(i)
+        part = blocks[i].X.T @ force
+        buffers.give_back(force)
+        return part
 
     tiling = choose_tiling(len(blocks[0].X), max(shape[1], matrix.shape[1]))
+    buffers = Buffers(max(len(block.X) for block in blocks), shape[1], matrix.dtype)
     sums, gradient = np.zeros(4), np.zeros(shape)
     degrees = [np.zeros(len(block.X)) for block in blocks]
-    pulled: dict[int, Any] = {}
+    pulled: dict[int, np.ndarray] = {}
     last_task = {i: task for task in tasks for i in task}
     with single_threaded_blas():
         prepared = list(ordered_map(sides, blocks, n_threads))
-        for task, (part, *ends) in zip(tasks, ordered_map(meet, tasks, n_threads), strict=True):
+        for task, ((part, *ends), pulls) in zip(tasks, ordered_map(meet, tasks, n_threads), strict=True):
             sums += part
-            for i, degree, pull in zip(task, ends[:2], ends[2:], strict=True):
+            for i, degree, pull in zip(task, ends, pulls, strict=True):
                 degrees[i] += degree
                 if pull is not None and i in pulled:
                     pulled[i] += pull
+                    buffers.give_back(pull)
                 elif pull is not None:
                     pulled[i] = pull.astype(np.float64, copy=False)
             for i in sorted(set(task)):
                 if last_task[i] == task:
-                    gradient -= finish(i)
+                    gradient += finish(i)
     return sums, gradient + gradient.T if full_gradient else gradient

@@ -92,6 +92,7 @@ def _frame(X: Rows, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _standardize(centre: np.ndarray, units: np.ndarray, dtype: np.dtype, block: np.ndarray) -> np.ndarray:
-    centred = block - centre
-    centred *= 1 / units
-    return centred.astype(dtype, copy=False)
+    """Overwrites `block`, which is a copy because it was read by a list of rows."""
+    block -= centre
+    block *= 1 / units
+    return block.astype(dtype, copy=False)

@@ -5,13 +5,15 @@ its own layout, which saves a tile about a fifth of its time. Elsewhere large ti
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before it can be described.
 from threadpoolctl import threadpool_info
 
 _IN_PLACE_PRODUCTS = 10**6
 _IN_PLACE_CORES = {"skylakex", "cooperlake", "sapphirerapids"}
+_CACHE_LINE = 64
 _HEIGHT, _WIDTH, _PANEL = 96, 256, 32
 
 
@@ -20,6 +22,30 @@ class Tiling(NamedTuple):
     width: int
     panel: int  # Columns transposed together for one call; 0 leaves them as they are, in one call.
     depth: int  # Columns in one call that multiplies a tile by the columns' vectors.
+
+
+class Buffers:
+    """Outputs for gemm that start on a cache line and are used again, which spares their page faults."""
+
+    def __init__(self, most_rows: int, width: int, dtype: np.dtype) -> None:
+        self._width, self._dtype = width, dtype
+        self._n_bytes = most_rows * width * dtype.itemsize + _CACHE_LINE
+        self._spare: list[Any] = []
+
+    def take(self, n_rows: int) -> np.ndarray:
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = np.empty(self._n_bytes, np.uint8)
+        return np.ndarray((n_rows, self._width), self._dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+    def zeros(self, n_rows: int) -> np.ndarray:
+        buffer = self.take(n_rows)
+        buffer.fill(0)
+        return buffer
+
+    def give_back(self, buffer: np.ndarray) -> None:
+        self._spare.append(buffer.base)
 
 
 def choose_tiling(n_rows: int, d: int) -> Tiling:
