@@ -55,3 +55,12 @@ def test_metric_knn(race, size, d):
         "KNeighborsClassifier",
     )
     assert_array_equal(ours, peers)
+
+
+def test_metric_knn_in_float32(race, size):
+    (X, y), (queries, _) = table(size(20_000, 300), 128), table(size(10_000, 100), 128, seed=1)
+    single, double = (MetricKNN(dtype=dtype).fit(X, y) for dtype in ("float32", "float64"))
+    ours, peers = race.speedup(
+        lambda: single.predict(queries), lambda: double.predict(queries), "float64", goal=1.7
+    )
+    assert np.mean(ours == peers) > 0.999

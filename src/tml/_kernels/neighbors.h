@@ -1,7 +1,4 @@
 /* The vector loops of the neighbour search. */
-#include <float.h>
-#include <math.h>
-
 #include "simd.h"
 
 #define TML_GROUP 32
@@ -24,10 +21,12 @@ static inline int lowest_bit(uint32_t mask) {
 }
 
 TML_INLINE void squared_distance_body(const double *a, const double *b, ptrdiff_t d, double *result) {
-    double lanes[16] = {0}, sum = 0;
+    double lanes[16], sum = 0;
     ptrdiff_t j = 0;
     if (d >= 16) {
-        for (; j + 16 <= d; j += 16) {
+        _Pragma("omp simd")
+        for (int l = 0; l < 16; l++) lanes[l] = (a[l] - b[l]) * (a[l] - b[l]);
+        for (j = 16; j + 16 <= d; j += 16) {
             _Pragma("omp simd")
             for (int l = 0; l < 16; l++) lanes[l] += (a[j + l] - b[j + l]) * (a[j + l] - b[j + l]);
         }
