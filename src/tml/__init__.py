@@ -10,6 +10,7 @@ from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
+from tml._persistence import load, save
 
 __all__ = [
     "RDML",
@@ -20,6 +21,8 @@ __all__ = [
     "MultiTaskMetric",
     "OnlineTML",
     "draw_pairs",
+    "load",
     "local_scaling_graph",
     "pair_hinge_loss",
+    "save",
 ]

@@ -23,9 +23,11 @@ class PairBatch:
     @classmethod
     def from_differences(cls, parts: Sequence[np.ndarray], signs: np.ndarray) -> "PairBatch":
         """Each row of the `parts`, paired with the origin."""
-        pairs = np.full((len(signs), 2), len(signs), np.int64)
-        pairs[:, 0] = np.arange(len(signs))
-        return cls(np.concatenate([*parts, np.zeros((1, parts[0].shape[1]))]), pairs, signs)
+        table = np.concatenate([*parts, np.zeros((1, parts[0].shape[1]))])
+        origin = len(table) - 1
+        pairs = np.full((origin, 2), origin, np.int64)
+        pairs[:, 0] = np.arange(origin)
+        return cls(table, pairs, signs)
 
     def __len__(self) -> int:
         return len(self.signs)

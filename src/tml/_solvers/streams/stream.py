@@ -67,6 +67,8 @@ def _whole_chunks(rule: Rule, state: State, batch: PairBatch) -> tuple[list[Pair
     for length in rule.chunk_lengths(state["learner"]):
         if stop + length > len(batch):
             break
+        if stop + length <= 0:  # Only a damaged state can get here, and it would loop for ever.
+            raise ValueError("The stream's state is corrupt: more pairs wait than a chunk holds.")
         chunk = batch[max(stop, 0) : stop + length]
         chunks.append(_joined((*state["waiting"], (chunk.differences(), chunk.signs))) if stop < 0 else chunk)
         stop += length

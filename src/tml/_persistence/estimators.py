@@ -1,0 +1,147 @@
+"""Estimators as JSON: a public class name, the constructor's arguments and the fitted attributes."""
+
+import inspect
+import warnings
+from typing import Any
+
+import numpy as np
+import sklearn
+
+from tml._estimators.online_tml import OnlineTML
+from tml._persistence.classes import allowed_classes
+from tml._persistence.consistency import check_consistent
+from tml._persistence.values import Decoder, Encoder
+
+# scikit-learn has public setters for these two settings, but no public getters.
+_OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
+_ROUTED_METHODS = (
+    "fit",
+    "partial_fit",
+    "transform",
+    "inverse_transform",
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "score",
+)
+
+
+def public_name(estimator: Any, where: str) -> str:
+    """The name in the file. A subclass has none, since its code would be lost."""
+    for name, kind in allowed_classes().items():
+        if type(estimator) is kind:
+            return name
+    others = ", ".join(
+        kind.__name__ for name, kind in allowed_classes().items() if name.startswith("sklearn")
+    )
+    raise TypeError(
+        f"Cannot save {where}: a {type(estimator).__name__} cannot be stored without pickle. tml.save takes "
+        f"this library's estimators, and scikit-learn's {others}."
+    )
+
+
+def _parameter_names(kind: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)
+
+
+def _is_state_name(kind: type, key: str) -> bool:
+    """Stored values must not take the place of methods or of scikit-learn's settings."""
+    return not (key.startswith("__") or key in (_OUTPUT, _REQUESTS) or hasattr(kind, key))
+
+
+class ModelEncoder(Encoder):
+    def describe(self, model: Any) -> dict[str, Any]:
+        return {"scikit-learn": sklearn.__version__, "model": self.encode(model, type(model).__name__)}
+
+    def encode_other(self, value: Any, where: str) -> Any:
+        if not hasattr(value, "get_params"):
+            return super().encode_other(value, where)
+        name = public_name(value, where)
+        try:
+            check_consistent(value)
+        except ValueError as error:
+            raise ValueError(f"Cannot save {where}: {error}") from error
+        state = dict(vars(value))
+        parameters = {key: state.pop(key) for key in _parameter_names(type(value))}
+        if isinstance(value, OnlineTML):
+            # A stream's results are worked out when read. Stored, they outlast any change to the rule.
+            getattr(value, "components_", None)
+            parameters["preprocessor"] = _storable_table(value.preprocessor, where)
+        output, requests = state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None)
+        for key in state:
+            if not _is_state_name(type(value), key):
+                raise TypeError(f"Cannot save {where}.{key}: it hides an attribute of the class.")
+        entry = {
+            "class": name,
+            "parameters": {key: self.encode(item, f"{where}.{key}") for key, item in parameters.items()},
+            "state": {key: self.encode(item, f"{where}.{key}") for key, item in state.items()},
+            "output": output.get("transform"),
+            "requests": {m: getattr(requests, m).requests for m in _ROUTED_METHODS} if requests else {},
+        }
+        return {"estimator": entry}
+
+
+def _storable_table(preprocessor: Any, where: str) -> Any:
+    if not (callable(preprocessor) or isinstance(preprocessor, np.memmap)):
+        return preprocessor
+    warnings.warn(
+        f"{where}.preprocessor is {'a callable' if callable(preprocessor) else 'a memory map'}, and is not "
+        "saved. After loading, call set_params(preprocessor=...) before passing index pairs.",
+        stacklevel=6,
+    )
+    return None
+
+
+class ModelDecoder(Decoder):
+    def __init__(self, description: dict[str, Any], arrays: list[np.ndarray]) -> None:
+        super().__init__(arrays)
+        self.description = description
+
+    def model(self) -> Any:
+        return self.decode_other("estimator", self.description["model"]["estimator"])
+
+    def decode_other(self, kind: str, content: Any) -> Any:
+        if kind != "estimator":
+            return super().decode_other(kind, content)
+        name = content["class"]
+        estimator = self._construct(name, content["parameters"])
+        for key, item in content["state"].items():
+            if not _is_state_name(type(estimator), key):
+                raise ValueError(f"it is corrupt: {key!r} is not an attribute that a {name} stores.")
+            vars(estimator)[key] = self.decode(item)
+        if content["output"] is not None:
+            estimator.set_output(transform=str(content["output"]))
+        with sklearn.config_context(enable_metadata_routing=True):
+            for method in _ROUTED_METHODS:
+                if requests := content["requests"].get(method):
+                    getattr(estimator, f"set_{method}_request")(**requests)
+        try:
+            check_consistent(estimator)
+        except ValueError as error:
+            raise ValueError(f"it is corrupt: {error}") from error
+        if name.startswith("sklearn") and content["state"]:
+            self._warn_of_other_version(name)
+        return estimator
+
+    def _construct(self, name: str, parameters: dict[str, Any]) -> Any:
+        """Parameters that the file lacks, since they were added later, take their defaults."""
+        if name not in allowed_classes():
+            raise ValueError(f"it names the class {name!r}, which is not allowed or is from a newer release.")
+        kind = allowed_classes()[name]
+        unknown = set(parameters) - set(_parameter_names(kind))
+        # scikit-learn also removes parameters; this library does not.
+        if unknown and not name.startswith("sklearn"):
+            raise ValueError(
+                f"it gives {name} the unknown parameter {min(unknown)!r}, so it comes from a newer release. "
+                "Upgrade transfer-metric-learning."
+            )
+        return kind(**{key: self.decode(item) for key, item in parameters.items() if key not in unknown})
+
+    def _warn_of_other_version(self, name: str) -> None:
+        saved = self.description["scikit-learn"]
+        if saved.split(".")[:2] != sklearn.__version__.split(".")[:2]:
+            warnings.warn(
+                f"This {name} was fitted by scikit-learn {saved}, but {sklearn.__version__} is installed. "
+                "scikit-learn does not promise that it still works: check its results.",
+                stacklevel=2,
+            )

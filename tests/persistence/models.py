@@ -1,0 +1,61 @@
+"""One small fitted model of every estimator, and what each gives on fixed input."""
+
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+
+import tml
+from tml import baselines
+
+COLUMNS = ["length", "width", "höhe"]
+
+
+def make_data():
+    rng, codes = np.random.default_rng(0), np.arange(60) % 3
+    domain = np.repeat([0, -1], 30)
+    X = 2 * np.eye(3)[codes] + rng.normal(size=(60, 3)) + 0.5 * domain[:, None]
+    pairs = rng.integers(60, size=(600, 2))
+    similar = codes[pairs[:, 0]] == codes[pairs[:, 1]]
+    return {"X": X, "codes": codes, "domain": domain, "pairs": pairs, "similar": similar}
+
+
+def frame(data):
+    return pd.DataFrame(data["X"], columns=COLUMNS)
+
+
+def fit_models(data):
+    X, domain = frame(data), data["domain"]
+    y = np.array(["ash", "elm", "oak"], dtype=object)[data["codes"]]
+    source = tml.RDML(random_state=np.random.RandomState(0)).fit(X[:30], y[:30])
+    sources = [source, FrozenEstimator(source), np.diag([1.0, 2.0, 3.0])]
+    tables = {
+        "RDML": tml.RDML(n_components=2, random_state=np.random.default_rng(0)),
+        "TML": tml.TML(source_metrics=sources),
+        "STML": tml.STML(),
+        "RTML": tml.RTML(),
+        "MultiTaskMetric": tml.MultiTaskMetric(),
+        "MetricKNN": tml.MetricKNN(tml.RTML(), n_neighbors=3),
+        "MetricKNN-tasks": tml.MetricKNN(tml.MultiTaskMetric(), dtype=np.float32),
+    } | {name: getattr(baselines, name)() for name in baselines.__all__}
+    streams = {
+        "OnlineTML": tml.OnlineTML(source_metrics=sources, preprocessor=X),
+        "OnlineTML-exact": tml.OnlineTML(source_metrics=sources, preprocessor=X, batch_size=1),
+    }
+    pairs, similar = data["pairs"][:400], data["similar"][:400]
+    streams["OnlineTML"].fit(pairs, similar).calibrate_threshold(pairs, similar)
+    streams["OnlineTML-exact"].fit(pairs, similar)
+    return {name: model.fit(X, y, sample_domain=domain) for name, model in tables.items()} | streams
+
+
+def outputs(model, data):
+    X, domain = frame(data), data["domain"]
+    if isinstance(model, tml.MetricKNN):
+        distances, rows = model.kneighbors(X + 0.1, 2, sample_domain=domain)
+        labels = model.predict(X + 0.1, sample_domain=domain).astype(str)
+        return {"distances": distances, "rows": rows, "labels": labels}
+    if isinstance(model, tml.MultiTaskMetric):
+        return {"transform": model.transform(X, sample_domain=domain)}
+    results = {"transform": model.transform(X), "names": model.get_feature_names_out().astype(str)}
+    if isinstance(model, tml.OnlineTML):
+        results |= {"decisions": model.decision_function(data["pairs"]), "n_pairs": model.n_pairs_seen_}
+    return results
