@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_digits, load_wine
 
 from tests.reference.perceptron import table_one
 from tml import MetricKNN, OnlineTML, draw_pairs
 from tml._kernels.stream import fold, scatter_pass
-from tml.datasets import load_isolet, load_wine_quality
+from tml.datasets import load_isolet, load_letters, load_wine_quality
 
 
 @pytest.fixture(scope="module")
@@ -97,16 +98,28 @@ def test_default_rule_in_float32(race, size):
     assert_allclose(single, double, rtol=0, atol=1e-2 * double.max())
 
 
-def test_accuracy_after_a_million_pairs(race, size, isolet):
-    gains = []
-    for name, (X, y) in isolet.items():
-        train, test = np.array_split(np.random.default_rng(0).permutation(len(y)), 2)
-        model = OnlineTML(preprocessor=X[train]).fit_stream(draw_pairs(y[train], size(10**6, 2000)))
-        plain, learned = (
-            100 * MetricKNN().fit(rows[train], y[train]).score(rows[test], y[test])
-            for rows in (X, model.transform(X))
-        )
-        race.record(plain, f"Euclidean 1-NN in group {name}, %")
-        race.record(learned, f"learned 1-NN in group {name}, %")
-        gains.append(learned - plain)
+def record_accuracies(race, name, X, y, n_pairs):
+    """1-NN on one half of the rows, after pairs among the other half. Returns the gain over Euclidean."""
+    train, test = np.array_split(np.random.default_rng(0).permutation(len(y))[:4000], 2)
+    model = OnlineTML(preprocessor=X[train]).fit_stream(draw_pairs(y[train], n_pairs))
+    plain, learned = (
+        100 * MetricKNN().fit(rows[train], y[train]).score(rows[test], y[test])
+        for rows in (X, model.transform(X))
+    )
+    race.record(plain, f"{name}, Euclidean 1-NN, %")
+    race.record(learned, f"{name}, learned 1-NN, %")
+    return learned - plain
+
+
+def test_accuracy_on_isolet(race, size, isolet):
+    gains = [
+        record_accuracies(race, f"group {name}", *task, size(10**6, 2000)) for name, task in isolet.items()
+    ]
     race.record(np.mean(gains), "mean gain, points", at_least=12)
+
+
+def test_accuracy_on_other_data(race, size, data_home):
+    letters = load_letters(pairs=False, max_per_class=None, data_home=data_home, download=False)
+    record_accuracies(race, "letters", letters.data, letters.target, size(10**6, 2000))
+    record_accuracies(race, "digits", *load_digits(return_X_y=True), size(10**6, 2000))
+    record_accuracies(race, "raw wine", *load_wine(return_X_y=True), size(10**6, 2000))

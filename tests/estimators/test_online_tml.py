@@ -264,6 +264,7 @@ def test_a_refused_first_batch_leaves_the_model_unfitted():
     ("options", "cause"),
     [
         ({"preprocessor": None}, "preprocessor is None"),
+        ({"preprocessor": dict(enumerate(X))}, "2-D table"),
         ({"preprocessor": "rows.npy"}, "2-D table"),
         ({"preprocessor": lambda indices: X}, "returned 200 rows"),
         ({"batch_size": 1, "dtype": "float32"}, "float64"),

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.reference import stream as reference
-from tml._kernels.stream import fold, scatter_pass
+from tml._kernels.stream import fold, pair_differences, scatter_pass
 
 FLOATS = st.sampled_from([np.float32, np.float64])
 
@@ -33,6 +33,15 @@ def test_matches_the_plain_loop(seed, n, d, stored, work, similar, stride, thinn
     np.testing.assert_allclose(distances, expected[0], rtol=tolerance, atol=tolerance)
     np.testing.assert_allclose(scatters, np.triu(expected[1]), rtol=0, atol=tolerance * n)
     np.testing.assert_array_equal(counts, expected[2])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [0, 50])
+def test_differences_are_taken_in_float64(dtype, n):
+    rng = np.random.default_rng(0)
+    table, pairs = rng.normal(size=(9, 13)).astype(dtype), rng.integers(9, size=(n, 2))
+    expected = table[pairs[:, 0]].astype(float) - table[pairs[:, 1]]
+    np.testing.assert_array_equal(pair_differences(table, pairs), expected)
 
 
 def test_float32_sums_are_kept_in_float64():

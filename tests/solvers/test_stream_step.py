@@ -15,6 +15,15 @@ def test_the_step_matches_its_definition(seed, shrinkage):
     np.testing.assert_allclose(step / np.trace(step), expected / np.trace(expected), atol=1e-7)
 
 
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_the_step_in_the_span_of_few_pairs_is_the_same(diagonal):
+    rng = np.random.default_rng(0)
+    similar, dissimilar, base = (A @ A.T for A in rng.normal(size=(3, 260, 9)))
+    base = np.diag(np.diag(base)) if diagonal else base + np.eye(260)
+    step, expected = (solve(similar, dissimilar, base, 0.5) for solve in (_log_ratio, log_ratio))
+    np.testing.assert_allclose(step / np.trace(step), expected / np.trace(expected), atol=1e-7)
+
+
 def test_the_logistic_fit_reaches_the_constrained_optimum():
     rng = np.random.default_rng(0)
     outcomes = np.repeat([0.0, 1.0], 200)

@@ -43,7 +43,7 @@ def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
 
 def _table(preprocessor: Any) -> Any:
     table = preprocessor.tocsr() if sp.issparse(preprocessor) else np.asarray(preprocessor)
-    if table.dtype.kind == "O":
+    if table.dtype.kind == "O" and table.ndim == 2:
         table = check_array(table, dtype=np.float64, ensure_all_finite=False, input_name="preprocessor")
     if table.ndim != 2 or table.dtype.kind not in "biuf":
         raise ValueError(

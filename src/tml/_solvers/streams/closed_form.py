@@ -21,6 +21,8 @@ from tml._solvers.streams.mixture import mixture_weights, separating_distance, t
 _SHRINKAGE_FLOOR, _SHRINKAGE = 0.05, 0.4
 # L's share before held-out pairs have their say, and the share that the fixed metrics always keep.
 _EXPECTED_SHARE, _FIXED_SHARE = 0.9, 0.1
+# Above this many features, it pays to look for a narrow span of the pairs.
+_WIDE = 256
 
 
 @dataclass(frozen=True)
@@ -84,14 +86,36 @@ def _log_ratio(
     similar: np.ndarray, dissimilar: np.ndarray, base: np.ndarray, shrinkage: float
 ) -> np.ndarray | None:
     root = cholesky_factor(base)
-    similar, dissimilar = root.T @ similar @ root, root.T @ dissimilar @ root
+    similar, dissimilar = (_times(root, _times(root, scatter).T) for scatter in (similar, dissimilar))
     # D's small part keeps the ridge positive when all similar pairs are exact duplicates.
     level = (np.trace(similar) + 1e-3 * np.trace(dissimilar)) / len(base)
-    ridge = np.clip(shrinkage, 1e-8, 1e8) * np.eye(len(base))
-    excess, directions = scipy.linalg.eigh((dissimilar - similar) / level, similar / level + ridge)
+    similar, dissimilar = similar / level, dissimilar / level
+    span = _narrow_span(similar + dissimilar) if len(base) > _WIDE else None
+    if span is not None:
+        similar, dissimilar = span.T @ similar @ span, span.T @ dissimilar @ span
+    ridge = np.clip(shrinkage, 1e-8, 1e8) * np.eye(len(similar))
+    excess, directions = scipy.linalg.eigh(dissimilar - similar, similar + ridge)
     wider = excess > 1e-9 * np.abs(excess).max()
-    factor = root @ (directions[:, wider] * np.sqrt(np.log1p(excess[wider])))
+    factor = directions[:, wider] * np.sqrt(np.log1p(excess[wider]))
+    factor = _times(root.T, factor if span is None else span @ factor)
     return factor @ factor.T if wider.any() else None
+
+
+def _narrow_span(scatter: np.ndarray) -> np.ndarray | None:
+    """An orthonormal basis of the pairs' span, outside which L is zero; None if it is not much narrower."""
+    triangle, order, rank, _ = scipy.linalg.lapack.dpstrf(scatter, lower=True)
+    if 2 * rank > len(scatter):
+        return None
+    return np.linalg.qr(np.tril(triangle[:, :rank])[np.argsort(order)])[0]
+
+
+def _is_diagonal(matrix: np.ndarray) -> bool:
+    return np.count_nonzero(matrix) == np.count_nonzero(np.diag(matrix))
+
+
+def _times(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """matrixᵀ other. Without sources, the fixed metrics are all diagonal."""
+    return np.diag(matrix)[:, None] * other if _is_diagonal(matrix) else matrix.T @ other
 
 
 def cholesky_factor(metric: np.ndarray) -> np.ndarray:
@@ -101,9 +125,8 @@ def cholesky_factor(metric: np.ndarray) -> np.ndarray:
 
 
 def squared_distances(differences: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    diagonal = np.diag(metric)
-    if np.count_nonzero(metric) == np.count_nonzero(diagonal):
-        return np.square(differences) @ diagonal
+    if _is_diagonal(metric):
+        return np.square(differences) @ np.diag(metric)
     return np.einsum("ij,ij->i", differences @ metric, differences)
 
 
