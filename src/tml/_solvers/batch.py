@@ -45,11 +45,8 @@ class Solution:
 
 def solve(problem: Problem, factors: list[np.ndarray], stop: Stop) -> Solution:
     """Minimise from `factors`, one for each task. The result is never worse than the start."""
-    for task in problem.tasks:
-        task.loss.drop_anchors()
-    smoothing = Smoothing(_FIRST_HINGE_SMOOTHING, _first_coupling_smoothing(problem, factors))
+    smoothing, memory = _begin(problem, factors)
     constant = problem.transfer_weight / 2 * problem.coupling.constant if problem.coupling else 0.0
-    memory = Lbfgs(sum(factor.size for factor in factors))
     best, objective, bound, n_iter = factors, np.inf, 0.0, 0
     rounds: list[tuple[int, float, float]] = []
     anchored: Certificate | None = None
@@ -68,19 +65,44 @@ def solve(problem: Problem, factors: list[np.ndarray], stop: Stop) -> Solution:
         if n_iter and certificate.descent_gap < max(smoothing_gap, 0.3 * stop.tol * objective):
             _move_multipliers(problem, smoothing, certificate, anchored)
             anchored = certificate
-        factors, scaling = _refactor(problem, factors, certificate, smoothing, memory, gap, stop.tol)
-        shapes = [factor.shape for factor in factors]
-        point, used = memory.descend(
-            partial(_smoothed_objective, problem, smoothing, shapes),
-            np.concatenate([factor.ravel() for factor in factors]),
-            scaling,
-            min(_PASSES_A_ROUND, stop.max_iter - n_iter),
-        )
-        factors, n_iter = _unpack(point, shapes), min(n_iter + used, stop.max_iter)
+        budget = min(_PASSES_A_ROUND, stop.max_iter - n_iter)
+        factors, used = _round(problem, factors, certificate, smoothing, memory, (gap, stop.tol), budget)
+        n_iter = min(n_iter + used, stop.max_iter)
     history = dict(
         zip(("n_iter", "objective", "duality_gap"), map(np.array, zip(*rounds, strict=True)), strict=True)
     )
     return Solution(best, objective + constant, float(gap), n_iter, history, bool(gap <= stop.tol))
+
+
+def improve(problem: Problem, factors: list[np.ndarray]) -> list[np.ndarray]:
+    """One round of descent, with no check of where it ends: enough to compare weights by."""
+    smoothing, memory = _begin(problem, factors)
+    certificate = certify(problem, factors, smoothing)
+    return _round(problem, factors, certificate, smoothing, memory, (1.0, 0.1), _PASSES_A_ROUND)[0]
+
+
+def _begin(problem: Problem, factors: list[np.ndarray]) -> tuple[Smoothing, Lbfgs]:
+    for task in problem.tasks:
+        task.loss.drop_anchors()
+    smoothing = Smoothing(_FIRST_HINGE_SMOOTHING, _first_coupling_smoothing(problem, factors))
+    return smoothing, Lbfgs()
+
+
+def _round(
+    problem: Problem,
+    factors: list[np.ndarray],
+    certificate: Certificate,
+    smoothing: Smoothing,
+    memory: Lbfgs,
+    gap_and_tol: tuple[float, float],
+    budget: int,
+) -> tuple[list[np.ndarray], int]:
+    """Revise the ranks and descend. Returns the factors and the passes made."""
+    factors, scaling = _refactor(problem, factors, certificate, smoothing, memory, *gap_and_tol)
+    shapes = [factor.shape for factor in factors]
+    objective = partial(_smoothed_objective, problem, smoothing, shapes)
+    point, used = memory.descend(objective, np.concatenate([F.ravel() for F in factors]), scaling, budget)
+    return _unpack(point, shapes), used
 
 
 def _has_stalled(rounds: list[tuple[int, float, float]]) -> bool:
@@ -142,12 +164,11 @@ def _refactor(
     def convert(rows: np.ndarray) -> np.ndarray:
         parts = np.split(rows, np.cumsum([factor.size for factor in factors])[:-1], axis=1)
         stacked = len(rows) * len(factors[0])
-        return np.hstack(
-            [
-                (part.reshape(stacked, len(rotation)) @ rotation).reshape(len(rows), factor.size)
-                for part, rotation, factor in zip(parts, rotations, revised, strict=True)
-            ]
-        )
+        turned = [
+            (part.reshape(stacked, len(rotation)) @ rotation).reshape(len(rows), factor.size)
+            for part, rotation, factor in zip(parts, rotations, revised, strict=True)
+        ]
+        return turned[0] if len(turned) == 1 else np.hstack(turned)
 
     memory.change_variables(convert)
     return revised, np.concatenate(scalings)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._numerics.sampling import sample_by_class, stratified_folds
-from tml._solvers.batch import Stop, solve
+from tml._solvers.batch import improve
 from tml._solvers.certificate import Problem
 from tml._solvers.task import PairOptions, Task, make_task
 
@@ -25,7 +25,6 @@ _N_FOLDS = 4
 _MOST_ROWS = 2000
 _ENOUGH_HELD_OUT = 400
 _SHARPNESS = 2 ** (np.arange(14) / 2)
-_ROUGH = Stop(tol=0.1, max_iter=16)
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def ridge_path(task: Task) -> list[np.ndarray]:
     """A rough factor for each of RIDGES."""
     factors = [task.start()]
     for ridge in RIDGES:
-        factors += solve(Problem([task], ridge * task.ridge_unit), factors[-1:], _ROUGH).factors
+        factors += improve(Problem([task], ridge * task.ridge_unit), factors[-1:])
     return factors[1:]
 
 

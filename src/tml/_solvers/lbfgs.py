@@ -15,13 +15,15 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 class Lbfgs:
-    def __init__(self, size: int) -> None:
-        self._steps, self._changes = np.zeros((2, _MEMORY, size))
+    def __init__(self) -> None:
+        self._steps, self._changes = np.zeros((2, _MEMORY, 0))
         self._curvatures = np.zeros(_MEMORY)
         self._slots: list[int] = []
 
     def change_variables(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
         """Carry the memory through `convert`, an orthogonal map of rows that may drop or add entries."""
+        if not self._slots:
+            return
         self._steps, self._changes = convert(self._steps), convert(self._changes)
         self._curvatures = np.einsum("ij,ij->i", self._steps, self._changes)
         self._slots = [slot for slot in self._slots if self._curvatures[slot] > 0]
@@ -33,6 +35,8 @@ class Lbfgs:
 
         `scaling` guesses the diagonal of the inverse Hessian.
         """
+        if not self._slots:
+            self._steps, self._changes = np.zeros((2, _MEMORY, len(point)))
         value, gradient = objective(point)
         used = 1
         while used < budget:

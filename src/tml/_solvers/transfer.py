@@ -7,8 +7,8 @@ import numpy as np
 from tml._numerics.blocks import Rows
 from tml._numerics.frame import Frame, make_frame
 from tml._numerics.graph import laplacian_scatter, neighbor_graph
-from tml._numerics.psd import narrow_factor
-from tml._solvers.batch import Stop, solve
+from tml._numerics.psd import narrow_factor, psd_factor
+from tml._solvers.batch import improve
 from tml._solvers.blend import Blend, blended_factor, choose_blend, prior_trust, unit_factor
 from tml._solvers.certificate import Problem, flat_metrics
 from tml._solvers.coupling import SourceCoupling
@@ -17,12 +17,14 @@ from tml._solvers.objective import Objective
 from tml._solvers.preparation import select_rows, task_in_frame, units_of
 from tml._solvers.relevance import source_relevance
 from tml._solvers.settings import Optimum, Settings, Weight, Weights
-from tml._solvers.task import Task
+from tml._solvers.task import Task, make_task
 
 # Automatic weights, small against the loss: larger ones cost accuracy, and the blend does the leaning.
 _TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
 _MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
-_ALONE = Stop(tol=0.1, max_iter=32)
+_UNREACHED = 1e-18
+# The start leaves out this share of its squared norm. The solver adds back the columns that it needs.
+_START_TAIL = 0.01
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,17 @@ class Target:
     preview_codes: np.ndarray
     sources: list[np.ndarray]
     manifold: np.ndarray | None
+
+    @property
+    def own_preview(self) -> np.ndarray:
+        """The preview without the trailing axes that only sources reach. Target-only fits need no more."""
+        energies = np.einsum("ij,ij->j", self.preview, self.preview)
+        reached = np.flatnonzero(energies > _UNREACHED * energies.max())
+        return np.ascontiguousarray(self.preview[:, : reached.max(initial=0) + 1])
+
+    def widen(self, factor: np.ndarray) -> np.ndarray:
+        """A factor on `own_preview`, as one on the whole frame."""
+        return np.pad(factor, ((0, self.preview.shape[1] - len(factor)), (0, 0)))
 
 
 def learn_target(
@@ -96,14 +109,16 @@ def calibrate(target: Target, settings: Settings) -> tuple[Weights, Blend]:
     ridge, transfer, manifold = 0.0, 0.0, 0.0
     blend = unblended = Blend(1.0, 0.0, np.zeros(n_sources))
     if weighs_sources or isinstance(settings.ridge, str):
-        X, codes = target.preview, target.preview_codes
+        X, codes = target.own_preview, target.preview_codes
         folds = fit_folds(X, codes, replace(settings.pairs, rescale=True), settings.generator())
         losses = ridge_losses(X, codes, folds)
         ridge = choose_ridge(losses) * task.ridge_unit
         if weighs_sources:
-            own = [fold.factors[losses.argmin()] for fold in folds]
+            own = [target.widen(fold.factors[losses.argmin()]) for fold in folds]
             trust = prior_trust(narrow_factor(np.hstack(own or [task.start()])), target.sources)
-            blend = choose_blend(task, X, codes, folds, [[factor, *target.sources] for factor in own], trust)
+            blend = choose_blend(
+                task, target.preview, codes, folds, [[factor, *target.sources] for factor in own], trust
+            )
             total = float(np.square([np.linalg.norm(source.T @ source) for source in target.sources]).sum())
             transfer = snap(_TRANSFER_STRENGTH * max(blend.sources.sum(), 1e-3)) / total
     if target.manifold is not None:
@@ -124,18 +139,37 @@ def given_or(given: Weight, chosen: float) -> float:
 
 def solve_target(target: Target, weights: Weights, blend: Blend, settings: Settings) -> TargetFit:
     task, frame, n_features = target.task, target.frame, len(target.frame.mean)
-    start, coupling, relevance = task.start(), None, np.zeros(0)
+    coupling, relevance = None, np.zeros(0)
     if target.sources:
-        [start] = solve(Problem([task], weights.ridge), [start], _ALONE).factors
+        start = _alone(target, weights.ridge, settings)
         relevance = source_relevance(start, target.sources, n_features)
         coupling = SourceCoupling(flat_metrics(target.sources))
         if weights.transfer > 0:
-            unit_sources = [unit_factor(task, source) for source in target.sources]
-            start = narrow_factor(
-                np.hstack([start, np.hstack(unit_sources) / len(unit_sources) ** 0.5]) / 2**0.5
-            )
+            start = _with_sources(task, start, target.sources)
+    else:
+        start = task.start()
     optimum = Objective([task], coupling, target.manifold, n_features, settings).minimise(weights, [start])
     [factor] = optimum.solution.factors
     if blend.target < 1:
         factor = blended_factor(task, blend, factor, target.sources)
     return TargetFit(frame.factor_out(factor) / task.scale, optimum, relevance, blend)
+
+
+def _alone(target: Target, ridge: float, settings: Settings) -> np.ndarray:
+    """A rough factor of the target's metric without the sources."""
+    task, X = target.task, target.own_preview
+    if X.shape != task.X.shape:
+        task = make_task(X, target.preview_codes, replace(settings.pairs, rescale=False))
+    problem = Problem([task], ridge)
+    [factor] = improve(problem, improve(problem, [task.start()]))
+    return target.widen(factor)
+
+
+def _with_sources(task: Task, own: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
+    """A start between the target's own metric and the mean of the sources, less its faintest directions."""
+    mean = np.hstack([unit_factor(task, source) for source in sources]) / len(sources) ** 0.5
+    factor = psd_factor(0.7 * (own @ own.T) + 0.3 * (mean @ mean.T))
+    energies = np.cumsum(np.square(factor).sum(axis=0) ** 2)
+    return (
+        factor[:, : np.searchsorted(energies, (1 - _START_TAIL) * energies[-1]) + 1] if len(energies) else own
+    )
