@@ -68,6 +68,13 @@ def test_classifier(client):
     assert_allclose(there.kneighbors(LAZY[300:], 3), here.kneighbors(X[300:], 3))
 
 
+def test_adaptation(client):
+    y = np.where(np.arange(700) < 400, Y, -1)
+    there, here = (tml.RTML().fit(rows, y) for rows in (LAZY, X))
+    assert_array_equal(there.transduction_, here.transduction_)
+    assert_allclose(there.transform(LAZY).compute(), here.transform(X), atol=1e-8)
+
+
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="The test kills a worker with SIGKILL.")
 def test_a_fit_outlives_a_worker(client, monkeypatch):
     y = np.tile(Y, 3)

@@ -4,6 +4,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -13,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tml import MetricKNN
+from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric
 from tml._estimators import knn
 
 X, y = load_wine(return_X_y=True)
@@ -82,6 +83,54 @@ def test_queries_are_read_in_blocks_from_any_table(convert, monkeypatch):
     expected = MetricKNN().fit(X[TRAIN], y[TRAIN]).kneighbors(X, 3)[1]
     monkeypatch.setattr(knn, "_QUERY_BLOCK", 50)
     assert_array_equal(MetricKNN().fit(convert(X[TRAIN]), y[TRAIN]).kneighbors(convert(X), 3)[1], expected)
+
+
+DOMAIN = np.where(np.arange(len(y)) % 3 == 0, 0, -1)
+FEW = np.where(DOMAIN == 0, y, MASKED)
+
+
+@pytest.mark.parametrize(
+    ("learner", "use_transduction", "answering"),
+    [
+        (RDML(), True, FEW >= 0),
+        (TML(), True, (FEW >= 0) & (DOMAIN < 0)),
+        (STML(), False, (FEW >= 0) & (DOMAIN < 0)),
+        (STML(), True, DOMAIN < 0),
+        (RTML(), False, DOMAIN == 0),
+        (make_pipeline(StandardScaler(), TML()), True, (FEW >= 0) & (DOMAIN < 0)),
+    ],
+)
+def test_the_learner_names_the_rows_that_answer(learner, use_transduction, answering):
+    model = MetricKNN(learner, use_transduction=use_transduction).fit(X, FEW, sample_domain=DOMAIN)
+    distances, indices = model.kneighbors(X[:1], answering.sum())
+    assert_array_equal(np.sort(indices[0]), np.flatnonzero(answering))
+    embedded = model.learner_.transform(X)
+    assert_allclose(distances[0], np.linalg.norm(embedded[indices[0]] - embedded[0], axis=1), atol=1e-12)
+    with pytest.raises(ValueError, match="above the limit"):
+        model.kneighbors(X[:1], answering.sum() + 1)
+
+
+def test_each_row_is_answered_by_its_own_task():
+    tasks = np.where(DOMAIN == 0, 7, -3)
+    labels = y + 10 * (tasks == 7)
+    model = MetricKNN(MultiTaskMetric()).fit(X[TRAIN], labels[TRAIN], sample_domain=tasks[TRAIN])
+    assert model.score(X[TEST], labels[TEST], sample_domain=tasks[TEST]) > 0.85
+    assert (tasks[TRAIN][model.kneighbors(X, 4, sample_domain=tasks)[1]] == tasks[:, None]).all()
+    assert not model.predict_proba(X, np.full(len(X), 7))[:, :3].any()
+    with pytest.raises(ValueError, match="Pass sample_domain"):
+        model.predict(X)
+    with pytest.raises(ValueError, match="names task 0"):
+        model.predict(X, DOMAIN.clip(0))
+
+
+def test_fitted_sources_survive_and_the_marker_reaches_the_learner():
+    source = RDML().fit(X, y)
+    model = clone(MetricKNN(TML(source_metrics=[source]), unlabeled=9)).fit(X, np.where(MASKED < 0, 9, y))
+    assert_array_equal(model.learner_.source_metrics[0].metric_, source.metric_)
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert model.learner.unlabeled == "auto"
+    with pytest.raises(ValueError, match="disagrees"):
+        MetricKNN(RDML(unlabeled=8), unlabeled=9).fit(X, y)
 
 
 def test_the_model_keeps_its_own_copy_of_the_rows():
