@@ -3,7 +3,12 @@ from scipy.linalg.cython_lapack cimport dsyevd
 
 from blas cimport blas_int
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+
+# LAPACK cannot be interrupted. Past this size it runs on a thread, so that the caller still answers Ctrl-C.
+cdef Py_ssize_t LONGEST_BLOCKING = 1000
 
 
 def eigh(matrix):
@@ -15,6 +20,16 @@ def eigh(matrix):
         raise MemoryError("LAPACK's 32-bit workspace holds at most 32,000 x 32,000 values.")
     if not np.isfinite(vectors).all():
         raise FloatingPointError("A matrix overflowed during the fit. Rescale X, or keep scale='auto'.")
+    if len(vectors) <= LONGEST_BLOCKING:
+        return _decompose(vectors)
+    pool = ThreadPoolExecutor(1, thread_name_prefix="tml")
+    try:
+        return pool.submit(_decompose, vectors).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _decompose(vectors):
     cdef blas_int n = vectors.shape[0], info = 0
     values = np.empty(n)
     if n == 0:

@@ -17,6 +17,7 @@ from tml._solvers.lbfgs import Lbfgs
 
 _PASSES_A_ROUND = 16
 _FIRST_HINGE_SMOOTHING = 0.3
+_TINY_RIDGE = 1e-3
 _LEAST_SMOOTHING = 1e-12
 _ROUNDS_WITHOUT_PROGRESS = 100
 _GAP_OF_ROUNDING = 1e-14
@@ -84,7 +85,7 @@ def improve(problem: Problem, factors: list[np.ndarray]) -> list[np.ndarray]:
 def _begin(problem: Problem, factors: list[np.ndarray]) -> tuple[Smoothing, Lbfgs]:
     for task in problem.tasks:
         task.loss.drop_anchors()
-    smoothing = Smoothing(_FIRST_HINGE_SMOOTHING, _first_coupling_smoothing(problem, factors))
+    smoothing = Smoothing(_first_hinge_smoothing(problem), _first_coupling_smoothing(problem, factors))
     return smoothing, Lbfgs()
 
 
@@ -117,6 +118,12 @@ def _has_stalled(rounds: list[tuple[int, float, float]]) -> bool:
     )
 
 
+def _first_hinge_smoothing(problem: Problem) -> float:
+    """Under a tiny ridge, separable pairs end with tiny slopes, and the usual smoothing is far too sharp."""
+    strength = (problem.ridge + problem.transfer_weight) / problem.tasks[0].ridge_unit
+    return _FIRST_HINGE_SMOOTHING * min(max(1.0, _TINY_RIDGE / strength), 1e12)
+
+
 def _first_coupling_smoothing(problem: Problem, factors: list[np.ndarray]) -> float:
     """The smoothing that rounds R's kink off over about the size of the metric."""
     if problem.coupling is None or problem.coupling.constant == 0:
@@ -134,7 +141,8 @@ def _move_multipliers(
     if not anchored and now.hinge_gap == largest:
         smoothing.hinge = max(smoothing.hinge / 3, _LEAST_SMOOTHING)
     elif before is not None and now.hinge_gap == largest and largest > before.hinge_gap / 2:
-        smoothing.hinge = max(smoothing.hinge / 2, _LEAST_SMOOTHING)
+        stuck = largest > 0.9 * before.hinge_gap and smoothing.hinge > _FIRST_HINGE_SMOOTHING
+        smoothing.hinge = max(smoothing.hinge / (8 if stuck else 2), _LEAST_SMOOTHING)
     elif before is not None and now.coupling_gap == largest and largest > before.coupling_gap / 2:
         smoothing.coupling = max(smoothing.coupling / 2, _LEAST_SMOOTHING)
     smoothing.shift = smoothing.coupling * now.next_shift
@@ -154,7 +162,7 @@ def _refactor(
     least_gain = 0.02 * problem.ridge * certificate.objective * max(tol, 1e-3 * min(gap, 1.0))
     revised, rotations, scalings = [], [], []
     for task, factor, slope in zip(problem.tasks, factors, certificate.slopes, strict=True):
-        hinge = max(slope.curved_weight / smoothing.hinge, 1e-3)
+        hinge = max(slope.curved_weight, 3e-4) / max(smoothing.hinge, 1e-6)
         curvature = Curvature(hinge, certificate.stiffness, np.abs(np.diagonal(task.pair_scatter)))
         factor, rotation = revise_rank(factor, slope, curvature, gap, least_gain)
         revised.append(factor)

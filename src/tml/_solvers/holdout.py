@@ -23,7 +23,7 @@ N_CANDIDATES = 48
 _RIDGE_PRIOR = np.array([0.3, 1.0, 1.0])
 _N_FOLDS = 4
 _MOST_ROWS = 2000
-_ENOUGH_HELD_OUT = 400
+_ENOUGH_HELD_OUT = 250
 _SHARPNESS = 2 ** (np.arange(14) / 2)
 
 
