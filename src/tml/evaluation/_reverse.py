@@ -1,0 +1,72 @@
+"""A score for a target that has no labels."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from tml._estimators.labels import check_adaptation_labels
+from tml._estimators.parameters import check_parameters
+from tml.evaluation._protocols import count_rows
+from tml.evaluation._repeats import take_rows
+
+
+class ReverseValidationScorer:
+    """Reverse validation (Zhong et al. 2010): a scorer that reads no target label.
+
+    The fitted classifier labels the target rows. A clone then learns from those labels, with the source rows
+    as its unlabelled target, and the score is its accuracy on the source rows. That tends to rank
+    settings as their target accuracy does, but does not estimate it: two swapped classes go unseen.
+
+    The scored rows must come from both domains, as under `StratifiedKFold(2, shuffle=True)`. Under metadata
+    routing the scorer asks for `sample_domain`. Without it, the unlabelled rows are the target, so mark all
+    target rows as unlabelled in y.
+
+    Parameters
+    ----------
+    unlabeled : "auto", None or a label, default="auto"
+        The marker of rows with no label, beside None and NaN.
+    """
+
+    def __init__(self, *, unlabeled: Any = "auto") -> None:
+        self.unlabeled = unlabeled
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_domain: Any = None) -> float:
+        """Score a fitted `MetricKNN`, or a `Pipeline` that ends in one, from 0 to 1."""
+        check_parameters(self)
+        n_rows = count_rows(X)
+        labels, domain = check_adaptation_labels(y, sample_domain, n_rows, self.unlabeled)
+        source, target = labels.labelled_rows, np.flatnonzero(domain < 0)
+        if len(source) == 0 or len(target) == 0:
+            raise ValueError(
+                f"Reverse validation needs labelled source rows and target rows; got {len(source)} and "
+                f"{len(target)}. Shuffle the folds. Without metadata routing, also mark the target's rows as "
+                "unlabelled in y."
+            )
+        truth = labels.classes[labels.codes[source]]
+        guesses = estimator.predict(take_rows(X, target))
+        if (guesses == guesses[0]).all():  # Nothing can be fitted to one class, but the answer is known.
+            return float(np.mean(truth == guesses[0]))
+        # Codes, since a class named -1 could be taken for the marker once the guesses lack another class.
+        classes, codes = np.unique(guesses, return_inverse=True)
+        names = _names_besides(estimator, len(classes))
+        reverse_y = np.full(n_rows, np.nan)
+        reverse_y[target] = names[codes]
+        returned = clone(estimator).fit(X, reverse_y).predict(take_rows(X, source))
+        return float(np.mean(classes[np.searchsorted(names, returned)] == truth))
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for `sample_domain`."""
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_domain", alias=True)
+        return request
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(unlabeled={self.unlabeled!r})"
+
+
+def _names_besides(estimator: Any, count: int) -> np.ndarray:
+    """Rising class numbers that no step of the estimator takes for unlabelled."""
+    markers = [value for name, value in estimator.get_params().items() if name.endswith("unlabeled")]
+    return np.array([name for name in range(count + len(markers)) if name not in markers][:count])
