@@ -1,5 +1,7 @@
 """Transfer metric learning for nearest-neighbour classification and retrieval."""
 
+from tml import baselines, datasets, evaluation, plot
+from tml._compare.entry import compare
 from tml._estimators.graph import local_scaling_graph
 from tml._estimators.hinge_loss import pair_hinge_loss
 from tml._estimators.knn import MetricKNN
@@ -20,9 +22,14 @@ __all__ = [
     "MetricKNN",
     "MultiTaskMetric",
     "OnlineTML",
+    "baselines",
+    "compare",
+    "datasets",
     "draw_pairs",
+    "evaluation",
     "load",
     "local_scaling_graph",
     "pair_hinge_loss",
+    "plot",
     "save",
 ]

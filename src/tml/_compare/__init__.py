@@ -1,0 +1,1 @@
+"""`tml.compare`: did transfer help on this data?"""

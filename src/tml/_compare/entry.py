@@ -1,0 +1,85 @@
+"""`compare`: its checks, and the choice between the two kinds of comparison."""
+
+from typing import Any
+
+import numpy as np
+
+from tml._compare.few_labels import compare_few_labels
+from tml._compare.no_labels import compare_no_labels
+from tml._compare.table import Comparison
+from tml._compare.trial import Trial
+from tml._estimators.checks import check_features
+from tml._estimators.labels import DOMAIN_CONVENTION, check_labels
+from tml._estimators.parameters import SHARED_RULES, integer, make_generator
+from tml._estimators.sources import check_source_factors, source_list
+from tml._estimators.tml import check_target_domain
+
+
+def compare(
+    X: Any,
+    y: Any,
+    sample_domain: Any = None,
+    *,
+    source_metrics: Any = None,
+    n_splits: int = 5,
+    n_neighbors: int = 1,
+    unlabeled: Any = "auto",
+    random_state: Any = None,
+    verbose: bool = False,
+) -> Comparison:
+    """Find out whether transfer helps on your data, with every method at its defaults.
+
+    If the target has labels, they are cross-validated under Euclidean distance, target-only learning,
+    source-only learning and each transfer method that applies. The tasks' classes may differ. If it has none,
+    the methods are scored by reverse validation, which is a hint and not an accuracy.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        Source and target rows, in any order.
+    y : array-like of shape (n_samples,)
+        Class labels, with unlabelled rows marked.
+    sample_domain : array-like of int of shape (n_samples,), default=None
+        0 or above names a source, and a negative value marks the target. None takes all rows as target, and
+        then needs `source_metrics`.
+    source_metrics : list of matrices or fitted learners, default=None
+        More sources, as in `TML`. They need a target with labels.
+    n_splits : int, default=5
+        The most folds of the target's labels; without any, the number of random halves.
+    n_neighbors : int, default=1
+        Neighbours that vote.
+    unlabeled : "auto", None or a label, default="auto"
+        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless the labels are -1 and +1.
+    random_state : int, generator or None, default=None
+        Seeds the splits. None is a fixed seed.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    comparison : object
+        Print it, or leave it last in a notebook's cell. `scores` maps each method's name to its
+        `tml.evaluation.Scores`, and `measure` is "accuracy" or "reverse score". `helped` is True or False
+        where a sign test at the 5% level says so, and else None. `verdict` says it in words.
+    """
+    integer(2).check("n_splits", n_splits)
+    integer(1).check("n_neighbors", n_neighbors)
+    for name, value in {"unlabeled": unlabeled, "random_state": random_state, "verbose": verbose}.items():
+        SHARED_RULES[name].check(name, value)
+    rows = check_features(None, X, reset=True)
+    codes = check_labels(y, rows.shape[0], unlabeled).codes
+    domain = check_target_domain(sample_domain, rows.shape[0])
+    sources = source_list(source_metrics)
+    check_source_factors(sources, rows.shape[1], getattr(X, "columns", None))
+    if not sources and (domain < 0).all():
+        raise ValueError(f"compare needs a source, in sample_domain or source_metrics. {DOMAIN_CONVENTION}")
+    seed = int(make_generator(random_state).integers(2**63))
+    trial = Trial(rows, codes, domain, n_splits, n_neighbors, seed, verbose)
+    if np.any(codes[domain < 0] >= 0):
+        return compare_few_labels(trial, sources)
+    if sources:
+        raise ValueError(
+            "The target has no labelled row, so source_metrics cannot be judged. Label a few target rows, or "
+            "pass only labelled source rows of the target's classes."
+        )
+    return compare_no_labels(trial)

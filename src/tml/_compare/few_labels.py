@@ -1,0 +1,142 @@
+"""The comparison for a target with some labels: cross-validated accuracy, and a test of the difference."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+from sklearn.preprocessing import FunctionTransformer
+
+from tml._compare.table import Comparison
+from tml._compare.trial import Trial
+from tml._estimators.labels import require_pairs, why_no_pairs
+from tml._estimators.rdml import RDML
+from tml._estimators.rtml import RTML
+from tml._estimators.sources import check_source_factors
+from tml._estimators.stml import STML
+from tml._estimators.tml import TML
+from tml._numerics.blocks import read_rows
+from tml._numerics.progress import progress
+from tml._numerics.psd import narrow_factor
+from tml.evaluation._folds import TargetKFold, scorable_rows
+from tml.evaluation._repeats import Scores
+
+_SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Method:
+    learner: Any
+    description: str
+    transfers: bool
+    pools: bool = False  # It is fitted on the source's rows too.
+
+
+def compare_few_labels(trial: Trial, given_sources: list[Any]) -> Comparison:
+    splits = _splits(trial)
+    start = time.perf_counter()
+    sources = given_sources + _learn_sources(trial)
+    source_seconds = time.perf_counter() - start
+    methods = _methods(trial, sources)
+    scores, hits = {}, {}
+    with progress(trial.verbose, "compare", "fit", len(methods) * len(splits)) as advance:
+        for name, method in methods.items():
+            right, seconds = [], []
+            for train, test in splits:
+                model, spent = trial.fit(method.learner, train[(trial.domain[train] < 0) | method.pools])
+                right.append(model.predict(trial.X[test]) == trial.codes[test])
+                seconds.append(spent + source_seconds * (method.transfers and not method.pools))
+                advance()
+            scores[name] = Scores(np.array([fold.mean() for fold in right]), np.array(seconds))
+            hits[name] = np.concatenate(right)
+    helped, verdict = judge(scores, hits, [name for name, method in methods.items() if method.transfers])
+    title = (
+        f"{trial.n_neighbors}-NN accuracy on {len(hits['TML']):,} labelled target rows. "
+        f"The spread is the standard deviation over {len(splits)} folds."
+    )
+    descriptions = {name: method.description for name, method in methods.items()}
+    return Comparison(scores, "accuracy", helped, verdict, title, descriptions)
+
+
+def _splits(trial: Trial) -> list[tuple[np.ndarray, np.ndarray]]:
+    in_target = trial.domain < 0
+    n_folds = min(trial.n_splits, len(scorable_rows(trial.codes, trial.domain)))
+    reason = why_no_pairs(trial.codes[in_target], "the target")
+    if reason is None:
+        folds = TargetKFold(n_folds, unlabeled=-1, random_state=trial.seed)
+        splits = list(folds.split(trial.X, trial.codes, trial.domain))
+        if not any(why_no_pairs(trial.codes[train[in_target[train]]]) for train, _ in splits):
+            return splits
+        reason = "Once a fold is held out, no class has two labelled rows left."
+    raise ValueError(
+        f"The target has too few labels to cross-validate. {reason} Label three rows of each class, or mark "
+        "all target rows as unlabelled to compare the methods that need none."
+    )
+
+
+def _learn_sources(trial: Trial) -> list[RDML]:
+    """The sources hold no target label, so one fit serves every fold."""
+    learners = []
+    for source in np.unique(trial.domain[trial.domain >= 0]):
+        rows = np.flatnonzero((trial.domain == source) & (trial.codes >= 0))
+        require_pairs(trial.codes[rows], f"the source with sample_domain={source}")
+        learners.append(RDML().fit(trial.X[rows], trial.codes[rows]))
+    return learners
+
+
+def _methods(trial: Trial, sources: list[Any]) -> dict[str, Method]:
+    target_codes = trial.codes[trial.domain < 0]
+    has_unlabelled = (target_codes < 0).any()
+    methods = {
+        "Euclidean": Method(None, "nothing", False),
+        "Target only": Method(RDML(), "target labels", False),
+    }
+    if has_unlabelled:  # Without this row, what unlabelled rows give would be credited to transfer.
+        methods["Self-trained"] = Method(STML(), "all target rows", False)
+    methods["Source only"] = Method(_mean_of_sources(trial, sources), "source metrics", True)
+    methods["TML"] = Method(TML(source_metrics=sources), "source metrics, target labels", True)
+    if has_unlabelled:
+        methods["STML"] = Method(STML(source_metrics=sources), "source metrics, all target rows", True)
+    if np.isin(target_codes[target_codes >= 0], trial.codes[trial.domain >= 0]).all():
+        methods["Pooled"] = Method(RDML(), "all labelled rows, as one task", True, pools=True)
+        methods["RTML"] = Method(
+            RTML(use_target_labels=True), "all rows, with shared classes", True, pools=True
+        )
+    return methods
+
+
+def _mean_of_sources(trial: Trial, sources: list[Any]) -> FunctionTransformer:
+    """The mean of the source metrics, each scaled to give the target the same variance."""
+    rows = read_rows(trial.X, scorable_rows(trial.codes, trial.domain))
+    factors = check_source_factors(sources, rows.shape[1])
+    mean = narrow_factor(
+        np.hstack([part / ((rows @ part).var(axis=0).sum() ** 0.5 or 1.0) for part in factors])
+    )
+    return FunctionTransformer(lambda block: block @ mean)
+
+
+def judge(
+    scores: dict[str, Scores], hits: dict[str, np.ndarray], transferring: list[str]
+) -> tuple[bool | None, str]:
+    """Whether transfer helped, and the same in words. `hits` marks the rows that each method got right."""
+    plain = [name for name in scores if name not in transferring]
+    best, rival = (max(names, key=lambda name: scores[name].mean) for names in (transferring, plain))
+    gain = 100 * (scores[best].mean - scores[rival].mean)
+    standing = (
+        f"{abs(gain):.1f} points {'above' if gain > 0 else 'below'}" if round(gain, 1) else "level with"
+    )
+    finding = f'"{best}" is {standing} "{rival}", the best method without transfer'
+    # The winner was picked among several, so its p-value is multiplied by their number.
+    if len(transferring) * max(_sign_test(hits[best], hits[name]) for name in plain) < _SIGNIFICANCE:
+        return True, f"Transfer helped: {finding}."
+    if len(plain) * max(_sign_test(hits[rival], hits[name]) for name in transferring) < _SIGNIFICANCE:
+        return False, f"Transfer hurt: even {finding}."
+    return None, f"No clear difference: {finding}. On {len(hits[best]):,} rows, that could be chance."
+
+
+def _sign_test(first: np.ndarray, second: np.ndarray) -> float:
+    """The one-sided p-value of the first method being right more often, where only one of the two is."""
+    n_differing = int(np.sum(first != second))
+    wins = int(np.sum(first & ~second))
+    return float(binomtest(wins, n_differing, alternative="greater").pvalue) if n_differing else 1.0

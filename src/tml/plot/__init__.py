@@ -1,0 +1,7 @@
+"""Pictures of what a learner did. They need matplotlib, which is imported at the first call."""
+
+from tml.plot._embedding import embedding
+from tml.plot._fits import convergence, task_correlations
+from tml.plot._labels import accuracy_by_labels
+
+__all__ = ["accuracy_by_labels", "convergence", "embedding", "task_correlations"]
