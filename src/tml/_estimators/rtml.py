@@ -330,8 +330,8 @@ class RTML(RequestsDomain, MetricLearner):
             else "largest change in the metric"
         )
         warnings.warn(
-            f"RTML stopped at max_iter={settings.max_iter}. The {what} in the last round was "
-            f"{result.last_change:.3g}, against tol={self.tol:g}. Raise max_iter or tol.",
+            f"RTML stopped at max_iter={settings.max_iter} with a gap of {result.last_change:.3g} between "
+            f"rounds (the {what}), against tol={self.tol:g}. Raise max_iter or tol.",
             ConvergenceWarning,
             stacklevel=4,
         )

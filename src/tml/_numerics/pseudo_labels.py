@@ -13,7 +13,8 @@ _MOST_NEIGHBORS = 10
 _CLASS_TO_NEIGHBORHOOD = 4  # A neighbourhood must be well inside a class of average size.
 _CLOSENESS_POWER = 4
 _GRAPH_SHARPNESS = 3.0
-_MOST_TRUST = 0.95
+_MOST_TRUST = 0.99
+_UNSHIFTED_TRUST_CUT = 0.3
 _TARGET_PREFERENCE = 3.0
 _TRUSTED_VOTE_WEIGHT = 0.3
 _USUAL_DISAGREEMENT = 0.3
@@ -56,13 +57,15 @@ class SpreadingLabeller:
 
         # Where votes are far worse than a linear rule, neighbours do not share classes: spread little.
         self.most_trust = _MOST_TRUST * min(1, (1 - self.linear_weight) / _TRUSTED_VOTE_WEIGHT)
-        self.most_trust *= 0.7 + 0.3 * shift.separation
+        self.most_trust *= 1 - _UNSHIFTED_TRUST_CUT * (1 - shift.separation)
         self.shares = domains.shares
         self.balance_limit = None if class_balance == "auto" else _FULL_BALANCE * bool(class_balance)
         if class_balance == "auto":
             # The further the target, the less the source says about its shares, so they lean toward even
             # ones.
             self.shares = unit_sums(domains.shares[None] ** (1 - shift.separation / 2))[0]
+            # The gap between the means shows the target's own shares, as far as the domains overlap.
+            self.shares += (1 - shift.separation**2) * (shift.shares - self.shares)
 
     def labels(self, embedded: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
         """A class for each target row. `previous` is the last result, if there is one."""
@@ -73,11 +76,12 @@ class SpreadingLabeller:
         votes = self._votes(to_known, voters)
         linear = self.linear.probabilities(None if previous is None else previous[n_pinned:])
         if self.balance_limit is None:
-            # Balancing repairs errors and makes new ones. It has room where the labellers disagree, unless a
-            # change of class shares explains the gap between the domains.
+            # Balancing repairs errors and makes new ones. It has room where the labellers disagree, unless
+            # the shares seem to have changed and the domains lie too far apart to tell how.
             disagreement = np.mean(votes.argmax(axis=1) != linear.argmax(axis=1))
             room = min(_MOST_AUTO_BALANCE, disagreement / _USUAL_DISAGREEMENT)
-            self.balance_limit = float(room * (1 - self.shift.explained_by_shares))
+            doubt = (self.shift.explained_by_shares * self.shift.separation) ** 2
+            self.balance_limit = float(room * (1 - doubt))
 
         scores = np.zeros((len(target), domains.n_classes))
         scores[np.arange(n_pinned), pinned] = 1

@@ -18,11 +18,12 @@ class Shift:
     separation: float  # 0 where the domains mix as two halves of one would, 1 where they never meet.
     explained_by_shares: float  # The part of the gap between the means that other class shares could cause.
     drift: np.ndarray  # That gap, less what class shares do cause.
+    shares: np.ndarray  # The target's class shares, as far as the gap shows them.
 
 
 def measure_shift(domains: Domains, embedded: np.ndarray, n_threads: int) -> Shift:
     if domains.n_target < 2:
-        return Shift(0.0, 0.0, domains.mean_gap)
+        return Shift(0.0, 0.0, domains.mean_gap, domains.shares)
     return Shift(_separation(domains, embedded, n_threads), *_split_mean_gap(domains))
 
 
@@ -37,7 +38,7 @@ def _separation(domains: Domains, embedded: np.ndarray, n_threads: int) -> float
     return max(0.0, float(1 - crossing / chance))
 
 
-def _split_mean_gap(domains: Domains) -> tuple[float, np.ndarray]:
+def _split_mean_gap(domains: Domains) -> tuple[float, np.ndarray, np.ndarray]:
     """Fit the target's mean by a mixture of the source's class means, after whitening within classes.
 
     Removing the fitted part of the gap would remove the directions that tell classes apart. Any drift has
@@ -52,7 +53,7 @@ def _split_mean_gap(domains: Domains) -> tuple[float, np.ndarray]:
     classes, gap = offsets @ whiten, domains.mean_gap @ whiten
     size = float(np.abs(classes).max())
     if size == 0 or gap @ gap <= 1e-20 * size**2:
-        return 0.0, domains.mean_gap
+        return 0.0, domains.mean_gap, domains.shares
     # A heavy last equation makes the mixture sum to 1.
     heavy = 1e3 * max(size, float(np.abs(gap).max()))
     system = np.vstack([classes.T, np.full(len(classes), heavy)])
@@ -63,7 +64,9 @@ def _split_mean_gap(domains: Domains) -> tuple[float, np.ndarray]:
     n_left = max(np.count_nonzero(values > 1e-10 * values[-1]) - n_fitted, 1)
     by_chance = (1 - explained) * n_fitted / n_left
     kept = 1 - by_chance / explained if explained > by_chance else 0.0
-    return explained, domains.mean_gap - kept * mixture @ offsets
+    shares = domains.shares.copy()
+    shares[sizes > 0] += kept * (mixture * shares[sizes > 0].sum() - shares[sizes > 0])
+    return explained, domains.mean_gap - kept * mixture @ offsets, shares
 
 
 def reverse_agreement(

@@ -22,10 +22,12 @@ from tml._solvers.safeguards import (
     clearly_above,
     halves,
     neighbor_errors,
+    should_fall_back,
 )
 
 _GUARDED_ROUNDS = 2  # The first round with the overall gap, and the first with the classes' gaps.
 _LEAST_ALIGNMENT = 0.01
+_TOLERATED_ERROR = 0.01
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,7 @@ class _Alternation:
         if not (self.settings.safeguards and self.domains.n_target and self.alignment > _LEAST_ALIGNMENT):
             return False
         errors = neighbor_errors(self.domains, self.embedded, self.settings.n_threads)
-        return clearly_above(errors, self.unaligned_errors, deviations=2, share=0.5)
+        return clearly_above(errors - _TOLERATED_ERROR, self.unaligned_errors, deviations=2, share=0.5)
 
     def result(self, history: dict[str, np.ndarray], last_change: float, converged: bool) -> Adaptation:
         """The last round, or no adaptation where that labels the source back clearly better."""
@@ -176,7 +178,8 @@ class _Alternation:
             adapted = reverse_agreement(domains, self.embedded, labels, n_threads)
             plain = reverse_agreement(domains, domains.rows, self.plain_labels, n_threads)
             report |= {"reverse_agreement": float(adapted.mean()), "plain_agreement": float(plain.mean())}
-            if clearly_above(plain, adapted, deviations=1):
+            changed = np.count_nonzero(labels != self.plain_labels) / domains.n_unknown
+            if should_fall_back(self.problem, adapted, plain, report["separation"], changed):
                 report["adapted"] = False
                 factor, labels = self.problem.unadapted(self.settings.n_components), self.plain_labels
                 view = View(view.within_weight, False)

@@ -12,6 +12,8 @@ from tml._solvers.denoised_metric import MetricProblem
 EIGENVALUE_FLOOR = 1e-4
 _JUDGING_NEIGHBORS = 3
 _MOST_JUDGED_ROWS = 300
+_FEW_DIMENSIONS = 8
+_FEW_CHANGES = 0.05
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,14 @@ def halves(domains: Domains) -> tuple[np.ndarray, np.ndarray]:
 def choose_view(
     problem: MetricProblem, domains: Domains, within_weights: list[float], normalize: bool, n_threads: int
 ) -> View:
-    """The first weight at the asked length, unless another view is clearly better on held-out known rows."""
+    """The first weight, unless another view is clearly better on held-out known rows."""
     fitted, judged = halves(domains)
     within = within_covariance(domains.rows[fitted], domains.codes[fitted], domains.n_classes)
+    lengths = [True, False] if normalize else [False]
     candidates = []
     for weight in within_weights:
         factor = problem.closed_form(weight * within, EIGENVALUE_FLOOR)
-        for view in [View(weight, True)] * normalize + [View(weight, False)]:
+        for view in (View(weight, unit_length) for unit_length in lengths):
             embedded = view.embed(domains.rows[domains.known], factor)
             k = min(_JUDGING_NEIGHBORS, len(fitted))
             _, nearest = nearest_neighbors(
@@ -66,6 +69,17 @@ def neighbor_errors(domains: Domains, embedded: np.ndarray, n_threads: int) -> n
     k = min(_JUDGING_NEIGHBORS + 1, len(known))
     _, nearest = nearest_neighbors(known[judged], known, k, n_threads=n_threads, dtype=np.float32)
     return (domains.codes[nearest[:, 1:]] != domains.codes[judged, None]).mean(axis=1)
+
+
+def should_fall_back(
+    problem: MetricProblem, adapted: np.ndarray, plain: np.ndarray, separation: float, changed: float
+) -> bool:
+    """Judge by the source rows' reverse agreement. `changed` is the share of labels that adaptation moved."""
+    if problem.effective_rank < _FEW_DIMENSIONS and separation > 0.5 and changed > _FEW_CHANGES:
+        # With few directions, closing a wrong gap lays whole classes on each other, and that also raises the
+        # agreement. So here adaptation has to halve the disagreement.
+        return bool(1 - adapted.mean() > (1 - plain.mean()) / 2)
+    return clearly_above(plain, adapted, deviations=1)
 
 
 def clearly_above(first: np.ndarray, second: np.ndarray, *, deviations: float, share: float = 0.0) -> bool:
