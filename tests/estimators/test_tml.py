@@ -101,14 +101,15 @@ def test_wide_rows_are_solved_in_their_span():
     assert model.duality_gap_ <= 1e-2
 
 
-def test_a_sample_keeps_the_accuracy_of_all_rows():
-    assert accuracy(RDML(max_samples=100), 300) > accuracy(RDML(), 300) - 0.02
+def test_a_third_of_the_rows_gives_most_of_the_gain():
+    plain, sampled, whole = (accuracy(learner, 300) for learner in (None, RDML(max_samples=100), RDML()))
+    assert plain + 0.7 * (whole - plain) < sampled != whole
 
 
 @pytest.mark.parametrize("learner", [RDML, TML, STML, MultiTaskMetric])
 def test_the_bayesian_objective_never_rises(learner):
     X, y = blobs(0, n=40)
-    model = learner(pairs="all", scale=None, prior_shape=0.5, prior_rate=200.0, tol=1e-4)
+    model = learner(pairs="all", scale=None, prior_shape=0.5, prior_rate=200.0, tol=1e-7)
     names = {"ridge", "transfer_weight", "manifold_weight"} & set(model.get_params())
     model.set_params(**dict.fromkeys(names, "bayes"))
     if hasattr(model, "source_metrics"):

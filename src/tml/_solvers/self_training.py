@@ -78,9 +78,9 @@ def _spread(pool: Pool, factor: np.ndarray, settings: Settings) -> np.ndarray:
     present, positions, counts = np.unique(pool.codes[known], return_inverse=True, return_counts=True)
     codes = np.full(len(known), -1)
     codes[known] = positions
-    graph = neighbor_graph(
-        embedded, settings.n_graph_neighbors, n_threads=settings.pairs.n_threads, sharpness=_EDGE_SHARPNESS
-    )
+    # With more neighbours than a class has rows, most edges would join different classes.
+    count = min(settings.n_graph_neighbors, max(2, len(known) // (3 * len(present))))
+    graph = neighbor_graph(embedded, count, n_threads=settings.pairs.n_threads, sharpness=_EDGE_SHARPNESS)
     scores = spread_labels(graph, codes, len(present), _TRUST_IN_NEIGHBORS)
     if (unreached := ~scores.any(axis=1)).any():
         scores[unreached, nearest_codes(embedded, codes, settings)[unreached]] = 1
