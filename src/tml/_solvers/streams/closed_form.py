@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+from tml._kernels.eigen import eigh
 from tml._solvers.streams.mixture import mixture_weights, separating_distance, tamed
 
 # a, as a share of the mean eigenvalue of S, is the floor plus this multiple of features per pair. The floor
@@ -94,11 +95,19 @@ def _log_ratio(
     if span is not None:
         similar, dissimilar = span.T @ similar @ span, span.T @ dissimilar @ span
     ridge = np.clip(shrinkage, 1e-8, 1e8) * np.eye(len(similar))
-    excess, directions = scipy.linalg.eigh(dissimilar - similar, similar + ridge)
+    excess, directions = _generalised_eigh(dissimilar - similar, similar + ridge)
     wider = excess > 1e-9 * np.abs(excess).max()
     factor = directions[:, wider] * np.sqrt(np.log1p(excess[wider]))
     factor = _times(root.T, factor if span is None else span @ factor)
     return factor @ factor.T if wider.any() else None
+
+
+def _generalised_eigh(matrix: np.ndarray, definite: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """scipy's own routine would not answer Ctrl-C."""
+    root = np.linalg.cholesky(definite)
+    reduced, _ = scipy.linalg.lapack.dsygst(matrix, root, lower=True)
+    values, vectors = eigh(np.tril(reduced) + np.tril(reduced, -1).T)
+    return values, scipy.linalg.solve_triangular(root, vectors, lower=True, trans="T")
 
 
 def _narrow_span(scatter: np.ndarray) -> np.ndarray | None:
