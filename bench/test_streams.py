@@ -111,15 +111,19 @@ def record_accuracies(race, name, X, y, n_pairs):
     return learned - plain
 
 
-def test_accuracy_on_isolet(race, size, isolet):
-    gains = [
-        record_accuracies(race, f"group {name}", *task, size(10**6, 2000)) for name, task in isolet.items()
-    ]
-    race.record(np.mean(gains), "mean gain, points", at_least=12)
+def test_accuracy_on_isolet(race, benchmark, size, isolet):
+    def gains():
+        return [record_accuracies(race, f"group {k}", *task, size(10**6, 2000)) for k, task in isolet.items()]
+
+    race.record(np.mean(benchmark.pedantic(gains)), "mean gain, points", at_least=12)
 
 
-def test_accuracy_on_other_data(race, size, data_home):
+def test_accuracy_on_other_data(race, benchmark, size, data_home):
     letters = load_letters(pairs=False, max_per_class=None, data_home=data_home, download=False)
-    record_accuracies(race, "letters", letters.data, letters.target, size(10**6, 2000))
-    record_accuracies(race, "digits", *load_digits(return_X_y=True), size(10**6, 2000))
-    record_accuracies(race, "raw wine", *load_wine(return_X_y=True), size(10**6, 2000))
+    tables = {
+        "letters": (letters.data, letters.target),
+        "digits": load_digits(return_X_y=True),
+        "raw wine": load_wine(return_X_y=True),
+    }
+    n_pairs = size(10**6, 2000)
+    benchmark.pedantic(lambda: [record_accuracies(race, k, *table, n_pairs) for k, table in tables.items()])
