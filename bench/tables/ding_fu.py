@@ -108,8 +108,8 @@ def fit_and_score(model, X, y, domain):
 
 def whole_source(suite, task, method, split, quick):
     X, y, domain = problem(suite, task, quick)
-    if X.shape[1] > len(X) and method in ("ITML", "CDML", *SKADA):
-        # A rotation into the span of the rows spares these methods their d x d arrays.
+    if X.shape[1] > len(X) and method in ("ITML", "CDML"):
+        # A rotation into the span of the rows leaves these methods unchanged, without their d x d arrays.
         X = X @ np.linalg.qr(X.T)[0]
     model = model_for(method, suite)
     result = fit_and_score(model, X, y, domain)
