@@ -90,6 +90,11 @@ def test_defaults_converge_and_help(method, load):
     assert learned > plain - 0.03
 
 
+def test_itml_needs_few_sweeps():
+    rows, labels = load_digits(return_X_y=True)
+    assert ITML(slack_weight=1.0).fit(rows, labels).n_iter_ <= 15
+
+
 @pytest.mark.parametrize(
     "model", [ITML(max_iter=1), LDML(source_metrics=np.diag(np.arange(1, 14)), max_iter=1)]
 )

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
+from tml._kernels.eigen import eigh
+
+_LARGEST_UNINTERRUPTIBLE_SIDE = 2000
+
 
 @dataclass(frozen=True)
 class Span:
@@ -37,9 +41,10 @@ def leading_eigenvectors(matrix: np.ndarray, k: int) -> np.ndarray:
     """At most k eigenvectors of a PSD matrix as columns, largest first, without those of eigenvalue 0."""
     d = len(matrix)
     # Asking for a subset pays only when it is small. It can also come back short, on tied eigenvalues.
-    if 5 * k < d:
+    subset = 5 * k < d <= _LARGEST_UNINTERRUPTIBLE_SIDE
+    if subset:
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=[d - k, d - 1])
-    if 5 * k >= d or len(values) < k:
-        values, vectors = scipy.linalg.eigh(matrix, driver="evd")
+    if not subset or len(values) < k:
+        values, vectors = eigh(matrix)
     keep = np.flatnonzero(values > max(values[-1], 0) * d * np.finfo(np.float64).eps)
     return vectors[:, keep[::-1][:k]]

@@ -31,9 +31,13 @@ def solve_itml(
     slack_weight: float,
     tol: float,
     max_iter: int,
+    random: np.random.Generator | None = None,
     advance: Callable[..., None] = lambda **figures: None,
 ) -> ITMLResult:
-    """Sweep over the constraints until the relative duality gap is at most `tol`. No difference may be 0."""
+    """Sweep over the constraints until the relative duality gap is at most `tol`. No difference may be 0.
+
+    With `random`, each sweep takes a new order. One fixed order can need thirty times the sweeps.
+    """
     n, d = differences.shape
     metric, duals = np.eye(d), np.zeros(n)
     goals = np.where(signs > 0, *bounds)
@@ -44,10 +48,12 @@ def solve_itml(
     distances = np.empty(n)
     objectives, gaps = [], []
     for _ in range(max_iter):
+        order = np.arange(n) if random is None else random.permutation(n)
         for part in parts:
-            project(
-                metric, differences[part], signs[part], duals[part], inverse_bounds[part], slack_weight, block
-            )
+            chosen = order[part]
+            state = duals[chosen], inverse_bounds[chosen]
+            project(metric, differences[chosen], signs[chosen], *state, slack_weight, block)
+            duals[chosen], inverse_bounds[chosen] = state
         for part in parts:
             distances[part] = np.einsum("ij,ij->i", differences[part] @ metric, differences[part])
         # The best slack for this metric is the bound itself, or the distance where that breaks the bound.

@@ -62,7 +62,7 @@ class ITML(RequestsDomain, MetricLearner):
     verbose : bool, default=False
         Show a progress bar.
     random_state : int, generator or None, default=None
-        Seeds the draw of pairs. None is a fixed seed.
+        Seeds the draw of pairs, and their order in each sweep. None is a fixed seed.
 
     Attributes
     ----------
@@ -181,6 +181,7 @@ class ITML(RequestsDomain, MetricLearner):
                 slack_weight=self.slack_weight_,
                 tol=self.tol,
                 max_iter=self.max_iter,
+                random=random,
                 advance=advance,
             )
         self.objective_, self.duality_gap_ = float(result.objectives[-1]), float(result.gaps[-1])
