@@ -34,12 +34,19 @@ def compare_no_labels(trial: Trial) -> Comparison:
     for name in ("Euclidean", "RTML"):
         model, _ = trial.fit(_METHODS[name][0], np.arange(len(trial.codes)))
         guesses[name] = model.predict(trial.X[target])
+    disagreement = np.mean(guesses["RTML"] != guesses["Euclidean"])
     title = (
         "The target has no labels, so accuracy cannot be measured. The reverse score is how well the labels "
         "that a method gives the target label the source in turn. The spread is the standard deviation over "
         f"{len(splits)} random halves."
     )
-    verdict = _verdict(scores, float(np.mean(guesses["RTML"] != guesses["Euclidean"])))
+    # The reverse score can prefer a method that is ten points worse, so the verdict names no winner.
+    verdict = (
+        "No verdict: a reverse score far below the others is a warning, but the highest need not be the "
+        f"best. RTML and Euclidean distance disagree on {disagreement:.1%} of the target, so their "
+        "accuracies differ by at most that. To find out, label a few dozen random target rows and compare "
+        "again."
+    )
     descriptions = {name: description for name, (_, description) in _METHODS.items()}
     return Comparison(scores, "reverse score", None, verdict, title, descriptions)
 
@@ -61,16 +68,3 @@ def _halves(trial: Trial) -> list[tuple[np.ndarray, np.ndarray]]:
         second = stratified_folds(renumber(groups[rows]), 2) == 1
         splits.append((np.sort(rows[~second]), np.sort(rows[second])))
     return splits
-
-
-def _verdict(scores: dict[str, Scores], changed: float) -> str:
-    rival = max(("Euclidean", "Source only"), key=lambda name: scores[name].mean)
-    gains = scores["RTML"].values - scores[rival].values
-    leaning = "favours neither side"
-    if abs(gains.mean()) > gains.std(ddof=1):
-        leaning = "favours RTML" if gains.mean() > 0 else f'favours "{rival}" over RTML'
-    return (
-        f"The reverse score {leaning}, but it is only a hint. RTML and Euclidean distance disagree on "
-        f"{changed:.1%} of the target, so their accuracies differ by at most that. To find out, label a few "
-        "dozen random target rows and compare again."
-    )
