@@ -39,6 +39,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[FIGURES] = []
+    # A benchmark may only record figures, and time nothing.
+    config.addinivalue_line("filterwarnings", "ignore:Benchmark fixture was not used")
     path = config.getoption("--compare-ratios")
     if path and not Path(path).is_file():
         raise pytest.UsageError(f"There is no baseline at {path}. Run `make bench-save` first.")
@@ -119,9 +121,7 @@ def symmetric_matrix(side):
 
 @pytest.fixture
 def race(benchmark, request):
-    yield Race(benchmark, request)
-    if benchmark.enabled and not benchmark.stats:
-        benchmark.pedantic(lambda: None)  # pytest-benchmark objects to an unused fixture.
+    return Race(benchmark, request)
 
 
 @pytest.fixture

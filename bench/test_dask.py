@@ -3,7 +3,6 @@
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import wait
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.test_hinge import loss, problem
@@ -23,9 +22,8 @@ def client():
 @pytest.fixture
 def data(client, size):
     X, y, metric = problem(size(20_000, 300), 128)
-    lazy = da.from_array(X, chunks=(2_500, -1)).persist()
-    wait(lazy)
-    return lazy, X, y, metric
+    lazy = da.random.default_rng(0).normal(size=X.shape, chunks=(2_500, -1)).persist()
+    return lazy, lazy.compute(), y, metric
 
 
 def test_solver_pass_on_two_workers(race, data):

@@ -7,6 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from tml import MetricKNN
 from tml._numerics.neighbors import class_neighbors, nearest_neighbors
+from tml.datasets import load_letters
 
 
 def table(n, d, seed=0):
@@ -64,3 +65,16 @@ def test_metric_knn_in_float32(race, size):
         lambda: single.predict(queries), lambda: double.predict(queries), "float64", goal=1.7
     )
     assert np.mean(ours == peers) > 0.999
+
+
+def test_accuracy_of_sampled_references(race, size, data_home):
+    """What `max_references` costs. Its default keeps all the letters."""
+    letters = load_letters(pairs=False, download=False)
+    order = np.random.default_rng(0).permutation(len(letters.target))[: size(None, 6_000)]
+    test, train = order[:5_000], order[5_000:]
+    for limit in (None, len(train) // 10):
+        model = MetricKNN(max_references=limit, dtype="float32").fit(
+            letters.data[train], letters.target[train]
+        )
+        accuracy = 100 * model.score(letters.data[test], letters.target[test])
+        race.record(accuracy, f"accuracy with {'a tenth of' if limit else 'all'} the rows, %")

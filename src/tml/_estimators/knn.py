@@ -48,7 +48,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         For `STML` and `RTML`, also search the unlabelled target rows, under the labels in `transduction_`.
     max_references : int, "auto" or None, default="auto"
         Keep at most this many rows a task, drawn at random in proportion to the classes, so that time grows
-        only with the number of queries. "auto" is 100,000. None keeps every row.
+        only with the number of queries. "auto" is 100,000. None keeps every row, which is more accurate.
     unlabeled : label, "auto" or None, default="auto"
         The marker of unlabelled rows, besides None and NaN. "auto" follows the learner's own `unlabeled`;
         without one it is -1, unless the only labels are -1 and +1.
