@@ -85,10 +85,13 @@ class AllPairs:
         self._hinge = (float(similar_weight), float(dissimilar_weight), float(margin))
         self._dtype = np.dtype(dtype)
         self._n_threads = n_threads if n * n * (d + 16) >= _THREADED_PRODUCTS else 1
+        # The size must not depend on the thread count, since it fixes the order of the sums.
+        longest = min(_LARGEST_BLOCK, (_TASK_PRODUCTS / d) ** 0.5, n / 6)
+        size = max(1, int(longest // _BLOCK_UNIT)) * _BLOCK_UNIT
         self._chunks: tuple | None = None
         if cluster.is_dask(X):
             X = X if rows is None or n == X.shape[0] else X[rows]
-            read = partial(_sorted_blocks, dtype=self._dtype, standardize=standardize)
+            read = partial(_sorted_blocks, size=size, dtype=self._dtype, standardize=standardize)
             chunks = cluster.row_chunks(X, cluster.pairing_length(n, d))
             self._chunks = cluster.keep_on_workers([cluster.call(read, x, codes[part]) for part, x in chunks])
             return
@@ -97,7 +100,7 @@ class AllPairs:
             f"A pass over all pairs of {n:,} rows of {d:,} features",
             "Use pairs='neighbors', or spread the rows over a cluster as a Dask array.",
         )
-        self._blocks = _sorted_blocks(X, codes, self._dtype, standardize, rows, self._n_threads)
+        self._blocks = _sorted_blocks(X, codes, size, self._dtype, standardize, rows, self._n_threads)
 
     def evaluate(self, factor: np.ndarray, smoothing: float) -> PairPass:
         """The sums at M = F Fᵀ, and G F."""
@@ -139,15 +142,13 @@ class AllPairs:
 def _sorted_blocks(
     X: Rows,
     codes: np.ndarray,
+    size: int,
     dtype: np.dtype,
     standardize: Callable[[np.ndarray], np.ndarray] | None,
     rows: np.ndarray | None = None,
     n_threads: int = 1,
 ) -> list[_Block]:
-    """The rows by class, in blocks whose size does not depend on the thread count."""
-    n = len(codes)
-    longest = min(_LARGEST_BLOCK, (_TASK_PRODUCTS / X.shape[1]) ** 0.5, n / 6)
-    size = max(1, int(longest // _BLOCK_UNIT)) * _BLOCK_UNIT
+    """The rows by class, in blocks of `size`."""
     order = np.argsort(codes, kind="stable")
 
     def read(start: int) -> _Block:
@@ -155,7 +156,7 @@ def _sorted_blocks(
         block = read_rows(X, part if rows is None else rows[part], np.float64 if standardize else dtype)
         return _Block(standardize(block) if standardize else block, codes[part])
 
-    return list(ordered_map(read, range(0, n, size), n_threads))
+    return list(ordered_map(read, range(0, len(codes), size), n_threads))
 
 
 def _sum_within(request: _Request, blocks: list[_Block], n_threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
