@@ -9,8 +9,8 @@ The whole source is labelled, and the whole target is scored. The conditions are
     thinned    half of the target's classes keep one row in ten
     unshifted  the source and the target are random halves of one domain
 
-Each draw of the classes is run both ways round, so that no class is favoured. The exit status is 1 if a goal is
-missed: the suite's own under "standard", and otherwise at most 1 point below no adaptation.
+Each draw of the classes is run both ways round, so that no class is favoured. The exit status is 1 if a goal
+is missed: the suite's own under "standard", and otherwise at most 1 point below no adaptation.
 """
 
 import argparse
@@ -28,7 +28,7 @@ LOADERS = {
     "digits": datasets.load_usps_mnist,
     "coil": datasets.load_coil,
     "msrc-voc": datasets.load_msrc_voc,
-    "msrc-voc-standardised": partial(datasets.load_msrc_voc, standardize=True),
+    "msrc-voc-standardised": partial(datasets.load_msrc_voc, standardize=True, unit_length=False),
     "decaf6": partial(datasets.load_office_caltech, features="decaf6"),
 }
 GOALS = {"surf": 51, "digits": 75, "coil": 97, "msrc-voc": 41, "decaf6": 99}
@@ -67,7 +67,12 @@ def score(name, source, target, options):
     X, y = np.vstack([source[0], target[0]]), np.r_[source[1], np.full(n_target, -1)]
     plain = MetricKNN().fit(*source)
     adapted = MetricKNN(RTML(**options)).fit(X, y, np.where(y < 0, -1, 0))
-    return name, 100 * plain.score(*target), 100 * adapted.score(*target), not adapted.learner_.adaptation_["adapted"]
+    return (
+        name,
+        100 * plain.score(*target),
+        100 * adapted.score(*target),
+        not adapted.learner_.adaptation_["adapted"],
+    )
 
 
 def run(suite, condition, n_draws=3, n_jobs=1, **options):
@@ -78,7 +83,9 @@ def run(suite, condition, n_draws=3, n_jobs=1, **options):
 def summarise(results):
     _, plain, adapted, fell_back = zip(*results, strict=True)
     worst = min(np.subtract(adapted, plain))
-    cells = f"{np.mean(plain):.1f} | {np.mean(adapted):.1f} | {worst:+.1f} | {sum(fell_back)} of {len(results)}"
+    cells = (
+        f"{np.mean(plain):.1f} | {np.mean(adapted):.1f} | {worst:+.1f} | {sum(fell_back)} of {len(results)}"
+    )
     return np.mean(plain), np.mean(adapted), cells
 
 
@@ -94,7 +101,11 @@ def main():
         parser.error(f"unknown condition {min(unknown)}")
     missed = False
     for condition in options.conditions or CONDITIONS:
-        print(f"\n{condition}\n\n| Suite | No adaptation | RTML | Worst case | Fell back | Goal |\n" + "|---" * 6 + "|")
+        print(
+            f"\n{condition}\n\n| Suite | No adaptation | RTML | Worst case | Fell back | Goal |\n"
+            + "|---" * 6
+            + "|"
+        )
         for suite in options.suites:
             results = run(suite, condition, options.draws, options.jobs)
             plain, adapted, cells = summarise(results)

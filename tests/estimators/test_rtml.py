@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -11,6 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tests.reference.rtml import shifted_blobs
 from tml import RTML, MetricKNN
 from tml._solvers import adaptation
+from tml._solvers.safeguards import should_fall_back
+from tml.datasets import load_coil, load_msrc_voc, load_usps_mnist
 
 X, Y, DOMAIN = shifted_blobs(d=20, spread=1.3)
 TARGET = DOMAIN < 0
@@ -134,6 +138,23 @@ def test_alignment_yields_where_it_would_merge_source_classes():
     assert report["alignment"] <= report["separation"] ** 2 / 4
 
 
+def test_few_dimensions_need_stronger_evidence():
+    adapted, plain = np.full(50, 0.8), np.full(50, 0.7)
+    narrow, wide = (SimpleNamespace(effective_rank=rank) for rank in (3, 30))
+    assert should_fall_back(narrow, adapted, plain, separation=1, changed=0.2)
+    assert not should_fall_back(narrow, adapted + 0.1, plain, separation=1, changed=0.2)
+    assert not should_fall_back(narrow, adapted, plain, separation=0, changed=0.2)
+    assert not should_fall_back(wide, adapted, plain, separation=1, changed=0.2)
+
+
+@pytest.mark.parametrize(
+    ("suite", "goal"), [(load_coil, 0.97), (load_usps_mnist, 0.75), (load_msrc_voc, 0.41)]
+)
+def test_published_tasks(data_home, suite, goal):
+    data = suite(download=False)
+    assert np.mean([accuracy(RTML(), *data.transfer(target=name)) for name in data.task_names]) >= goal
+
+
 def test_target_labels_are_kept_and_may_bring_a_new_class():
     X, y, domain = shifted_blobs(n=200, d=20, n_classes=4, spread=0.6)
     kept = (domain < 0) | (y < 3)
@@ -238,7 +259,7 @@ def test_zero_rank_weight_keeps_full_rank():
 
 
 def test_a_chosen_limit_on_rounds_warns():
-    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1 with a gap of 1 "):
         RTML(max_iter=1).fit(X, Y, DOMAIN)
 
 

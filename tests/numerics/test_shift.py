@@ -32,6 +32,7 @@ def test_a_change_of_shares_is_not_drift():
     domains = as_domains(X[kept], y[kept], domain[kept])
     shift = measure_shift(domains, domains.rows, 1)
     assert shift.explained_by_shares > 0.95
+    assert_allclose(shift.shares, [1, 0, 0], atol=0.05)
     assert np.linalg.norm(shift.drift) < 0.2 * np.linalg.norm(domains.mean_gap)
 
 

@@ -17,6 +17,7 @@ _MOST_TRUST = 0.99
 _UNSHIFTED_TRUST_CUT = 0.3
 _TARGET_PREFERENCE = 3.0
 _TRUSTED_VOTE_WEIGHT = 0.3
+_MOST_LINEAR_WEIGHT = 0.7
 _USUAL_DISAGREEMENT = 0.3
 _MOST_AUTO_BALANCE = 1.25
 _FULL_BALANCE = 10.0
@@ -53,10 +54,12 @@ class SpreadingLabeller:
         votes = self._votes(squared[:, 1:], voters[:, 1:])
         one_error = 1 / len(domains.codes)
         vote_error = np.mean(votes.argmax(axis=1) != domains.codes[held_out]) + one_error
-        self.linear_weight = float(vote_error / (vote_error + self.linear.error + one_error))
+        merit = float(vote_error / (vote_error + self.linear.error + one_error))
+        # Only the votes gain from the rounds' alignment, so they always keep a say.
+        self.linear_weight = min(merit, _MOST_LINEAR_WEIGHT)
 
         # Where votes are far worse than a linear rule, neighbours do not share classes: spread little.
-        self.most_trust = _MOST_TRUST * min(1, (1 - self.linear_weight) / _TRUSTED_VOTE_WEIGHT)
+        self.most_trust = _MOST_TRUST * min(1, (1 - merit) / _TRUSTED_VOTE_WEIGHT)
         self.most_trust *= 1 - _UNSHIFTED_TRUST_CUT * (1 - shift.separation)
         self.shares = domains.shares
         self.balance_limit = None if class_balance == "auto" else _FULL_BALANCE * bool(class_balance)

@@ -10,6 +10,7 @@ from tml._numerics.blocks import Rows, block_slices, read_rows, row_blocks
 from tml._numerics.cluster import is_dask
 from tml._numerics.denoising import denoising_expectations
 from tml._numerics.memory import require_memory
+from tml._numerics.span import leading_eigenvectors
 from tml._numerics.statistics import group_means, scatter_matrix
 from tml._numerics.units import column_units
 
@@ -18,7 +19,6 @@ LARGEST_EXACT_SIDE = 1500
 _POWER_STEPS = 4
 _EXTRA_DIRECTIONS = 20
 _DENSE_VALUES = 2**24
-_RANK_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -109,15 +109,8 @@ def _project(centred: np.ndarray, units: np.ndarray, basis: np.ndarray | None) -
 
 def _leading_eigenvectors(matrix: np.ndarray, count: int) -> np.ndarray:
     """Eigenvectors of a PSD matrix: at least one, and otherwise none past its rank."""
-    side = len(matrix)
-    if count >= side // 8:  # Divide and conquer finds them all sooner than other drivers find this many.
-        values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
-    else:
-        values, vectors = scipy.linalg.eigh(
-            matrix, subset_by_index=(side - count, side - 1), check_finite=False
-        )
-    rank = np.count_nonzero(values > _RANK_TOLERANCE * values[-1])
-    return np.ascontiguousarray(vectors[:, ::-1][:, : np.clip(rank, 1, count)])
+    vectors = leading_eigenvectors(matrix, count)
+    return np.ascontiguousarray(vectors) if vectors.size else np.eye(len(matrix), 1)
 
 
 class _WideTable:

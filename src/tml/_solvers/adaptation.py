@@ -68,7 +68,7 @@ def adapt(
         record, change = alternation.run_round(len(records))
         records.append(record)
         advance(objective=record[0], changed=record[2])
-        converged = change <= settings.tol and alternation.uses_labels(len(records) - 1)
+        converged = change <= settings.tol
     history = dict(
         zip(("objective", "discrepancy", "n_changed"), map(np.array, zip(*records, strict=True)), strict=True)
     )
@@ -112,14 +112,14 @@ class _Alternation:
             self.alignment, self.mean_gap = shift.separation**2, shift.drift
             self.unaligned_errors = neighbor_errors(domains, embedded, settings.n_threads)
 
-    def uses_labels(self, number: int) -> bool:
+    def _uses_labels(self, number: int) -> bool:
         """Plain nearest neighbours are too poor a start for the closed form, which would commit to them."""
         return number > 0 or not self.settings.closed_form or self.domains.n_unknown == 0
 
     def run_round(self, number: int) -> tuple[tuple[float, float, int], float]:
         """Returns the round's entry in the history, and the change that `tol` is held against."""
         domains, settings, before = self.domains, self.settings, self.factor
-        gaps, within = self._terms(self.uses_labels(number) and domains.n_target > 0)
+        gaps, within = self._terms(self._uses_labels(number) and domains.n_target > 0)
         while True:
             penalty = self.alignment * settings.gap_weight * gaps.T @ gaps + within
             if settings.closed_form:
@@ -137,7 +137,7 @@ class _Alternation:
         elif domains.n_unknown:
             self.labels = nearest_labels(domains, self.embedded, settings.n_threads)
         n_changed = int(np.count_nonzero(self.labels != previous))
-        change = n_changed / max(domains.n_unknown, 1)
+        change = n_changed / max(domains.n_unknown, 1) if self._uses_labels(number) else 1.0  # All are new.
         if not settings.closed_form:
             change = np.abs(self.factor @ self.factor.T - before @ before.T).max()
         discrepancy = settings.gap_weight * np.sum((gaps @ self.factor) ** 2)
