@@ -29,9 +29,9 @@ docstrings. The [guide](guide.md#data-conventions) explains `X`, `y` and `sample
 
 | Method | Result |
 |---|---|
-| `transform(X)` | Rows whose Euclidean distance is the learned one. float32 stays float32 |
+| `transform(X)` | Rows whose Euclidean distance is the learned one; float32 stays float32 |
 | `get_mahalanobis_matrix()` | `metric_` |
-| `pair_distance(pairs)` | The distance, not squared, within each pair of an `(n_pairs, 2, n_features)` array |
+| `pair_distance(pairs)` | The distance, not squared, within each pair of an `(n, 2, n_features)` array |
 | `pair_score(pairs)` | Minus `pair_distance` |
 | `fit_transform`, `get_feature_names_out`, `set_output`, `get_params`, `set_params` | As in scikit-learn |
 

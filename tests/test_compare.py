@@ -103,6 +103,13 @@ def test_target_without_labels_gets_no_accuracy(form):
     assert min(scores.mean for scores in result.scores.values()) > 0.5
 
 
+def test_masked_target_under_the_classes_minus_one_and_one():
+    problem = blobs(n_classes=2)
+    signs, bits = (np.where(problem.domain < 0, -1, y) for y in (2 * problem.truth - 1, problem.truth))
+    found, expected = (compare(problem.X, y, problem.domain, n_splits=2) for y in (signs, bits))
+    assert np.array_equal(found.scores["RTML"].values, expected.scores["RTML"].values)
+
+
 def test_refusals():
     X, y, domain = noisy_tasks()
     masked = np.where(domain < 0, -1, y)

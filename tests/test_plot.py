@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 from tests.contract.problems import blobs
 from tests.contract.subjects import ALL, each, fit, fitted
@@ -88,6 +89,7 @@ def test_refusals_leave_no_figure():
         (lambda: plot.embedding(model, X[:, 1:], Y), "features"),
         (lambda: plot.embedding(model, X, Y, projection="umap"), "projection"),
         (lambda: plot.embedding(fit(MultiTaskMetric(), PROBLEM), X, Y), "for_task"),
+        (lambda: plot.embedding(make_pipeline(MetricKNN()).fit(X, PROBLEM.truth), X, Y), "no transform"),
         (lambda: plot.task_correlations(model, ["one"]), "2 tasks"),
         (lambda: plot.task_correlations(fit(RDML(), PROBLEM)), "no task_correlation_"),
         (lambda: plot.accuracy_by_labels([RDML()], X, Y), "dict"),

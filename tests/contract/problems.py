@@ -56,8 +56,12 @@ def blobs(n_rows=72, width=5, n_classes=3, seed=0):
 
 @cache
 def real(name, seed=0):
-    """Raw iris, wine or digits, dealt at random to the source, the target and the new rows."""
-    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    """Raw iris, wine or digits."""
+    return dealt(*getattr(datasets, f"load_{name}")(return_X_y=True), seed)
+
+
+def dealt(X, y, seed=0):
+    """The rows dealt at random to the source, the target and the new rows."""
     order = np.random.default_rng(seed).permutation(len(y))
     return _problem(X[order], y[order], len(y) // 3, len(y) // 3)
 

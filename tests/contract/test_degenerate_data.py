@@ -54,7 +54,8 @@ def test_awkward_rows(subject, make, problem):
     awkward = make(problem)
     model = subject.fit(awkward)
     assert_sound(model, awkward.X)
-    assert np.ptp(learner_of(model).transform(awkward.X - awkward.X.mean(axis=0)), axis=0).any()
+    if awkward.X.shape[1] > 1 or not subject.takes("normalize"):  # At unit length, one column is only a sign.
+        assert np.ptp(learner_of(model).transform(awkward.X), axis=0).any()
 
 
 @pytest.mark.parametrize("batch_size", [1, "auto"])

@@ -4,13 +4,12 @@ import inspect
 
 import pytest
 from sklearn.base import BaseEstimator
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.exceptions import SkipTestWarning
+from sklearn.utils import estimator_checks
 
 import tml
 import tml.baselines
-from tests.contract.subjects import ALL
-
-EXPECTED_FAILURES = {}
+from tests.contract.subjects import ALL, FIT_ON_ROWS
 
 
 def test_every_public_estimator_is_in_the_suite():
@@ -19,11 +18,34 @@ def test_every_public_estimator_is_in_the_suite():
     assert estimators == {subject.cls for subject in ALL}
 
 
-# The checks pass no sample_domain and no unlabelled row, and some use -1 as a class.
+# No check is expected to fail. They pass no target row, of which the adapting learners rightly warn.
 @pytest.mark.filterwarnings("ignore:.*fits without adapting")
-@parametrize_with_checks(
-    [subject.cls() for subject in ALL if subject.cls is not tml.OnlineTML],
-    expected_failed_checks=lambda estimator: EXPECTED_FAILURES.get(type(estimator), {}),
-)
+@estimator_checks.parametrize_with_checks([subject.cls() for subject in FIT_ON_ROWS])
 def test_check(estimator, check):
     check(estimator)
+
+
+def test_checks_that_fit_cannot_run_on_pairs():
+    """They feed 2-D rows to `fit`, while OnlineTML takes pairs. The rest of this suite covers its fits."""
+    with pytest.warns(SkipTestWarning, match="three_d_array=True"):
+        results = estimator_checks.check_estimator(tml.OnlineTML())
+    assert {result["status"] for result in results} == {"passed"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_estimator_repr",
+        "check_estimators_unfitted",
+        "check_get_params_invariance",
+        "check_mixin_order",
+        "check_no_attributes_set_in_init",
+        "check_parameters_default_constructible",
+        "check_set_params",
+        "check_transformers_unfitted",
+        "check_valid_tag_types",
+    ],
+)
+def test_check_that_needs_no_fit(name):
+    getattr(estimator_checks, name)("OnlineTML", tml.OnlineTML())

@@ -67,8 +67,8 @@ def compare(
     for name, value in {"unlabeled": unlabeled, "random_state": random_state, "verbose": verbose}.items():
         SHARED_RULES[name].check(name, value)
     rows = check_features(None, X, reset=True)
-    codes = check_labels(y, rows.shape[0], unlabeled).codes
     domain = check_target_domain(sample_domain, rows.shape[0])
+    codes = _class_codes(y, domain, unlabeled)
     sources = source_list(source_metrics)
     check_source_factors(sources, rows.shape[1], getattr(X, "columns", None))
     if not sources and (domain < 0).all():
@@ -83,3 +83,12 @@ def compare(
             "pass only labelled source rows of the target's classes."
         )
     return compare_no_labels(trial)
+
+
+def _class_codes(y: Any, domain: np.ndarray, unlabeled: Any) -> np.ndarray:
+    labels = check_labels(y, len(domain), unlabeled)
+    target_classes = labels.classes[np.setdiff1d(labels.codes[domain < 0], -1)].tolist()
+    # Where -1 and +1 are the source's classes, a target that holds nothing but -1 has been masked.
+    if unlabeled == "auto" and target_classes in ([-1], ["-1"]):
+        return np.where(domain < 0, -1, labels.codes)
+    return labels.codes

@@ -62,7 +62,7 @@ def compare_few_labels(trial: Trial, given_sources: list[Any]) -> Comparison:
 def _splits(trial: Trial) -> list[tuple[np.ndarray, np.ndarray]]:
     in_target = trial.domain < 0
     n_folds = min(trial.n_splits, len(scorable_rows(trial.codes, trial.domain)))
-    reason = why_no_pairs(trial.codes[in_target], "the target")
+    reason = why_no_pairs(trial.codes[in_target], "its y")
     if reason is None:
         folds = TargetKFold(n_folds, unlabeled=-1, random_state=trial.seed)
         splits = list(folds.split(trial.X, trial.codes, trial.domain))
@@ -70,8 +70,8 @@ def _splits(trial: Trial) -> list[tuple[np.ndarray, np.ndarray]]:
             return splits
         reason = "Once a fold is held out, no class has two labelled rows left."
     raise ValueError(
-        f"The target has too few labels to cross-validate. {reason} Label three rows of each class, or mark "
-        "all target rows as unlabelled to compare the methods that need none."
+        f"The target has too few labels to cross-validate: {reason[0].lower()}{reason[1:]} Label three "
+        "rows of each class, or mark all target rows as unlabelled to compare the methods that need none."
     )
 
 

@@ -69,6 +69,11 @@ def embedding(
     learner = learner.learner_ if isinstance(learner, MetricKNN) else learner
     if hasattr(learner, "for_task"):
         raise ValueError("MultiTaskMetric has a space for each task. Pass learner.for_task(t) and its rows.")
+    if learner is not None and not hasattr(learner, "transform"):
+        raise ValueError(
+            f"This {type(learner).__name__} has no transform. Of a Pipeline that ends in MetricKNN, pass "
+            "pipeline[-1], with the rows pipeline[:-1].transform(X)."
+        )
     n_rows = checked.shape[0]
     labels = check_labels(y, n_rows, unlabeled)
     domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
