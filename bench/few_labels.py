@@ -42,7 +42,7 @@ def shuffled(metric, generator):
 
 
 def draw(suite, target, share, split):
-    """The target's X and y in a random order, how many leading rows are labelled, and the split's generator."""
+    """The target's X and y in a random order, the count of labelled rows, and the split's generator."""
     X, y = tasks_of(suite)[target]
     generator = np.random.default_rng([split, target])
     order = generator.permutation(len(y))

@@ -33,7 +33,9 @@ def peak_bytes(work):
 
 @pytest.mark.parametrize(("suite", "d", "goal"), [("coil", 1024, 4), ("decaf6", 2048, 0.25)])
 def test_fit(race, data_home, suite, d, goal):
-    data = datasets.load_coil(download=False) if suite == "coil" else protocol_b.LOADERS[suite](download=False)
+    data = (
+        datasets.load_coil(download=False) if suite == "coil" else protocol_b.LOADERS[suite](download=False)
+    )
     problem = data.transfer(target=data.task_names[1])
     race.eigh_calls(lambda: RTML().fit(*problem), d, goal=goal)
 
@@ -47,7 +49,9 @@ def test_memory(race, size):
 def test_ten_times_the_rows(race, size):
     small, large = (overlapping_domains(size(100_000, 400) * factor, 64) for factor in (1, 10))
     model = RTML(max_samples=size("auto", 100))
-    race.speedup(lambda: model.fit(*large), lambda: model.fit(*small), "a tenth of the rows", goal=1 / 15, rounds=1)
+    race.speedup(
+        lambda: model.fit(*large), lambda: model.fit(*small), "a tenth of the rows", goal=1 / 15, rounds=1
+    )
     ratio = peak_bytes(lambda: model.fit(*large)) / peak_bytes(lambda: model.fit(*small))
     race.record(ratio, "times the memory", at_most=11)
 

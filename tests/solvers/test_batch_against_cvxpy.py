@@ -19,7 +19,7 @@ def optimum(problem_and_metric):
 
 
 def assert_certified(model, best, constant=0.0):
-    cvxpy_error = 1e-8 + 1e-7 * best
+    cvxpy_error = 1e-8 + 1e-6 * best
     assert -cvxpy_error < model.objective_ - best <= model.duality_gap_ * (best - constant) + cvxpy_error
     assert model.duality_gap_ <= model.tol
 

@@ -17,9 +17,9 @@ from tml._solvers.relevance import source_relevance
 from tml._solvers.task import Task
 
 # The prior's centre: shares of the target, the identity and all sources together, and their sum's sharpness.
-_TARGET_SHARE, _IDENTITY_SHARE, _SOURCES_SHARE, _SHARPNESS = 0.25, 0.02, 0.73, 8.0
+_TARGET_SHARE, _IDENTITY_SHARE, _SOURCES_SHARE, _SHARPNESS = 0.24, 0.06, 0.7, 8.0
 # Its deviations, in log weight.
-_TARGET_DEVIATION, _IDENTITY_DEVIATION, _SOURCE_DEVIATION = 1.0, 0.8, 0.7
+_TARGET_DEVIATION, _IDENTITY_DEVIATION, _SOURCE_DEVIATION = 1.0, 1.0, 0.7
 _ALL_SOURCES_DEVIATION, _SHARPNESS_DEVIATION = 1.0, 1.5
 # A source starts with less weight, down to this part, unless its relevance is this many times chance.
 _LEAST_TRUST, _TELLING_RELEVANCE = 0.03, 3.0
