@@ -22,7 +22,7 @@ def project_psd(matrix: np.ndarray) -> np.ndarray:
 
 def narrow_factor(factor: np.ndarray) -> np.ndarray:
     """A factor of the same matrix with no more columns than rows."""
-    return np.linalg.qr(factor.T, mode="r").T.copy() if factor.shape[1] > len(factor) else factor
+    return np.transpose(np.linalg.qr(factor.T, mode="r")).copy() if factor.shape[1] > len(factor) else factor
 
 
 def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:

@@ -77,8 +77,10 @@ class PooledPairLoss:
         return sum(values) / len(values), sum(gradients[1:], gradients[0]) / len(values)
 
     def survey(self, factor: np.ndarray, smoothing: float) -> Survey:
-        surveys = [vars(loss.survey(factor, smoothing)) for loss in self._losses]
-        return Survey(**{name: sum(survey[name] for survey in surveys) / len(surveys) for name in surveys[0]})
+        surveys = [loss.survey(factor, smoothing) for loss in self._losses]
+        sums = np.mean([(s.loss, s.smoothed, s.dual, s.curved_weight) for s in surveys], axis=0)
+        loss, smoothed, dual, curved_weight = sums.tolist()
+        return Survey(loss, smoothed, dual, curved_weight, np.mean([s.gradient for s in surveys], axis=0))
 
     def move_anchors(self) -> bool:
         return all([loss.move_anchors() for loss in self._losses])
