@@ -112,6 +112,17 @@ def test_no_shift_does_no_harm(load):
     assert accuracy(RTML(), X, y, domain) >= accuracy(None, X, y, domain) - 0.015
 
 
+def test_unit_length_keeps_a_class_that_lies_at_the_mean():
+    X, y = load_iris(return_X_y=True)
+    scores = []
+    for seed in range(5):
+        fitted_rows, new = np.split(np.random.default_rng(seed).permutation(150), [100])
+        model = MetricKNN(RTML()).fit(X[fitted_rows], y[fitted_rows], np.repeat([0, -1], 50))
+        scores.append(model.score(X[new], y[new]))
+        assert_allclose(np.linalg.norm(model.learner_.transform(X), axis=1), 1)
+    assert np.mean(scores) > 0.93
+
+
 def test_absent_classes_are_not_forced_on_the_target():
     X, y, domain = shifted_blobs(n=300, d=30, n_classes=6, shift=0.5, spread=1.4)
     kept = (domain >= 0) | (y < 3)

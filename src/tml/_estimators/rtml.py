@@ -81,7 +81,7 @@ class RTML(RequestsDomain, MetricLearner):
         Decide from the data how far to adapt. "auto" does so while `solver`, `scale` and `pseudo_labels` have
         their defaults, and otherwise solves the problem as stated. True needs the closed form.
     normalize : bool, default=True
-        Scale each embedded row to unit length. With only a few columns, False ranks new rows better.
+        Scale each embedded row to unit length. With one or two columns, False ranks new rows better.
     scale : "auto" or None, default="auto"
         "auto" centres X, scales it to a mean squared row length of 1, standardises columns in mixed units,
         and averages each term over its rows or classes. None solves the published problem on X as given.
@@ -118,7 +118,8 @@ class RTML(RequestsDomain, MetricLearner):
     components_ : ndarray of shape (n_components, n_features)
         `components_.T @ components_` is `metric_`.
     mean_ : ndarray of shape (n_features,)
-        What `transform` takes off each row first. It is zero with `scale=None`.
+        What `transform` takes off each row first: the mean of X, or zero with `scale=None`. Where unit
+        length about that point would mix the classes, the safeguards move it far to one side.
     transduction_ : ndarray of shape (n_samples,)
         A label for each row of `fit`'s X. Labels that were read are kept.
     classes_ : ndarray of shape (n_classes,)
@@ -260,7 +261,7 @@ class RTML(RequestsDomain, MetricLearner):
             result = adapt(problem, domains, settings, advance)
         self._warn_if_unsettled(result, settings)
 
-        self.mean_, self.classes_ = subspace.mean, labels.classes
+        self.mean_, self.classes_ = subspace.point(result.origin), labels.classes
         self._store_factor(subspace.in_features(result.factor))
         codes = codes.copy()
         codes[rows[order][domains.target]] = result.target_codes

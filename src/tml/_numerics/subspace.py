@@ -32,6 +32,10 @@ class Subspace:
     corrupted: np.ndarray  # V = E[X̃ᵀX̃], likewise.
     energy: float  # tr(XᵀX) over all features.
 
+    def point(self, coordinates: np.ndarray) -> np.ndarray:
+        """The row of X's space that has these coordinates."""
+        return self.mean + self.units * (coordinates if self.basis is None else self.basis @ coordinates)
+
     def in_features(self, factor: np.ndarray) -> np.ndarray:
         """The factor that does to centred rows of X what `factor` does to their coordinates."""
         return (factor if self.basis is None else self.basis @ factor) / self.units[:, None]

@@ -18,6 +18,7 @@ from tml._solvers.denoised_metric import MetricProblem
 from tml._solvers.safeguards import (
     EIGENVALUE_FLOOR,
     View,
+    choose_origin,
     choose_view,
     clearly_above,
     halves,
@@ -49,6 +50,7 @@ class Settings:
 @dataclass(frozen=True)
 class Adaptation:
     factor: np.ndarray
+    origin: np.ndarray
     target_codes: np.ndarray
     view: View
     history: dict[str, np.ndarray]
@@ -183,4 +185,7 @@ class _Alternation:
                 report["adapted"] = False
                 factor, labels = self.problem.unadapted(self.settings.n_components), self.plain_labels
                 view = View(view.within_weight, False)
-        return Adaptation(factor, labels, view, history, last_change, converged, report)
+        origin = np.zeros(len(factor))
+        if self.settings.safeguards and self.settings.normalize:
+            origin = choose_origin(domains, factor, n_threads)
+        return Adaptation(factor, origin, labels, view, history, last_change, converged, report)

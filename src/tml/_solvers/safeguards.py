@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tml._kernels.eigen import eigh
 from tml._numerics.domains import Domains, places_in_class, within_covariance
 from tml._numerics.neighbors import nearest_neighbors
 from tml._solvers.denoised_metric import MetricProblem
@@ -14,6 +15,7 @@ _JUDGING_NEIGHBORS = 3
 _MOST_JUDGED_ROWS = 300
 _FEW_DIMENSIONS = 8
 _FEW_CHANGES = 0.05
+_FAR = 5.0  # In root mean squared lengths of the embedded rows.
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,26 @@ def choose_view(
         if clearly_above(least, errors, deviations=2, share=0.1):
             best, least = view, errors
     return best
+
+
+def choose_origin(domains: Domains, factor: np.ndarray, n_threads: int) -> np.ndarray:
+    """The point from which rows are scaled to unit length: the mean, unless that clearly mixes the classes.
+
+    Unit length loses one direction. From the mean it is the radius, which a class in the middle needs. From
+    far out along the direction of least variance, it is that one.
+    """
+    mean = np.zeros(len(factor))
+    embedded = domains.rows @ factor
+    if embedded.shape[1] < 2:
+        return mean
+    variances, directions = eigh(embedded.T @ embedded / len(embedded))
+    weakest = directions[:, 0] * (1 if np.sum((embedded @ directions[:, 0]) ** 3) >= 0 else -1)
+    far = factor @ (_FAR * np.sqrt(variances.sum()) * weakest / np.einsum("ij,ij->j", factor, factor))
+    known, view = domains.rows[domains.known], View(0.0, True)
+    errors = [
+        neighbor_errors(domains, view.embed(known - origin, factor), n_threads) for origin in (mean, far)
+    ]
+    return far if clearly_above(*errors, deviations=2, share=0.5) else mean
 
 
 def neighbor_errors(domains: Domains, embedded: np.ndarray, n_threads: int) -> np.ndarray:
