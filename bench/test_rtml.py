@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from sklearn.neighbors import kneighbors_graph
 
 from bench import protocol_b
-from tml import RTML, datasets, local_scaling_graph
+from tml import RTML, MetricKNN, datasets, local_scaling_graph
 from tml._numerics.denoising import denoising_expectations
 from tml._numerics.graph import laplacian_scatter
 from tml._numerics.statistics import group_means
@@ -54,6 +54,21 @@ def test_ten_times_the_rows(race, size):
     )
     ratio = peak_bytes(lambda: model.fit(*large)) / peak_bytes(lambda: model.fit(*small))
     race.record(ratio, "times the memory", at_most=11)
+
+
+def test_cost_of_sampling(race, size, data_home):
+    letters = datasets.load_letters(pairs=False, download=False)
+    X, y = letters.data[: size(None, 600)], letters.target[: size(None, 600)]
+    in_target = np.arange(len(y)) >= len(y) // 2
+    labels = race.speedup(
+        lambda: RTML(max_samples=size("auto", 100)).fit(X, y, -in_target.astype(int)).transduction_,
+        lambda: RTML(max_samples=None).fit(X, y, -in_target.astype(int)).transduction_,
+        "all rows",
+        rounds=1,
+    )
+    plain = MetricKNN().fit(X[~in_target], y[~in_target]).predict(X)
+    for name, found in zip(("sampled", "all rows", "no adaptation"), (*labels, plain), strict=True):
+        race.record(100 * np.mean((found == y)[in_target]), f"{name}, %")
 
 
 def test_local_scaling_graph(race, size):

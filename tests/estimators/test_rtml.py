@@ -197,6 +197,12 @@ def test_a_memory_map_is_sampled_and_every_row_labelled(tmp_path):
     assert np.mean(model.transduction_[domain < 0] == y[domain < 0]) > 0.95
 
 
+def test_sampling_still_uses_a_large_source_where_there_is_no_shift():
+    X, y = load_digits(return_X_y=True)
+    domain = -(np.random.default_rng(0).permutation(len(y)) % 2)
+    assert accuracy(RTML(max_samples=180), X, y, domain) >= accuracy(None, X, y, domain) - 0.015
+
+
 @pytest.mark.parametrize("max_samples", [60, None])
 def test_a_dask_array_gives_the_local_result(max_samples):
     da = pytest.importorskip("dask.array")

@@ -27,7 +27,7 @@ from tml._numerics.subspace import LARGEST_EXACT_SIDE, fit_subspace
 from tml._numerics.threads import resolve_threads
 from tml._solvers.adaptation import Adaptation, Settings, adapt
 from tml._solvers.denoised_metric import MetricProblem
-from tml._solvers.extension import label_remaining
+from tml._solvers.extension import choose_voters, vote_labels
 
 _AUTO_RANK = 100
 _AUTO_SUBSPACE = 200
@@ -93,8 +93,8 @@ class RTML(RequestsDomain, MetricLearner):
         Work within this many principal directions. "auto" is 200 for the closed form and 1,500 for projected
         gradient, or twice `n_components` if that is more. None keeps every feature.
     max_samples : int, "auto" or None, default="auto"
-        The rounds use at most this many rows of the source, and as many of the target, drawn at random. Each
-        other row takes the label of the nearest of them. "auto" is 5,000. None uses all, in quadratic time.
+        The rounds use at most this many rows of the source, and as many of the target, drawn at random. The
+        other rows are labelled by their neighbours. "auto" is 5,000. None uses all, in quadratic time.
     unlabeled : label, "auto" or None, default="auto"
         The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless the only labels are -1 and
         +1.
@@ -235,7 +235,8 @@ class RTML(RequestsDomain, MetricLearner):
         warn_if_no_target(self, domain)
 
         limit = _or_auto(self.max_samples, _AUTO_MAX_SAMPLES)
-        rows = draw_rows(codes, in_target, limit, make_generator(self.random_state))
+        generator = make_generator(self.random_state)
+        rows = draw_rows(codes, in_target, limit, generator)
         require_memory(
             8.0 * len(rows) * n_classes,
             f"Scoring {len(rows):,} rows for {n_classes:,} classes",
@@ -265,8 +266,9 @@ class RTML(RequestsDomain, MetricLearner):
         self._store_factor(subspace.in_features(result.factor))
         codes = codes.copy()
         codes[rows[order][domains.target]] = result.target_codes
-        if (codes < 0).any():
-            codes = label_remaining(X, codes, in_target, subspace, domains, result, settings.n_threads)
+        if len(rows) < n_rows:
+            voters, asked = choose_voters(labels.codes, in_target, rows, limit, result, generator)
+            codes = vote_labels(X, codes, voters, asked, subspace, result, settings.n_threads)
         self.transduction_ = labels.classes[codes]
         self.within_class_weight_ = result.view.within_weight
         self.adaptation_, self.history_ = result.report, result.history

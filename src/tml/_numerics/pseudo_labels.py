@@ -9,7 +9,7 @@ from tml._numerics.neighbors import nearest_neighbors
 from tml._numerics.shift import Shift
 from tml._numerics.spreading import balance_scores, spread_scores, unit_sums
 
-_MOST_NEIGHBORS = 10
+MOST_NEIGHBORS = 10
 _CLASS_TO_NEIGHBORHOOD = 4  # A neighbourhood must be well inside a class of average size.
 _CLOSENESS_POWER = 4
 _GRAPH_SHARPNESS = 3.0
@@ -51,7 +51,7 @@ class SpreadingLabeller:
         self.linear = LinearLabeller(domains, shift.separation**2 * shift.drift)
 
         squared, voters = self._search(embedded[held_out], embedded[domains.known], self.n_voters + 1)
-        votes = self._votes(squared[:, 1:], voters[:, 1:])
+        votes = neighbor_votes(squared[:, 1:], domains.codes[voters[:, 1:]], domains.n_classes)
         one_error = 1 / len(domains.codes)
         vote_error = np.mean(votes.argmax(axis=1) != domains.codes[held_out]) + one_error
         merit = float(vote_error / (vote_error + self.linear.error + one_error))
@@ -76,7 +76,7 @@ class SpreadingLabeller:
         pinned = domains.known_target_codes
         n_pinned = len(pinned)
         to_known, voters = self._search(target[n_pinned:], embedded[domains.known], self.n_voters)
-        votes = self._votes(to_known, voters)
+        votes = neighbor_votes(to_known, domains.codes[voters], domains.n_classes)
         linear = self.linear.probabilities(None if previous is None else previous[n_pinned:])
         if self.balance_limit is None:
             # Balancing repairs errors and makes new ones. It has room where the labellers disagree, unless
@@ -102,15 +102,9 @@ class SpreadingLabeller:
         known, target = (_closeness(squared, nearest).sum(axis=1) for squared in (to_known, to_target))
         return self.most_trust * target / (target + known / _TARGET_PREFERENCE)
 
-    def _votes(self, squared: np.ndarray, voters: np.ndarray) -> np.ndarray:
-        n_rows, n_classes = len(voters), self.domains.n_classes
-        cells = self.domains.codes[voters] + n_classes * np.arange(n_rows)[:, None]
-        totals = np.bincount(cells.ravel(), _closeness(squared, squared[:, :1]).ravel(), n_rows * n_classes)
-        return unit_sums(totals.reshape(n_rows, n_classes))
-
     def _neighborhood(self, n_rows: int, least: int) -> int:
         usual = n_rows // (_CLASS_TO_NEIGHBORHOOD * self.domains.n_classes)
-        return min(max(usual, least), _MOST_NEIGHBORS, n_rows - 1)
+        return min(max(usual, least), MOST_NEIGHBORS, n_rows - 1)
 
     def _search(
         self, queries: np.ndarray, references: np.ndarray, k: int, exclude_self: bool = False
@@ -118,6 +112,13 @@ class SpreadingLabeller:
         return nearest_neighbors(
             queries, references, k, n_threads=self.n_threads, exclude_self=exclude_self, dtype=np.float32
         )
+
+
+def neighbor_votes(squared: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's share of the votes, given each row's rising squared distances and its voters' classes."""
+    cells = codes + n_classes * np.arange(len(codes))[:, None]
+    totals = np.bincount(cells.ravel(), _closeness(squared, squared[:, :1]).ravel(), len(codes) * n_classes)
+    return unit_sums(totals.reshape(len(codes), n_classes))
 
 
 def _closeness(squared: np.ndarray, nearest: np.ndarray) -> np.ndarray:

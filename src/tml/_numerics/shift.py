@@ -61,7 +61,7 @@ def _split_mean_gap(domains: Domains) -> tuple[float, np.ndarray, np.ndarray]:
     residual = gap - mixture @ classes
     explained = float(np.clip(1 - residual @ residual / (gap @ gap), 0, 1))
     n_fitted = len(classes) - 1
-    n_left = max(np.count_nonzero(values > 1e-10 * values[-1]) - n_fitted, 1)
+    n_left = max(int(np.count_nonzero(values > 1e-10 * values[-1])) - n_fitted, 1)
     by_chance = (1 - explained) * n_fitted / n_left
     kept = 1 - by_chance / explained if explained > by_chance else 0.0
     shares = domains.shares.copy()
