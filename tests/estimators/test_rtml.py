@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.reference.rtml import shifted_blobs
 from tml import RTML, MetricKNN
-from tml._solvers import adaptation
+from tml._solvers import adaptation, extension
 from tml._solvers.safeguards import should_fall_back
 from tml.datasets import load_coil, load_msrc_voc, load_usps_mnist
 
@@ -197,10 +197,12 @@ def test_a_memory_map_is_sampled_and_every_row_labelled(tmp_path):
     assert np.mean(model.transduction_[domain < 0] == y[domain < 0]) > 0.95
 
 
-def test_sampling_still_uses_a_large_source_where_there_is_no_shift():
+def test_sampling_still_uses_a_large_source_where_there_is_no_shift(monkeypatch):
     X, y = load_digits(return_X_y=True)
     domain = -(np.random.default_rng(0).permutation(len(y)) % 2)
-    assert accuracy(RTML(max_samples=180), X, y, domain) >= accuracy(None, X, y, domain) - 0.015
+    with_more_voters = accuracy(RTML(max_samples=100), X, y, domain)
+    monkeypatch.setattr(extension, "_APART", 0)
+    assert with_more_voters > accuracy(RTML(max_samples=100), X, y, domain) + 0.02
 
 
 @pytest.mark.parametrize("max_samples", [60, None])
