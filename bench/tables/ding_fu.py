@@ -20,7 +20,7 @@ SUITES = {
     "digits": datasets.load_usps_mnist,
     "coil": datasets.load_coil,
     "msrc-voc": datasets.load_msrc_voc,
-    "msrc-voc-standardised": partial(datasets.load_msrc_voc, standardize=True),
+    "msrc-voc-standardised": partial(datasets.load_msrc_voc, standardize=True, unit_length=False),
 }
 BASELINES = ("None", "PCA", "ITML", "GFK", "TCA", "JDA", "CDML", "mSDA")
 SKADA = tuple(f"skada {name}" for name in SKADA_ADAPTERS)
