@@ -10,6 +10,7 @@ from tml._estimators.labels import check_domain, check_labels
     [
         (["b", None, "a", -1, np.nan], "auto", ["a", "b"], [1, -1, 0, -1, -1]),
         (np.array(["b", "-1", "a"]), "auto", ["a", "b"], [1, -1, 0]),
+        (np.array(["b", np.nan, "a"]), "auto", ["a", "b"], [1, -1, 0]),
         ([1, -1, np.nan], "auto", [-1, 1], [1, 0, -1]),
         ([1, -1, 0], "auto", [0, 1], [1, -1, 0]),
         ([1, -1, 0], None, [-1, 0, 1], [2, 0, 1]),
@@ -23,6 +24,11 @@ from tml._estimators.labels import check_domain, check_labels
 def test_codes(y, unlabeled, classes, codes):
     labels = check_labels(y, len(codes), unlabeled)
     assert (labels.classes.tolist(), labels.codes.tolist()) == (classes, codes)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "category"])
+def test_integers_beside_a_null_stay_integers(dtype):
+    assert check_labels(pd.Series([2, None, 5], dtype="Int64").astype(dtype), 3).classes.dtype.kind == "i"
 
 
 def test_unreadable_rows_do_not_decide_what_minus_one_means():

@@ -19,7 +19,7 @@ def model():
 def test_related_tasks_do_better_together():
     joint = MetricKNN(MultiTaskMetric()).fit(X, Y, sample_domain=DOMAIN)
     gains = [
-        joint.score(*rows, sample_domain=np.full(300, task))
+        joint.score(*rows, sample_domain=task)
         - MetricKNN(RDML()).fit(X[task == DOMAIN], Y[task == DOMAIN]).score(*rows)
         for task, rows in TASKS.items()
     ]
@@ -34,6 +34,7 @@ def test_each_row_is_mapped_by_its_own_task(model):
             embedded[task == DOMAIN], model.for_task(task).transform(X[task == DOMAIN])
         )
         np.testing.assert_allclose(model.for_task(task).metric_, metric)
+        np.testing.assert_allclose(model.transform(X, task), model.for_task(task).transform(X))
 
 
 def test_passing_the_weights_back_repeats_the_fit(model):

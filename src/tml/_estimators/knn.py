@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from tml._estimators.any_learner import embed_rows, fit_learner, fresh_learner, is_ours, last_step
 from tml._estimators.base import RequestsDomain, fit_context
 from tml._estimators.checks import check_features
-from tml._estimators.labels import check_domain, check_labels, label_array
+from tml._estimators.labels import check_domain, check_labels, check_query_domain, label_array
 from tml._estimators.parameters import AUTO, BOOLEAN, NONE, Rule, check_parameters, integer, make_generator
 from tml._numerics.blocks import Rows, block_slices
 from tml._numerics.cluster import is_dask
@@ -299,7 +299,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         integer(1).check("n_neighbors", k)
         checked = check_features(self, X, reset=False)
         n_rows = checked.shape[0]
-        domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
+        domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
         tasks = [
             (learner, rows, references)
             for (learner, rows), references in zip(

@@ -37,6 +37,8 @@ def label_array(y: Any, n_rows: int, *, warn_on_column: bool = False) -> np.ndar
     values = np.asarray(y)
     if values.dtype.kind in "US" and isinstance(y, list | tuple):
         values = np.asarray(y, dtype=object)  # NumPy would turn NaN among strings into "nan".
+    if values.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(values).any():
+        values = np.array(y.to_list(), dtype=object)  # NumPy would turn integers beside a null into floats.
     if isinstance(y, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(y), np.array(None), values.astype(object))
     if values.ndim == 2 and values.shape[1] == 1:
@@ -79,6 +81,8 @@ def check_labels(y: Any, n_rows: int, unlabeled: Any = "auto", readable: np.ndar
 def _is_missing(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         return np.isnan(values)
+    if values.dtype.kind == "U":  # An array of strings stores NaN as "nan".
+        return values == "nan"
     if values.dtype.kind != "O":
         return np.zeros(len(values), dtype=bool)
     # NaN differs from itself, and pandas' NA answers a comparison with itself.
@@ -163,6 +167,13 @@ def check_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
             f"sample_domain holds values such as {domain[:1].tolist()[0]!r}. {DOMAIN_CONVENTION}"
         )
     return domain.astype(np.int64)
+
+
+def check_query_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
+    """Like `check_domain`, but one integer may stand for all rows."""
+    return check_domain(
+        np.full(n_rows, sample_domain) if np.isscalar(sample_domain) else sample_domain, n_rows
+    )
 
 
 def require_target(domain: np.ndarray) -> None:

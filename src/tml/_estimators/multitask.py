@@ -7,7 +7,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.base import Embedder, components_of, fit_context
 from tml._estimators.checks import check_features, check_n_components
-from tml._estimators.labels import check_domain, check_labels, require_pairs, warn_of_dropped_rows
+from tml._estimators.labels import (
+    check_domain,
+    check_labels,
+    check_query_domain,
+    require_pairs,
+    warn_of_dropped_rows,
+)
 from tml._estimators.pair_learner import PairLearner, correlations
 from tml._estimators.rdml import RDML
 from tml._numerics.memory import require_memory
@@ -134,14 +140,17 @@ class MultiTaskMetric(PairLearner, Embedder):
         return learner
 
     def transform(self, X: Any, sample_domain: Any = None) -> np.ndarray:
-        """Map each row by the metric of its own task. Distances mean something only within a task."""
+        """Map each row by the metric of its own task. Distances mean something only within a task.
+
+        `sample_domain` gives each row's task, or one task for all rows.
+        """
         check_is_fitted(self)
         X = check_features(self, X, reset=False)
         if sample_domain is None:
             if len(self.tasks_) > 1:
                 raise ValueError(f"Pass sample_domain to say each row's task, one of {self.tasks_.tolist()}.")
             return self.for_task(self.tasks_[0])._embed_rows(X)
-        domain = check_domain(sample_domain, X.shape[0])
+        domain = check_query_domain(sample_domain, X.shape[0])
         learners = {task: self.for_task(task) for task in np.unique(domain).tolist()}
         embedded = np.empty(
             (X.shape[0], self._n_features_out), np.float32 if X.dtype == np.float32 else float
