@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric
+from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML
 from tml._estimators import knn
 
 X, y = load_wine(return_X_y=True)
@@ -182,6 +182,10 @@ def test_routing_delivers_skada_arguments_without_a_request():
         (lambda: MetricKNN().fit(X, y).score(X, y * np.nan), "no labelled row"),
         (lambda: MetricKNN().fit(X, y).score(X, y.astype(str)), "strings"),
         (lambda: MetricKNN().fit(X, y).score(X, y, [1]), "sample_weight"),
+        (lambda: MetricKNN().fit(X, y).score(X, y, DOMAIN), "by name"),
+        (lambda: MetricKNN().fit(X, y).score(X, y, y * np.nan), "finite"),
+        (lambda: MetricKNN().fit(X, y).score(X, y, y * 0), "all zero"),
+        (lambda: MetricKNN(OnlineTML()).fit(X, y), "FrozenEstimator"),
         (lambda: MetricKNN().fit(X, y).predict(X, [1]), "sample_domain"),
         (lambda: MetricKNN(dtype="float32").fit(X * 1e50, y), "range of float32"),
         (lambda: MetricKNN(FunctionTransformer(lambda X: X * np.nan)).fit(X, y), "finite"),

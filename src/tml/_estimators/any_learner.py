@@ -28,6 +28,11 @@ def fresh_learner(learner: Any, unlabeled: Any) -> Any:
     """A clone that shares the caller's marker of unlabelled rows."""
     if learner is None:
         return None
+    if hasattr(type(last_step(learner)), "fit_stream"):
+        raise ValueError(
+            f"{type(last_step(learner)).__name__} learns from pairs, not from labelled rows. Fit it first, "
+            "and pass sklearn.frozen.FrozenEstimator(learner)."
+        )
     learner = clone(learner)
     own = getattr(last_step(learner), "unlabeled", "auto")
     if is_ours(learner) and unlabeled != "auto":

@@ -274,6 +274,11 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
             if np.shape(sample_weight) != predicted.shape:
                 raise ValueError(f"sample_weight must hold one number for each of {len(predicted)} rows.")
             sample_weight = np.asarray(sample_weight, dtype=np.float64)[rows]
+            if not (sample_weight.min() >= 0 and 0 < sample_weight.sum() < np.inf):
+                raise ValueError(
+                    "sample_weight must be finite, not negative and not all zero. If it holds domains, pass "
+                    "them by name: score(X, y, sample_domain=...)."
+                )
         return float(np.average(labels.classes[labels.codes[rows]] == predicted[rows], weights=sample_weight))
 
     def _by_task(self, domain: np.ndarray | None, n_rows: int) -> list[tuple[Any, np.ndarray]]:
