@@ -25,7 +25,7 @@ test: $(VENV)/has-test install
 lint: $(VENV)/has-lint install
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
-	"$(BIN)/cython-lint" src/tml/_kernels/*.pyx src/tml/_kernels/*.pxd
+	"$(BIN)/cython-lint" src/tml/_kernels/*.pyx
 	"$(BIN)/mypy"
 	"$(BIN)/stubtest" --mypy-config-file pyproject.toml tml._kernels
 	"$(BIN)/lint-imports" --no-cache

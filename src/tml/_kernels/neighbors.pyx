@@ -4,7 +4,7 @@ A gemm on centred rows gives a lower bound on each squared distance of a tile. T
 enter a list are measured again from their differences, in float64. So the lists depend neither on the gemm's
 precision, nor on the tiles, nor on the order in which blocks meet.
 """
-from cython cimport floating
+from cython cimport auto_pickle, floating
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint32_t, uint64_t
@@ -34,6 +34,7 @@ cdef double LARGEST_NORM = 1e36  # Below it, no float32 product overflows.
 cdef double UNDERFLOW = 1e-30
 
 
+@auto_pickle(False)
 cdef class Block:
     """Consecutive rows, the first of which has the index `start`, and the lists that they collect.
 
