@@ -23,7 +23,7 @@ from tests.contract.subjects import (
     metric_of,
     output,
 )
-from tml import OnlineTML, local_scaling_graph, pair_hinge_loss
+from tml import MetricKNN, OnlineTML, local_scaling_graph, pair_hinge_loss
 
 NOT_FINITE = {"NaN": np.nan, "infinity": -np.inf}
 
@@ -146,3 +146,10 @@ def test_metric_that_cannot_fit_in_memory(subject, too_wide):
     with pytest.raises(MemoryError, match=r"200,000 features.*limit.*GiB\. (Use|Reduce|Lower)"):
         metric_of(subject.fit(too_wide))
     assert time.process_time() - start < 10
+
+
+def test_domain_in_the_place_of_sample_weight(problem):
+    """`fit` and `predict` take `sample_domain` by position, but `score` must take weights there."""
+    model = MetricKNN().fit(problem.X, problem.truth)
+    with pytest.raises(ValueError, match=r"sample_weight.*sample_domain"):
+        model.score(problem.X, problem.truth, problem.domain)
