@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.reference.tasks import related_task
-from tml import RDML, TML, MetricKNN, MultiTaskMetric
+from tml import RDML, TML, MetricKNN, MultiTaskMetric, datasets
 
 TASKS = {-2: related_task(0, 300), 0: related_task(1, 300, n_classes=4), 7: related_task(2, 300, n_classes=6)}
 COUNTS = {-2: 15, 0: 12, 7: 24}
@@ -55,3 +55,14 @@ def test_errors_name_the_task(model):
         model.transform(X)
     with pytest.raises(ValueError, match="task 7 has only one class"):
         MultiTaskMetric().fit(X, np.where(DOMAIN == 7, 0, Y), DOMAIN)
+
+
+def test_many_faint_directions_do_not_stall_the_solver(data_home):
+    tasks = datasets.load_letters(data_home=data_home, download=False).tasks.values()
+    orders = [np.random.default_rng([2, task]).permutation(len(y)) for task, (_, y) in enumerate(tasks)]
+    rows = [order[: round(0.02 * len(order))] for order in orders]
+    X, y = (
+        np.concatenate([task[part][own] for task, own in zip(tasks, rows, strict=True)]) for part in (0, 1)
+    )
+    domain = np.repeat(range(7), [len(own) for own in rows])
+    assert MultiTaskMetric(max_iter=200).fit(X, y, domain).duality_gap_ <= 1e-2

@@ -20,6 +20,7 @@ _FIRST_HINGE_SMOOTHING = 0.3
 _TINY_RIDGE = 1e-3
 _LEAST_SMOOTHING = 1e-12
 _ROUNDS_WITHOUT_PROGRESS = 100
+_FINEST = 1e-4
 _GAP_OF_ROUNDING = 1e-14
 
 Report = Callable[..., None]
@@ -51,6 +52,7 @@ def solve(problem: Problem, factors: list[np.ndarray], stop: Stop) -> Solution:
     best, objective, bound, n_iter = factors, np.inf, 0.0, 0
     rounds: list[tuple[int, float, float]] = []
     anchored: Certificate | None = None
+    descent_gap, fineness = np.inf, 1.0
     while True:
         certificate = certify(problem, factors, smoothing)
         if certificate.objective < objective:
@@ -65,9 +67,15 @@ def solve(problem: Problem, factors: list[np.ndarray], stop: Stop) -> Solution:
         smoothing_gap = certificate.hinge_gap + certificate.coupling_gap
         if n_iter and certificate.descent_gap < max(smoothing_gap, 0.3 * stop.tol * objective):
             _move_multipliers(problem, smoothing, certificate, anchored)
-            anchored = certificate
+            anchored, descent_gap = certificate, np.inf
+        else:
+            if certificate.descent_gap > 0.8 * descent_gap:
+                # Many faint directions, each too small for a column, can add up to more than the tolerance.
+                fineness = max(fineness / 4, _FINEST)
+            descent_gap = certificate.descent_gap
         budget = min(_PASSES_A_ROUND, stop.max_iter - n_iter)
-        factors, used = _round(problem, factors, certificate, smoothing, memory, (gap, stop.tol), budget)
+        sought = (fineness * min(gap, 1.0), fineness * stop.tol)
+        factors, used = _round(problem, factors, certificate, smoothing, memory, sought, budget)
         n_iter = min(n_iter + used, stop.max_iter)
     history = dict(
         zip(("n_iter", "objective", "duality_gap"), map(np.array, zip(*rounds, strict=True)), strict=True)
@@ -159,7 +167,7 @@ def _refactor(
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Revise each factor's rank, carry the memory along, and return the factors and their preconditioner."""
     # A direction is worth a column if leaving it out would cost the bound a hundredth of what it may lose.
-    least_gain = 0.02 * problem.ridge * certificate.objective * max(tol, 1e-3 * min(gap, 1.0))
+    least_gain = 0.02 * problem.ridge * certificate.objective * max(tol, 1e-3 * gap)
     revised, rotations, scalings = [], [], []
     for task, factor, slope in zip(problem.tasks, factors, certificate.slopes, strict=True):
         hinge = max(slope.curved_weight, 3e-4) / max(smoothing.hinge, 1e-6)

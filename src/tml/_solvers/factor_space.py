@@ -32,7 +32,7 @@ def revise_rank(
     factor = factor @ rotation
     largest = sizes.max(initial=0.0)
     growing = np.einsum("ij,ij->j", factor, slope.slack @ factor) < 0
-    keep = sizes > largest * np.where(growing, _VANISHED, max(_VANISHED, _FADED * min(1.0, gap)))
+    keep = sizes > largest * np.where(growing, _VANISHED, max(_VANISHED, _FADED * gap))
     factor, rotation = factor[:, keep], rotation[:, keep]
     new = _new_columns(factor / np.sqrt(sizes[keep]), slope, curvature, least_gain)
     return np.hstack([factor, new[:, : len(factor) - factor.shape[1]]]), rotation
