@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from tml._numerics.blocks import Rows
+from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.cluster import is_dask
 
 # Sums of squares of larger or smaller values leave the range of float64.
@@ -56,11 +56,15 @@ def _check_dask(X: Any) -> Any:
         X = X.copy().compute_chunk_sizes()
     if 0 in X.shape:
         raise ValueError(f"X needs at least 1 sample and 1 feature; got shape {X.shape}.")
-    largest = float(abs(X.astype(np.float64)).max().compute())
+    largest = float(X.map_blocks(_largest_size, chunks=(1, 1), meta=np.empty((0, 0))).compute().max())
     if not np.isfinite(largest):
         raise ValueError("Input X contains NaN or infinity.")
     _check_magnitude(largest, fitting=False)
     return X.rechunk({1: -1})
+
+
+def _largest_size(block: Any) -> np.ndarray:
+    return np.abs(read_rows(block)).max(initial=0.0, keepdims=True)
 
 
 def check_point_pairs(pairs: Any, n_features: int | None) -> np.ndarray:

@@ -14,7 +14,7 @@ from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.threads import ordered_map, single_threaded_blas
 
 _FAN_IN = 8
-_FEWEST_CHUNKS, _SHORTEST_CHUNK, _LONGEST_CHUNK, _CHUNK_VALUES = 5, 256, 8192, 2**23
+_FEWEST_CHUNKS, _SHORTEST_CHUNK, _LONGEST_CHUNK, _CHUNK_VALUES = 4, 256, 8192, 2**23
 
 
 def is_dask(X: Any) -> bool:

@@ -85,7 +85,8 @@ def loss_of_listed_pairs(
 
 def _frame(X: Rows, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A centre and a unit for each column. Medians and powers of two leave whole numbers exact."""
-    sample = read_rows(X, rows[:: -(-len(rows) // _FRAME_ROWS)])
+    every = slice(None, None, -(-len(rows) // _FRAME_ROWS))
+    sample = read_rows(X, every if len(rows) == X.shape[0] else rows[every])  # Dask slices far faster.
     centre = np.sort(sample, axis=0)[len(sample) // 2]
     spreads = np.abs(sample - centre).max(axis=0)
     return centre, np.ldexp(1.0, np.frexp(np.where(spreads > 0, spreads, spreads.max()))[1])
