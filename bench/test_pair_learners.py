@@ -69,7 +69,7 @@ def test_default_stml(race, size, data_home):
 
 
 def test_default_multitask(race, size, data_home):
-    n = size(100, 10)
+    n = size(100, 20)
     draws = [few_labels.draw("letters", task, 0, 0) for task in range(7)]
     X, y = np.vstack([draw[0][:n] for draw in draws]), np.concatenate([draw[1][:n] for draw in draws])
     race.eigh_calls(lambda: MultiTaskMetric().fit(X, y, np.repeat(range(7), n)), 128)
