@@ -16,6 +16,7 @@ from tml._numerics.cluster import is_dask
 from tml._numerics.memory import require_memory
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas
+from tml._numerics.units import unit_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -151,9 +152,3 @@ def components_of(factor: np.ndarray, n_components: int | None) -> np.ndarray:
     width, rank = factor.shape
     kept = width if width <= _WIDEST_SQUARE_COMPONENTS else int(np.clip(rank, 1, width))
     return principal_components(factor, n_components or kept)
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Rows scaled to unit length; a zero row stays zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-    return rows / np.where(lengths > 0, lengths, 1.0)

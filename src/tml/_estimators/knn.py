@@ -17,6 +17,7 @@ from tml._numerics.blocks import Rows, block_slices
 from tml._numerics.cluster import is_dask
 from tml._numerics.memory import require_memory
 from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.sampling import places_in_class
 from tml._numerics.threads import resolve_threads, single_threaded_blas
 
 _AUTO_MAX_REFERENCES = 100_000
@@ -383,10 +384,5 @@ def _sample_by_class(codes: np.ndarray, limit: int | None, generator: np.random.
     if limit is None or len(codes) <= limit:
         return np.arange(len(codes))
     shuffled = generator.permutation(len(codes))
-    by_class = np.argsort(codes[shuffled], kind="stable")
-    sizes = np.bincount(codes)
-    share = np.empty(len(codes))
-    share[by_class] = (np.arange(len(codes)) - np.repeat(sizes.cumsum() - sizes, sizes)) / np.repeat(
-        sizes, sizes
-    )
+    share = places_in_class(codes[shuffled]) / np.bincount(codes)[codes[shuffled]]
     return np.sort(shuffled[np.argsort(share, kind="stable")[:limit]])

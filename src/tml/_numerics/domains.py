@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tml._numerics.sampling import places_in_class
 from tml._numerics.statistics import group_means
 
 
@@ -100,14 +101,6 @@ def draw_rows(
             rows = rows[places < np.maximum(quotas, 2)[codes[rows] + 1]]
         drawn.append(rows)
     return np.sort(np.concatenate(drawn))
-
-
-def places_in_class(codes: np.ndarray) -> np.ndarray:
-    """How many earlier rows share each row's class."""
-    order = np.argsort(codes, kind="stable")
-    places = np.empty(len(codes), dtype=np.intp)
-    places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-    return places
 
 
 def arrange(

@@ -20,6 +20,14 @@ def renumber(codes: np.ndarray) -> np.ndarray:
     return renumbered
 
 
+def places_in_class(codes: np.ndarray) -> np.ndarray:
+    """How many earlier rows share each row's class."""
+    order = np.argsort(codes, kind="stable")
+    places = np.empty(len(codes), dtype=np.intp)
+    places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return places
+
+
 def stratified_folds(codes: np.ndarray, n_folds: int) -> np.ndarray:
     """Each row's fold, dealt in turn within each class."""
     folds = np.empty(len(codes), dtype=np.intp)
@@ -35,7 +43,7 @@ def sample_by_class(codes: np.ndarray, size: int | None, generator: np.random.Ge
     shuffled = generator.permutation(len(codes))
     rows = shuffled[np.argsort(codes[shuffled], kind="stable")]
     sizes = np.bincount(codes)
-    rank = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rank = places_in_class(codes[rows])
     starts_run = rank % min(_RUN_LENGTH, max(2, size // 4)) == 0
     first_run = rank[starts_run] == 0
     # A class of one row has no similar pair to offer, so it waits its turn.

@@ -1,4 +1,4 @@
-"""Detection of columns that are measured in different units."""
+"""Bringing columns, or rows, to a common unit."""
 
 import numpy as np
 
@@ -22,3 +22,9 @@ def column_units(sample: np.ndarray) -> np.ndarray:
         return np.ones(len(ranges))
     deviations = sample.std(axis=0)
     return np.where(varies, deviations, deviations.max())
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to unit length; a zero row stays zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return rows / np.where(lengths > 0, lengths, 1.0)

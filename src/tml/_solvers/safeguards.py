@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._kernels.eigen import eigh
-from tml._numerics.domains import Domains, places_in_class, within_covariance
+from tml._numerics.domains import Domains, within_covariance
 from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.sampling import places_in_class
+from tml._numerics.units import unit_rows
 from tml._solvers.denoised_metric import MetricProblem
 
 # No direction is dropped outright, or unit-length rows could fall onto a few points.
@@ -27,10 +29,7 @@ class View:
 
     def embed(self, rows: np.ndarray, factor: np.ndarray) -> np.ndarray:
         embedded = rows @ factor
-        if self.unit_length:
-            lengths = np.sqrt(np.einsum("ij,ij->i", embedded, embedded))[:, None]
-            embedded /= np.where(lengths > 0, lengths, 1.0)
-        return embedded
+        return unit_rows(embedded) if self.unit_length else embedded
 
 
 def halves(domains: Domains) -> tuple[np.ndarray, np.ndarray]:

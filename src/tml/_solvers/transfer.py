@@ -1,6 +1,7 @@
 """A metric for one target task: RDML; with sources, TML; with unlabelled rows, the published STML."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Target:
     sources: list[np.ndarray]
     manifold: np.ndarray | None
 
-    @property
+    @cached_property
     def own_preview(self) -> np.ndarray:
         """The preview without the trailing axes that only sources reach. Target-only fits need no more."""
         energies = np.einsum("ij,ij->j", self.preview, self.preview)

@@ -4,11 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tml._estimators.base import MetricLearner, unit_rows
+from tml._estimators.base import MetricLearner
 from tml._estimators.parameters import POSITIVE, Rule, integer, one_of
 from tml._numerics.progress import progress
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import resolve_threads
+from tml._numerics.units import unit_rows
 from tml._solvers.jda import solve_jda
 from tml.baselines._base import Adapter
 
