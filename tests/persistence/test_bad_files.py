@@ -10,9 +10,10 @@ import pytest
 
 import tml
 from tests.persistence.models import make_data, outputs
-from tests.persistence.write_format_1 import FOLDER
+from tests.promises.record_release import RELEASES
 from tml._persistence.container import MAGIC, PREAMBLE, read_file, write_file
 
+FOLDER = RELEASES[0]
 GOOD = (FOLDER / "RDML.tml").read_bytes()
 
 

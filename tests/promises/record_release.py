@@ -1,0 +1,53 @@
+"""Record what later releases must keep: python -m tests.promises.record_release
+
+It writes the installed release's signatures, and a file and a pickle of each estimator with its outputs, to a
+folder named after the version. Such a folder never changes.
+"""
+
+import json
+import pickle
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+import tml
+from tests.persistence.models import fit_models, make_data, outputs
+from tests.promises.signatures import interface
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.npz"))
+
+
+def resumed(model, data):
+    """What a stream gives after more pairs."""
+    model.partial_fit(np.tile(data["pairs"], (10, 1)), np.tile(data["similar"], 10))
+    results = {"metric": model.metric_, "n_pairs": model.n_pairs_seen_, "weights": model.source_weights_}
+    return results | model.history_
+
+
+def record_from_files(folder, data):
+    streams = {}
+    for path in sorted(folder.glob("*.tml")):
+        model = tml.load(path)
+        path.with_suffix(".pickle").write_bytes(pickle.dumps(model))
+        if isinstance(model, tml.OnlineTML):
+            streams |= {f"{path.stem}/{key}": value for key, value in resumed(model, data).items()}
+    np.savez_compressed(folder / "resumed.npz", **streams)
+    lines = (f"{json.dumps(name)}: {json.dumps(own)}" for name, own in interface().items())
+    (folder / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main():
+    folder = Path(__file__).parent / version("transfer-metric-learning")
+    folder.mkdir()
+    data, expected = make_data(), {}
+    for name, model in fit_models(data).items():
+        tml.save(model, folder / f"{name}.tml")
+        expected |= {f"{name}/{key}": value for key, value in outputs(model, data).items()}
+    np.savez_compressed(folder / "data.npz", **data)
+    np.savez_compressed(folder / "expected.npz", **expected)
+    record_from_files(folder, data)
+
+
+if __name__ == "__main__":
+    main()

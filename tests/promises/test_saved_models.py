@@ -1,0 +1,69 @@
+"""Files and pickles of every release open, and give what they gave when they were written."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import InconsistentVersionWarning
+
+import tml
+from tests.persistence.models import outputs
+from tests.promises.record_release import RELEASES, resumed
+
+FILES = [path for folder in RELEASES for path in sorted([*folder.glob("*.tml"), *folder.glob("*.pickle")])]
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+def opened(path):
+    if path.suffix == ".tml":
+        return tml.load(path)
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return pickle.loads(path.read_bytes())
+
+
+def arrays(path):
+    with np.load(path) as file:
+        return dict(file)
+
+
+def assert_as_recorded(path, measure, record):
+    found = measure(opened(path), arrays(path.with_name("data.npz")))
+    recorded = {key: a for key, a in arrays(path.with_name(record)).items() if key.startswith(f"{path.stem}/")}
+    assert recorded
+    for key, expected in recorded.items():
+        value = found[key.split("/")[1]]
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(value, expected, rtol=1e-6, atol=1e-9)
+        else:
+            np.testing.assert_array_equal(value, expected)
+
+
+@each(FILES)
+def test_the_model_gives_its_recorded_outputs(path):
+    assert_as_recorded(path, outputs, "expected.npz")
+
+
+@each([path for path in FILES if path.stem.startswith("OnlineTML")])
+def test_a_stored_stream_goes_on_as_its_release_did(path):
+    assert_as_recorded(path, resumed, "resumed.npz")
+
+
+@each(FILES)
+def test_the_model_can_be_cloned_and_saved_again(path, tmp_path):
+    model, data = opened(path), arrays(path.with_name("data.npz"))
+    assert type(clone(model)) is type(model)
+    tml.save(model, tmp_path / "again.tml")
+    np.testing.assert_equal(outputs(tml.load(tmp_path / "again.tml"), data), outputs(model, data))
+
+
+@pytest.mark.parametrize("suffix", [".tml", ".pickle"])
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_every_estimator_of_a_release_has_a_file(release, suffix):
+    signatures = (release / "signatures.json").read_text().splitlines()
+    estimators = {line.split(".")[-2] for line in (s.split('"')[1] for s in signatures if '.fit"' in s)}
+    assert estimators == {type(opened(path)).__name__ for path in release.glob(f"*{suffix}")}

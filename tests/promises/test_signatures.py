@@ -1,0 +1,30 @@
+"""A program written against a release keeps working."""
+
+import json
+
+import pytest
+
+from tests.promises.record_release import RELEASES
+from tests.promises.signatures import breaks, interface, parameters
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_every_released_signature_still_holds(release):
+    assert list(breaks(json.loads((release / "signatures.json").read_text()), interface())) == []
+
+
+@pytest.mark.parametrize(
+    ("changed", "is_break"),
+    [
+        (lambda X, y=None, z=0, *, k=1, new=2: None, False),
+        (lambda X, y=None, *, k=2: None, True),
+        (lambda X, y=None: None, True),
+        (lambda X, z=0, y=None, *, k=1: None, True),
+        (lambda X, *, y=None, k=1: None, True),
+        (lambda X, y=None, *, k=1, new: None, True),
+    ],
+)
+def test_a_break_is_told_from_an_addition(changed, is_break):
+    released = {"f": parameters(lambda X, y=None, *, k=1: None)}
+    assert bool(list(breaks(released, {"f": parameters(changed)}))) == is_break
+    assert list(breaks(released, {})) == ["f is gone"]
