@@ -13,7 +13,7 @@ unexport PYTHONPATH
 # Builds into the folder $(1), which keeps its objects between runs, and installs in the environment.
 build = $(PIP) install --no-build-isolation -Cbuild-dir=$(VENV)/$(1)
 
-.PHONY: demo test lint test-checked test-asan bench bench-save bench-compare bench-check install clean
+.PHONY: demo test lint test-checked test-asan bench accuracy bench-save bench-compare bench-check install clean
 .NOTPARALLEL:
 
 demo: install
@@ -42,17 +42,20 @@ test-asan: $(VENV)/has-build $(VENV)/has-test
 		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc $(PYTEST) --capture=sys tests/kernels tests/numerics $(ARGS)
 
 bench: $(VENV)/has-test install
-	$(PYTEST) bench --benchmark-quiet $(ARGS)
+	$(PYTEST) bench/speed --benchmark-quiet $(ARGS)
+
+accuracy: $(VENV)/has-test install
+	"$(BIN)/python" -m bench.accuracy $(ARGS)
 
 bench-save: $(VENV)/has-test install
-	$(PYTEST) bench --benchmark-quiet --save-ratios=$(BASELINE) $(ARGS)
+	$(PYTEST) bench/speed --benchmark-quiet --save-ratios=$(BASELINE) $(ARGS)
 
 bench-compare: $(VENV)/has-test install
-	$(PYTEST) bench --benchmark-quiet --compare-ratios=$(BASELINE) $(ARGS)
+	$(PYTEST) bench/speed --benchmark-quiet --compare-ratios=$(BASELINE) $(ARGS)
 
 # Every benchmark once, small and untimed.
 bench-check: $(VENV)/has-test install
-	$(PYTEST) bench --benchmark-disable $(ARGS)
+	$(PYTEST) bench/speed --benchmark-disable $(ARGS)
 
 install: $(VENV)/has-build
 	$(call build,release) .

@@ -17,7 +17,7 @@ from tests.contract.subjects import (
     predict,
 )
 from tml import OnlineTML, local_scaling_graph
-from tml._numerics.pairs import neighbor_pairs
+from tml._pairs.loss.pair_sets import neighbor_pairs
 from tml.baselines import GFK
 
 

@@ -4,6 +4,7 @@ import pickle
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +24,8 @@ from tests.contract.subjects import (
     metric_of,
     output,
 )
-from tml import MetricKNN, OnlineTML, local_scaling_graph, pair_hinge_loss
+from tml import MetricKNN, OnlineTML, _inputs, _kernels, _rtml, local_scaling_graph, pair_hinge_loss
+from tml._pairs import loss, solver
 
 NOT_FINITE = {"NaN": np.nan, "infinity": -np.inf}
 
@@ -31,14 +33,18 @@ NOT_FINITE = {"NaN": np.nan, "infinity": -np.inf}
 @contextmanager
 def refused_before_solving(cause):
     entered = set()
-    sys.setprofile(lambda frame, *_: entered.add(frame.f_globals.get("__name__", "")))
+    sys.setprofile(lambda frame, *_: entered.add(Path(frame.f_code.co_filename).parent))
     try:
         with pytest.raises(ValueError, match=cause):
             yield
     finally:
         sys.setprofile(None)
-    assert any(module.startswith("tml._estimators") for module in entered)
-    assert not [module for module in entered if module.startswith(("tml._solvers", "tml._kernels"))]
+    assert folder_of(_inputs) in entered
+    assert not entered & set(map(folder_of, [solver, loss, _rtml, _kernels]))
+
+
+def folder_of(package):
+    return Path(package.__file__).parent
 
 
 def holding(value, X):

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML
+from tml._decisions import references
 from tml._estimators import knn
 
 X, y = load_wine(return_X_y=True)
@@ -81,7 +82,7 @@ def test_a_frozen_transformer_is_used_as_it_is_with_its_column_names():
 @pytest.mark.parametrize("convert", [np.float32, np.asfortranarray, sp.csr_array, np.ndarray.tolist])
 def test_queries_are_read_in_blocks_from_any_table(convert, monkeypatch):
     expected = MetricKNN().fit(X[TRAIN], y[TRAIN]).kneighbors(X, 3)[1]
-    monkeypatch.setattr(knn, "_QUERY_BLOCK", 50)
+    monkeypatch.setattr(references, "_QUERY_BLOCK", 50)
     assert_array_equal(MetricKNN().fit(convert(X[TRAIN]), y[TRAIN]).kneighbors(convert(X), 3)[1], expected)
 
 

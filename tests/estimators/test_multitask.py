@@ -49,7 +49,7 @@ def test_a_task_serves_as_a_source(model):
 
 
 def test_errors_name_the_task(model):
-    with pytest.raises(ValueError, match="no task 3"):
+    with pytest.raises(ValueError, match="task 3"):
         model.transform(X[:1], [3])
     with pytest.raises(ValueError, match="sample_domain"):
         model.transform(X)

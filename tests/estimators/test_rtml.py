@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.reference.rtml import shifted_blobs
 from tml import RTML, MetricKNN
-from tml._solvers import adaptation, extension
-from tml._solvers.safeguards import should_fall_back
+from tml._rtml import adaptation, extension
+from tml._rtml.safeguards import should_fall_back
 from tml.datasets import load_coil, load_msrc_voc, load_usps_mnist
 
 X, Y, DOMAIN = shifted_blobs(d=20, spread=1.3)

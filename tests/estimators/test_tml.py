@@ -7,7 +7,7 @@ from tests.reference.pair_problems import hinge_loss
 from tests.reference.perceptron import table_one
 from tests.reference.tasks import blobs, random_metric, related_task
 from tml import RDML, STML, TML, MetricKNN, MultiTaskMetric
-from tml._solvers import alternation, socp
+from tml._pairs.solver import alternation, socp
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +155,7 @@ def test_the_first_online_round_is_table_one_from_the_papers_start(monkeypatch, 
 
 
 def test_the_online_start_is_the_papers_mix_of_sources():
-    from tml._solvers.coupling import SourceCoupling, transfer_covariance
+    from tml._pairs.solver.coupling import SourceCoupling, transfer_covariance
 
     sources = np.array([random_metric(0).ravel(), random_metric(1).ravel()])
     cross, own = np.array([0.1, 0.2]), 0.4

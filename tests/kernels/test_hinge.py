@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.hinge import hinge_sums
-from tml._numerics import all_pairs
-from tml._numerics.all_pairs import AllPairs
+from tml._pairs.loss import all_pairs
+from tml._pairs.loss.all_pairs import AllPairs
 
 
 def problem(seed, n, d, rank):
@@ -40,12 +40,12 @@ def test_pass_matches_explicit_pairs_at_any_tile_size(smoothing, seed, n, d, ran
     X, codes, factor = problem(seed, n, d, rank)
     with patch.multiple(all_pairs, choose_tiling=lambda *_: tiling, _BLOCK_UNIT=50, _THREADED_PRODUCTS=0):
         pairs, weights = make_pairs(X, codes, n_threads=n_threads)
-        thin, full = pairs.evaluate(factor, smoothing), pairs.gradient(factor, smoothing)
+        thin, full = pairs.evaluate(factor, smoothing), pairs.survey(factor, smoothing)
         direct = pairs.at_metric(factor @ factor.T, smoothing)
     sums, gradient = hinge_sums(X, codes, factor @ factor.T, 0.5, smoothing, *weights)
     for result in (thin, full, direct):
         assert_allclose(sums_of(result), sums, atol=1e-12)
-    assert_allclose(thin.factor_gradient, gradient @ factor, atol=1e-12)
+    assert_allclose(thin.gradient, gradient @ factor, atol=1e-12)
     assert_allclose(full.gradient, gradient, atol=1e-12)
     assert_allclose(direct.gradient, gradient, atol=1e-12)
 
@@ -58,8 +58,8 @@ def test_float32_agrees_to_its_precision(rank, smoothing):
     result = pairs.evaluate(factor, smoothing)
     sums, gradient = hinge_sums(X, codes, factor @ factor.T, 0.5, smoothing, *weights)
     assert_allclose(sums_of(result), sums, atol=2e-5)
-    assert_allclose(result.factor_gradient, gradient @ factor, atol=1e-5)
-    assert result.factor_gradient.dtype == np.float64
+    assert_allclose(result.gradient, gradient @ factor, atol=1e-5)
+    assert result.gradient.dtype == np.float64
 
 
 @pytest.mark.parametrize("rank", [2, 9])
@@ -67,7 +67,7 @@ def test_thread_count_changes_no_bit(rank):
     X, codes, factor = problem(2, 1700, 9, rank)
     one, three = (make_pairs(X, codes, n_threads=count)[0].evaluate(factor, 0.1) for count in (1, 3))
     assert sums_of(one) == sums_of(three)
-    assert_array_equal(one.factor_gradient, three.factor_gradient)
+    assert_array_equal(one.gradient, three.gradient)
 
 
 def test_more_pairs_than_a_32_bit_count_holds():

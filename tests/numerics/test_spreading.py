@@ -6,7 +6,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.graph import spreading_limit
 from tml import local_scaling_graph
-from tml._numerics.spreading import balance_scores, spread_labels, spread_scores
+from tml._numerics.spreading import balance_scores, spread_and_balance, spread_scores
+
+
+def spread_labels(W, codes, n_classes):
+    return spread_scores(W, np.float64(codes[:, None] == range(n_classes)), np.where(codes < 0, 0.9, 0))
+
+
+def test_a_row_that_no_label_reaches_takes_the_class_it_is_given():
+    W = sp.csr_array(([1.0, 1.0], ([0, 1], [1, 0])), (3, 3))
+    seeds, trust = np.array([[1.0, 0], [0, 0], [0, 0]]), np.array([0, 0.9, 0.9])
+    found = spread_and_balance(W, seeds, trust, trust > 0, np.full(2, 0.5), 0, unreached=lambda lost: 1)
+    assert_array_equal(found, [0, 1])
 
 
 @given(n=st.integers(2, 30), n_classes=st.integers(1, 5), seed=st.integers(0, 99))

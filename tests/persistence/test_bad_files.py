@@ -125,7 +125,7 @@ def test_text_that_is_no_description_is_refused(load, text):
 
 
 def test_sparse_indices_and_characters_are_checked(tmp_path):
-    description, arrays = read_file(FOLDER / "RDML.tml")
+    description, arrays, _ = read_file(FOLDER / "RDML.tml")
     parts = [{"array": len(arrays) + index} for index in range(3)]
     description["model"]["estimator"]["state"]["note"] = {"sparse": [*parts, {"tuple": [1, 2]}]}
     for data, cause in [(np.ones(1), "sparse matrix"), (np.array([2**31], "<u4").view("<U1"), "character")]:
@@ -141,7 +141,7 @@ def test_a_parameter_added_since_takes_its_default(load):
 @pytest.mark.parametrize("name", ["MetricKNN", "MetricKNN-tasks", "OnlineTML", "OnlineTML-exact", "MSDA"])
 def test_arrays_of_the_wrong_shape_or_type_are_refused_or_harmless(tmp_path, name, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)
-    (description, arrays), data, n_refused = read_file(FOLDER / f"{name}.tml"), make_data(), 0
+    (description, arrays, _), data, n_refused = read_file(FOLDER / f"{name}.tml"), make_data(), 0
     for index, array in enumerate(arrays):
         array = np.atleast_1d(array)
         integers = np.zeros(array.shape, np.uint8)

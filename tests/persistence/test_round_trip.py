@@ -34,7 +34,7 @@ def assert_same(loaded, original):
     original = original.to_numpy() if isinstance(original, pd.DataFrame) else original
     assert type(loaded) is type(original)
     if isinstance(original, BaseEstimator):
-        assert_same(vars(loaded), vars(original))
+        assert_same(loaded.__getstate__(), original.__getstate__())
     elif isinstance(original, dict):
         assert loaded.keys() == original.keys()
         assert_same([loaded[key] for key in original], list(original.values()))

@@ -33,7 +33,9 @@ def arrays(path):
 
 def assert_as_recorded(path, measure, record):
     found = measure(opened(path), arrays(path.with_name("data.npz")))
-    recorded = {key: a for key, a in arrays(path.with_name(record)).items() if key.startswith(f"{path.stem}/")}
+    recorded = {
+        key: a for key, a in arrays(path.with_name(record)).items() if key.startswith(f"{path.stem}/")
+    }
     assert recorded
     for key, expected in recorded.items():
         value = found[key.split("/")[1]]

@@ -8,11 +8,10 @@ from tml._compare.few_labels import compare_few_labels
 from tml._compare.no_labels import compare_no_labels
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
-from tml._estimators.checks import check_features
-from tml._estimators.labels import DOMAIN_CONVENTION, check_labels
-from tml._estimators.parameters import SHARED_RULES, integer, make_generator
-from tml._estimators.sources import check_source_factors, source_list
-from tml._estimators.tml import check_target_domain
+from tml._inputs.features import check_features
+from tml._inputs.parameters import SHARED_RULES, integer, make_generator
+from tml._inputs.sources import check_source_factors, source_list
+from tml._inputs.supervision import DOMAIN_CONVENTION, Supervision, read_supervision
 
 
 def compare(
@@ -67,8 +66,8 @@ def compare(
     for name, value in {"unlabeled": unlabeled, "random_state": random_state, "verbose": verbose}.items():
         SHARED_RULES[name].check(name, value)
     rows = check_features(None, X, reset=True)
-    domain = check_target_domain(sample_domain, rows.shape[0])
-    codes = _class_codes(y, domain, unlabeled)
+    labels = read_supervision(y, sample_domain, rows.shape[0], unlabeled, "transfer")
+    codes, domain = _class_codes(labels, unlabeled), labels.domain
     sources = source_list(source_metrics)
     check_source_factors(sources, rows.shape[1], getattr(X, "columns", None))
     if not sources and (domain < 0).all():
@@ -85,10 +84,9 @@ def compare(
     return compare_no_labels(trial)
 
 
-def _class_codes(y: Any, domain: np.ndarray, unlabeled: Any) -> np.ndarray:
-    labels = check_labels(y, len(domain), unlabeled)
-    target_classes = labels.classes[np.setdiff1d(labels.codes[domain < 0], -1)].tolist()
+def _class_codes(labels: Supervision, unlabeled: Any) -> np.ndarray:
+    target_classes = labels.classes[np.setdiff1d(labels.codes[labels.in_target], -1)].tolist()
     # Where -1 and +1 are the source's classes, a target that holds nothing but -1 has been masked.
     if unlabeled == "auto" and target_classes in ([-1], ["-1"]):
-        return np.where(domain < 0, -1, labels.codes)
+        return np.where(labels.in_target, -1, labels.codes)
     return labels.codes

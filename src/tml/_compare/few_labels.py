@@ -10,15 +10,16 @@ from sklearn.preprocessing import FunctionTransformer
 
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
-from tml._estimators.labels import require_pairs, why_no_pairs
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
-from tml._estimators.sources import check_source_factors
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
+from tml._inputs.labels import require_pairs
+from tml._inputs.sources import check_source_factors
 from tml._numerics.blocks import read_rows
 from tml._numerics.progress import progress
-from tml._numerics.psd import narrow_factor
+from tml._numerics.psd import mean_factor, narrow_factor
+from tml._numerics.sampling import why_no_pairs
 from tml.evaluation._folds import TargetKFold, scorable_rows
 from tml.evaluation._repeats import Scores
 
@@ -94,7 +95,7 @@ def _methods(trial: Trial, sources: list[Any]) -> dict[str, Method]:
     }
     if has_unlabelled:  # Without this row, what unlabelled rows give would be credited to transfer.
         methods["Self-trained"] = Method(STML(), "all target rows", False)
-    methods["Source only"] = Method(_mean_of_sources(trial, sources), "source metrics", True)
+    methods["Source only"] = Method(_source_only(trial, sources), "source metrics", True)
     methods["TML"] = Method(TML(source_metrics=sources), "source metrics, target labels", True)
     if has_unlabelled:
         methods["STML"] = Method(STML(source_metrics=sources), "source metrics, all target rows", True)
@@ -106,13 +107,10 @@ def _methods(trial: Trial, sources: list[Any]) -> dict[str, Method]:
     return methods
 
 
-def _mean_of_sources(trial: Trial, sources: list[Any]) -> FunctionTransformer:
+def _source_only(trial: Trial, sources: list[Any]) -> FunctionTransformer:
     """The mean of the source metrics, each scaled to give the target the same variance."""
     rows = read_rows(trial.X, scorable_rows(trial.codes, trial.domain))
-    factors = check_source_factors(sources, rows.shape[1])
-    mean = narrow_factor(
-        np.hstack([part / ((rows @ part).var(axis=0).sum() ** 0.5 or 1.0) for part in factors])
-    )
+    mean = narrow_factor(mean_factor(check_source_factors(sources, rows.shape[1]), rows - rows.mean(axis=0)))
     return FunctionTransformer(lambda block: block @ mean)
 
 

@@ -4,11 +4,10 @@ import numpy as np
 
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
-from tml._estimators.labels import why_no_pairs
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._numerics.progress import progress
-from tml._numerics.sampling import renumber, stratified_folds
+from tml._numerics.sampling import renumber, stratified_folds, why_no_pairs
 from tml.evaluation import ReverseValidationScorer, Scores
 
 _METHODS = {

@@ -1,18 +1,21 @@
 """What every learner shares: the fitted metric, `transform` and distances between pairs."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.checks import check_features, check_point_pairs
-from tml._estimators.labels import check_labels
-from tml._estimators.parameters import check_parameters
+from tml._inputs.abilities import Abilities
+from tml._inputs.features import check_features, check_n_components, check_point_pairs
+from tml._inputs.fields import Report, Transient, check_fields, declared_fields, is_marked
+from tml._inputs.parameters import check_parameters
+from tml._inputs.supervision import Supervision, read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._numerics.cluster import is_dask
+from tml._numerics.dask_tasks import is_dask
 from tml._numerics.memory import require_memory
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas
@@ -50,10 +53,58 @@ class RequestsDomain:
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_domain": True}
 
 
-class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A transformer that maps rows block by block. Subclasses give `_embed` and `_n_features_out`."""
+class Model(BaseEstimator):
+    """An estimator whose annotations declare what `fit` stores. `tml.save` and `tml.load` go by them."""
 
     n_features_in_: int
+    feature_names_in_: Report[Annotated[np.ndarray, "name[d]"]]
+
+    def _stored_sizes(self) -> dict[str, int]:
+        """The named sizes that no array gives."""
+        return {"d": self.n_features_in_, "d + 1": self.n_features_in_ + 1}
+
+    def _check_state(self) -> None:
+        """Raise ValueError if the stored arrays do not fit each other."""
+        if not isinstance(self.n_features_in_, int) or self.n_features_in_ < 1:
+            raise ValueError(f"n_features_in_ is {self.n_features_in_!r}.")
+        check_fields(dict(vars(self)), declared_fields(type(self)), self._stored_sizes())
+
+    def _upgrade_state(self, state: dict[str, Any], format_version: int) -> dict[str, Any]:
+        """The state of a file of that format, as this release keeps it."""
+        return state
+
+    def _state_to_save(self) -> dict[str, Any]:
+        """The parameters, the declared fields, and whatever the user has attached."""
+        return self.__getstate__()
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()`."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle lacks the parameters that were added after it was written.
+        parameters = inspect.signature(type(self).__init__).parameters.values()
+        super().__setstate__({p.name: p.default for p in parameters if p.default is not p.empty} | state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        transient = [name for name, hint in declared_fields(type(self)).items() if is_marked(hint, Transient)]
+        return {name: value for name, value in super().__getstate__().items() if name not in transient}
+
+
+class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
+    """A transformer that maps rows block by block. Subclasses give `_embed` and `_n_features_out`."""
+
+    _abilities: ClassVar[Abilities] = Abilities()
+    _supervision: Transient[Supervision]
+    unlabeled: Any
+
+    def _read(self, X: Any, y: Any, sample_domain: Any, **options: bool) -> tuple[Rows, Supervision]:
+        """Check the arguments of `fit`."""
+        X = check_features(self, X, reset=True)
+        check_n_components(vars(self).get("n_components"), X.shape[1])
+        setting = self._abilities.setting
+        self._supervision = read_supervision(y, sample_domain, X.shape[0], self.unlabeled, setting, **options)
+        return X, self._supervision
 
     def transform(self, X: Any) -> np.ndarray:
         """Map rows into the space where Euclidean distance is the learned one. float32 stays float32."""
@@ -82,14 +133,6 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             embedded[where] = self._embed(read_rows(X, where if rows is None else rows[where]))
         return embedded
 
-    def _reference_rows(
-        self, y: Any, sample_domain: Any, n_rows: int, use_transduction: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of `fit`'s X that can answer for the target, and their labels, given `fit`'s arguments."""
-        labels = check_labels(y, n_rows, getattr(self, "unlabeled", "auto"))
-        rows = labels.labelled_rows
-        return rows, labels.classes[labels.codes[rows]]
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
@@ -101,7 +144,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 class MetricLearner(Embedder):
     """A Mahalanobis metric, held as its `components_`."""
 
-    components_: np.ndarray
+    components_: Annotated[np.ndarray, "float[*, d]"]
     n_components: int | None
 
     @property
@@ -142,10 +185,18 @@ class MetricLearner(Embedder):
         return len(self.components_)
 
     def _embed(self, block: np.ndarray) -> np.ndarray:
-        if hasattr(self, "mean_"):
-            block = block - self.mean_
-        embedded = block @ self.components_.T
-        return unit_rows(embedded) if getattr(self, "normalize", False) else embedded
+        return block @ self.components_.T
+
+
+class CentredLearner(MetricLearner):
+    """`transform` takes `mean_` off first and, with `normalize`, scales each result to unit length."""
+
+    mean_: Annotated[np.ndarray, "float[d]"]
+    normalize: bool
+
+    def _embed(self, block: np.ndarray) -> np.ndarray:
+        embedded = super()._embed(block - self.mean_)
+        return unit_rows(embedded) if self.normalize else embedded
 
 
 def components_of(factor: np.ndarray, n_components: int | None) -> np.ndarray:

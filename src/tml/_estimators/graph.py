@@ -4,8 +4,8 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from tml._estimators.checks import check_features
-from tml._estimators.parameters import SHARED_RULES, integer
+from tml._inputs.features import check_features
+from tml._inputs.parameters import SHARED_RULES, integer
 from tml._numerics.graph import neighbor_graph
 from tml._numerics.threads import resolve_threads
 

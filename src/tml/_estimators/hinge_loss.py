@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from tml._estimators.checks import check_features
-from tml._estimators.labels import check_labels, warn_of_dropped_rows
-from tml._estimators.parameters import SHARED_RULES, integer
-from tml._estimators.sources import check_symmetric
+from tml._inputs.features import check_features
+from tml._inputs.labels import check_labels
+from tml._inputs.parameters import SHARED_RULES, integer
+from tml._inputs.sources import check_symmetric
 from tml._numerics.blocks import read_rows
 from tml._numerics.memory import require_memory
-from tml._numerics.metric_loss import loss_of_all_pairs, loss_of_listed_pairs
-from tml._numerics.pairs import PairSet, neighbor_pairs
 from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._pairs.loss.metric_loss import loss_of_all_pairs, loss_of_listed_pairs
+from tml._pairs.loss.pair_sets import PairSet, neighbor_pairs
 
 _PAIRS = "pairs must be 'all', 'balanced', 'neighbors' or an integer array of shape (n_pairs, 2)"
 
@@ -87,7 +87,7 @@ def pair_hinge_loss(
     }
     with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
         if isinstance(pairs, str):
-            warn_of_dropped_rows(labels, None)
+            labels.warn_of_dropped_rows()
             rows = labels.labelled_rows
             codes = labels.codes[rows]
             if len(rows) < 2:

@@ -1,27 +1,34 @@
 """Nearest-neighbour classification and retrieval in a learned metric."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import embed_rows, fit_learner, fresh_learner, is_ours, last_step
-from tml._estimators.base import RequestsDomain, fit_context
-from tml._estimators.checks import check_features
-from tml._estimators.labels import check_domain, check_labels, check_query_domain, label_array
-from tml._estimators.parameters import AUTO, BOOLEAN, NONE, Rule, check_parameters, integer, make_generator
-from tml._numerics.blocks import Rows, block_slices
-from tml._numerics.cluster import is_dask
+from tml._decisions import references
+from tml._estimators.any_learner import (
+    embed_rows,
+    fit_learner,
+    fresh_learner,
+    is_ours,
+    last_step,
+    split_by_task,
+)
+from tml._estimators.base import Embedder, Model, RequestsDomain, fit_context
+from tml._inputs.abilities import abilities_of
+from tml._inputs.features import check_features
+from tml._inputs.labels import check_labels, check_sample_weight, label_array
+from tml._inputs.parameters import AUTO, BOOLEAN, NONE, Rule, check_parameters, integer, make_generator
+from tml._inputs.supervision import check_domain, check_query_domain
 from tml._numerics.memory import require_memory
-from tml._numerics.neighbors import nearest_neighbors
-from tml._numerics.sampling import places_in_class
-from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._numerics.sampling import sample_by_class
+from tml._numerics.threads import resolve_threads
+from tml._numerics.votes import count_votes
 
 _AUTO_MAX_REFERENCES = 100_000
-_QUERY_BLOCK = 8192
 _SKADA_REQUESTS = {"sample_domain": True, "allow_source": True}
 
 
@@ -29,7 +36,7 @@ def _is_transformer(learner: Any) -> bool:
     return hasattr(learner, "fit") and hasattr(learner, "transform") and not isinstance(learner, type)
 
 
-class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
+class MetricKNN(RequestsDomain, ClassifierMixin, Model):
     """Fit a metric, then classify and retrieve by exact nearest neighbours in it.
 
     The search covers the rows that can answer for the target, which the learner names: the labelled target
@@ -67,11 +74,13 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         The fitted clone of `learner`.
     classes_ : ndarray of shape (n_classes,)
         The labels that can be predicted.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
+    n_features_in_, feature_names_in_
+        As in `RDML`.
     """
+
+    learner_: Any
+    classes_: Annotated[np.ndarray, "label[*]"]
+    _references: list[references.References]
 
     __metadata_request__predict: ClassVar[dict[str, bool]] = _SKADA_REQUESTS
     __metadata_request__predict_proba: ClassVar[dict[str, bool]] = _SKADA_REQUESTS
@@ -117,10 +126,6 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
             Class labels, with unlabelled rows marked.
         sample_domain : array-like of int of shape (n_samples,), default=None
             Each row's domain or task, for the learner.
-
-        Returns
-        -------
-        self : MetricKNN
         """
         checked = check_features(self, X, reset=True)
         n_rows = checked.shape[0]
@@ -135,20 +140,14 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         limit: Any = _AUTO_MAX_REFERENCES if self.max_references == "auto" else self.max_references
         generator = make_generator(self.random_state)
         self._references = []
-        for learner, members in self._by_task(None if domain is None else domain[rows], len(rows)):
-            kept = members[_sample_by_class(codes[members], limit, generator)]
-            _check_enough_rows(self.n_neighbors, len(kept))
+        for learner, members in split_by_task(
+            self.learner_, None if domain is None else domain[rows], len(rows)
+        ):
+            kept = members[sample_by_class(codes[members], limit, generator, least=1)]
+            references.require_enough(self.n_neighbors, len(kept))
             points = embed_rows(learner, X, checked, rows[kept])
-            # Centred rows lose less in float32. In float64, leaving them alone keeps ties exact.
-            offset = points.mean(axis=0) * (np.dtype(self.dtype) == np.float32)
             self._references.append(
-                {
-                    "rows": rows[kept],
-                    "codes": codes[kept],
-                    "offset": offset,
-                    "points": _stored(points, offset, self.dtype),
-                    "n_candidates": len(members),
-                }
+                references.keep(points, rows[kept], codes[kept], len(members), self.dtype)
             )
         return self
 
@@ -181,7 +180,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
             Rows of the X given to `fit`.
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        squared, indices = self._search(X, k, sample_domain, "rows")
+        squared, indices = self._search(X, k, sample_domain, codes=False)
         if self.max_references == "auto" and any(
             r["n_candidates"] > len(r["rows"]) for r in self._references
         ):
@@ -208,13 +207,8 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         -------
         labels : ndarray of shape (n_queries,)
         """
-        _, codes = self._search(X, self.n_neighbors, sample_domain, "codes")
-        winners = codes[:, 0]
-        if self.n_neighbors > 2:
-            for where in block_slices(len(codes), len(self.classes_)):
-                support = np.take_along_axis(self._count_votes(codes[where]), codes[where], axis=1)
-                winners[where] = codes[where][np.arange(len(support)), support.argmax(axis=1)]
-        return self.classes_[winners]
+        _, codes = self._search(X, self.n_neighbors, sample_domain, codes=True)
+        return self.classes_[references.majority(codes, len(self.classes_))]
 
     def predict_proba(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         """Each class's share of each row's neighbours.
@@ -229,13 +223,13 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         shares : ndarray of shape (n_queries, n_classes)
             Columns follow `classes_`.
         """
-        _, codes = self._search(X, self.n_neighbors, sample_domain, "codes")
+        _, codes = self._search(X, self.n_neighbors, sample_domain, codes=True)
         require_memory(
             2 * len(codes) * len(self.classes_),
             f"A table of {len(codes):,} rows by {len(self.classes_):,} classes",
             "Pass fewer rows at a time.",
         )
-        return self._count_votes(codes) / self.n_neighbors
+        return count_votes(codes, len(self.classes_)) / self.n_neighbors
 
     def score(
         self,
@@ -272,117 +266,45 @@ class MetricKNN(RequestsDomain, ClassifierMixin, BaseEstimator):
         if isinstance(labels.classes[0], str) != isinstance(self.classes_[0], str):
             raise ValueError("y and the labels given to fit must both be strings, or both be numbers.")
         if sample_weight is not None:
-            if np.shape(sample_weight) != predicted.shape:
-                raise ValueError(f"sample_weight must hold one number for each of {len(predicted)} rows.")
-            sample_weight = np.asarray(sample_weight, dtype=np.float64)[rows]
-            if not (sample_weight.min() >= 0 and 0 < sample_weight.sum() < np.inf):
-                raise ValueError(
-                    "sample_weight must be finite, not negative and not all zero. If it holds domains, pass "
-                    "them by name: score(X, y, sample_domain=...)."
-                )
-        return float(np.average(labels.classes[labels.codes[rows]] == predicted[rows], weights=sample_weight))
+            sample_weight = check_sample_weight(sample_weight, len(predicted), rows)
+        return float(np.average(labels.of(rows) == predicted[rows], weights=sample_weight))
 
-    def _by_task(self, domain: np.ndarray | None, n_rows: int) -> list[tuple[Any, np.ndarray]]:
-        """Each task's learner and the positions of its rows. Most learners have one task for all rows."""
-        final = last_step(self.learner_)
-        if not hasattr(final, "for_task"):
-            return [(self.learner_, np.arange(n_rows))]
-        if final is not self.learner_:
-            raise ValueError(f"Put MetricKNN({type(final).__name__}()) at the end of the Pipeline instead.")
-        tasks = final.tasks_
-        if domain is None:
-            if len(tasks) > 1:
-                raise ValueError(f"Pass sample_domain to say each row's task, one of {tasks.tolist()}.")
-            domain = np.full(n_rows, tasks[0])
-        if len(unknown := np.setdiff1d(domain, tasks)):
-            raise ValueError(f"sample_domain names task {unknown[0]}, but fit saw only {tasks.tolist()}.")
-        return [(final.for_task(task), np.flatnonzero(domain == task)) for task in tasks]
-
-    def _search(self, X: Any, k: int, sample_domain: Any, field: str) -> tuple[np.ndarray, np.ndarray]:
-        """Squared distances to the k nearest references, and their "rows" or their "codes"."""
+    def _search(self, X: Any, k: int, sample_domain: Any, *, codes: bool) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         check_parameters(self)
         integer(1).check("n_neighbors", k)
         checked = check_features(self, X, reset=False)
         n_rows = checked.shape[0]
         domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
-        tasks = [
-            (learner, rows, references)
-            for (learner, rows), references in zip(
-                self._by_task(domain, n_rows), self._references, strict=True
+        frame = X if hasattr(X, "columns") else None
+        tasks: list[Any] = [
+            (partial(embed_rows, learner, frame), rows, own)
+            for (learner, rows), own in zip(
+                split_by_task(self.learner_, domain, n_rows), self._references, strict=True
             )
-            if len(rows)
         ]
-        _check_enough_rows(k, min(len(references["rows"]) for *_, references in tasks))
-        require_memory(
-            2 * n_rows * int(k),
-            f"Listing {k:,} neighbours for each of {n_rows:,} rows",
-            "Ask for fewer neighbours, or pass fewer rows at a time.",
-        )
-        squared, found = np.empty((n_rows, k)), np.empty((n_rows, k), dtype=np.intp)
-        n_threads = resolve_threads(self.n_threads)
-        with single_threaded_blas():
-            for learner, rows, references in tasks:
-                points = references["points"]
-                for block, queries in _query_blocks(learner, X, checked, rows, references):
-                    squared[block], nearest = nearest_neighbors(
-                        queries, points, k, n_threads=n_threads, dtype=points.dtype
-                    )
-                    found[block] = references[field][nearest]
-        return squared, found
+        return references.search(checked, tasks, k, codes=codes, n_threads=resolve_threads(self.n_threads))
 
-    def _count_votes(self, codes: np.ndarray) -> np.ndarray:
-        n_rows, n_classes = len(codes), len(self.classes_)
-        cells = codes + n_classes * np.arange(n_rows)[:, None]
-        return np.bincount(cells.ravel(), minlength=n_rows * n_classes).reshape(n_rows, n_classes)
+    def _stored_sizes(self) -> dict[str, int]:
+        sizes, learner = super()._stored_sizes(), self.learner_
+        if learner is None or isinstance(learner, Embedder):
+            sizes["embedded"] = sizes["d"] if learner is None else learner._n_features_out
+        return sizes
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        learner = self.learner_
+        if getattr(learner, "n_features_in_", self.n_features_in_) != self.n_features_in_:
+            raise ValueError(f"learner_ has {learner.n_features_in_} features, unlike the model.")
+        if len(self._references) != (len(learner.tasks_) if abilities_of(learner).per_task else 1):
+            raise ValueError("the reference rows do not match the learner's tasks.")
+        for own in self._references:
+            if own["points"].dtype not in (np.float32, np.float64):
+                raise ValueError(f"the reference points have dtype {own['points'].dtype}.")
+            if not ((own["codes"] >= 0) & (own["codes"] < len(self.classes_))).all():
+                raise ValueError("a reference label is not among classes_.")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _check_enough_rows(k: int, n_references: int) -> None:
-    if k > n_references:
-        raise ValueError(
-            f"n_neighbors={k} is above the limit: only n_samples={n_references} rows can answer."
-        )
-
-
-def _query_blocks(
-    learner: Any, X: Any, checked: Rows, rows: np.ndarray, references: dict[str, Any]
-) -> Iterator[tuple[np.ndarray, Rows]]:
-    """The listed rows, embedded like the references, a block at a time. Dask rows are one lazy block."""
-    offset, dtype = references["offset"], references["points"].dtype
-
-    def embed_chunk(chunk: np.ndarray) -> np.ndarray:
-        return _stored(embed_rows(learner, chunk, chunk, np.arange(len(chunk))), offset, dtype)
-
-    if is_dask(checked):
-        lazy = (checked if len(rows) == checked.shape[0] else checked[rows]).rechunk((_QUERY_BLOCK, -1))
-        yield (
-            rows,
-            lazy.map_blocks(embed_chunk, chunks=(lazy.chunks[0], offset.shape), meta=np.empty((0, 0), dtype)),
-        )
-        return
-    for start in range(0, len(rows), _QUERY_BLOCK):
-        block = rows[start : start + _QUERY_BLOCK]
-        yield block, _stored(embed_rows(learner, X, checked, block), offset, dtype)
-
-
-def _stored(points: np.ndarray, offset: np.ndarray, dtype: Any) -> np.ndarray:
-    if np.dtype(dtype) == np.float64:
-        return points
-    centred = points - offset
-    if not 1e-30 < (np.abs(centred).max() or 1.0) < 1e38:
-        raise ValueError("The embedded rows are outside the range of float32. Use dtype='float64'.")
-    return centred.astype(np.float32)
-
-
-def _sample_by_class(codes: np.ndarray, limit: int | None, generator: np.random.Generator) -> np.ndarray:
-    """Rising positions of at most `limit` rows: one of each class first, then each class's share."""
-    if limit is None or len(codes) <= limit:
-        return np.arange(len(codes))
-    shuffled = generator.permutation(len(codes))
-    share = places_in_class(codes[shuffled]) / np.bincount(codes)[codes[shuffled]]
-    return np.sort(shuffled[np.argsort(share, kind="stable")[:limit]])

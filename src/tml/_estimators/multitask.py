@@ -1,26 +1,23 @@
 """Multi-task metric learning."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from tml._estimators.any_learner import split_by_task
 from tml._estimators.base import Embedder, components_of, fit_context
-from tml._estimators.checks import check_features, check_n_components
-from tml._estimators.labels import (
-    check_domain,
-    check_labels,
-    check_query_domain,
-    require_pairs,
-    warn_of_dropped_rows,
-)
-from tml._estimators.pair_learner import PairLearner, correlations
+from tml._estimators.pair_learner import CoupledLearner
 from tml._estimators.rdml import RDML
+from tml._inputs.abilities import Abilities
+from tml._inputs.features import check_features
+from tml._inputs.labels import require_pairs
+from tml._inputs.supervision import check_query_domain
 from tml._numerics.memory import require_memory
-from tml._solvers.multitask import learn_tasks
+from tml._pairs.multitask import learn_tasks
 
 
-class MultiTaskMetric(PairLearner, Embedder):
+class MultiTaskMetric(CoupledLearner, Embedder):
     """One metric for each of several small tasks, learned together (Zhang and Yeung 2012, problem 3).
 
     The tasks are the values of `sample_domain`, whatever their sign. They may differ in size and in classes.
@@ -51,6 +48,12 @@ class MultiTaskMetric(PairLearner, Embedder):
         As in `TML`.
     """
 
+    n_components: int | None
+
+    tasks_: Annotated[np.ndarray, "int[tasks]"]
+    task_components_: Annotated[np.ndarray, "float[tasks, *, d]"]
+
+    _abilities = Abilities(per_task=True)
     __metadata_request__transform = {"sample_domain": True}  # noqa: RUF012
 
     def __init__(
@@ -75,47 +78,24 @@ class MultiTaskMetric(PairLearner, Embedder):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        self.ridge = ridge
-        self.transfer_weight = transfer_weight
-        self.blend = blend
-        self.margin = margin
-        self.pairs = pairs
-        self.n_pair_neighbors = n_pair_neighbors
-        self.scale = scale
-        self.max_samples = max_samples
-        self.prior_shape = prior_shape
-        self.prior_rate = prior_rate
-        self.n_components = n_components
-        self.unlabeled = unlabeled
-        self.tol = tol
-        self.max_iter = max_iter
-        self.dtype = dtype
-        self.n_threads = n_threads
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep(locals())
 
     @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Learn a metric for each value of `sample_domain`. Without it, all rows are one task."""
-        X = check_features(self, X, reset=True)
-        n_rows, n_features = X.shape
-        check_n_components(self.n_components, n_features)
-        labels = check_labels(y, n_rows, self.unlabeled)
-        domain = np.zeros(n_rows, np.int64) if sample_domain is None else check_domain(sample_domain, n_rows)
-        self.tasks_ = np.unique(domain)
-        for task in self.tasks_:
-            require_pairs(labels.codes[domain == task], "y" if sample_domain is None else f"task {task}")
-        warn_of_dropped_rows(labels, sample_domain)
-        rows = [np.flatnonzero((domain == task) & (labels.codes >= 0)) for task in self.tasks_]
+        X, labels = self._read(X, y, sample_domain)
+        tasks = labels.labelled_rows_by_domain(sources_only=False)
+        for task, rows in tasks.items():
+            require_pairs(labels.codes[rows], "y" if sample_domain is None else f"task {task}")
+        labels.warn_of_dropped_rows()
+        self.tasks_ = np.array(list(tasks))
         with self._settings(transfer_weight=self.transfer_weight, blend=self._blends(self.blend)) as settings:
-            factors, optimum = learn_tasks(X, rows, labels.codes, settings)
+            factors, optimum = learn_tasks(X, list(tasks.values()), labels.codes, settings)
         rank = max(factor.shape[1] for factor in factors)
         padded = [np.pad(factor, ((0, 0), (0, rank - factor.shape[1]))) for factor in factors]
         self.task_components_ = np.array([components_of(factor, self.n_components) for factor in padded])
-        self.task_covariance_ = optimum.covariance
-        self.task_correlation_ = correlations(optimum.covariance)
-        self.transfer_weight_ = optimum.weights.transfer
         self._store_optimum(optimum)
+        self._warn_unless_converged(optimum.solution)
         return self
 
     @property
@@ -146,17 +126,13 @@ class MultiTaskMetric(PairLearner, Embedder):
         """
         check_is_fitted(self)
         X = check_features(self, X, reset=False)
-        if sample_domain is None:
-            if len(self.tasks_) > 1:
-                raise ValueError(f"Pass sample_domain to say each row's task, one of {self.tasks_.tolist()}.")
-            return self.for_task(self.tasks_[0])._embed_rows(X)
-        domain = check_query_domain(sample_domain, X.shape[0])
-        learners = {task: self.for_task(task) for task in np.unique(domain).tolist()}
-        embedded = np.empty(
-            (X.shape[0], self._n_features_out), np.float32 if X.dtype == np.float32 else float
-        )
-        for task, learner in learners.items():
-            rows = np.flatnonzero(domain == task)
+        domain = None if sample_domain is None else check_query_domain(sample_domain, X.shape[0])
+        tasks = split_by_task(self, domain, X.shape[0])
+        if domain is None:
+            return tasks[0][0]._embed_rows(X)
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        embedded = np.empty((X.shape[0], self._n_features_out), dtype)
+        for learner, rows in tasks:
             embedded[rows] = learner._embed_rows(X, rows)
         return embedded
 

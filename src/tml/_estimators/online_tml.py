@@ -9,18 +9,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators import stream_state
-from tml._estimators.checks import check_n_components
-from tml._estimators.pair_input import both_classes, check_pair_labels, check_pairs
+from tml._estimators.keeps_sources import KeepsSources
 from tml._estimators.pair_verification import PairVerifier
-from tml._estimators.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
-from tml._estimators.sources import KeepsSources, check_source_factors, check_symmetric, source_list
+from tml._inputs.abilities import Abilities
+from tml._inputs.features import check_n_components
+from tml._inputs.pairs import both_classes, check_pair_labels, check_pairs
+from tml._inputs.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
+from tml._inputs.sources import check_source_factors, check_symmetric, source_list
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml._numerics.psd import project_psd
 from tml._numerics.threads import resolve_threads, single_threaded_blas
-from tml._solvers.streams.rule import State
-from tml._solvers.streams.stream import n_pairs_seen, running_loss
+from tml._streams import state as stream_state
+from tml._streams.chunks import n_pairs_seen, running_loss
+from tml._streams.state import Stream, StreamSettings
 
 
 class OnlineTML(KeepsSources, PairVerifier):
@@ -85,7 +87,8 @@ class OnlineTML(KeepsSources, PairVerifier):
         "learning_rate": POSITIVE | AUTO,
         "batch_size": integer(1) | AUTO,
     }
-    _stream: State
+    _abilities = Abilities(from_pairs=True)
+    _stream: Stream
 
     def __init__(
         self,
@@ -123,10 +126,6 @@ class OnlineTML(KeepsSources, PairVerifier):
             Pairs of points, or of indices into `preprocessor`.
         y : array of shape (n_pairs,)
             1 or True for similar pairs; -1, 0 or False for the others.
-
-        Returns
-        -------
-        self
         """
         with progress(self.verbose, "OnlineTML", "pairs") as report:
             signs = self._learn(X, y, afresh=True, report=report)
@@ -164,15 +163,15 @@ class OnlineTML(KeepsSources, PairVerifier):
 
     @property
     def components_(self) -> np.ndarray:  # type: ignore[override]
-        return self._result("components")
+        return self._results()["components"]
 
     @property
     def source_weights_(self) -> np.ndarray:
-        return self._result("source_weights")
+        return self._results()["source_weights"]
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
-        return self._result("history")
+        return self._results()["history"]
 
     @property
     def n_pairs_seen_(self) -> int:
@@ -185,11 +184,11 @@ class OnlineTML(KeepsSources, PairVerifier):
         return both_classes(self._stream["labels"])
 
     def _default_threshold(self) -> float:
-        return self._result("threshold")
+        return self._results()["threshold"]
 
-    def _result(self, name: str) -> Any:
+    def _results(self) -> stream_state.Results:
         check_is_fitted(self)
-        return stream_state.results(self._stream)[name]
+        return stream_state.results(self._stream)
 
     def _learn(
         self,
@@ -209,19 +208,16 @@ class OnlineTML(KeepsSources, PairVerifier):
                 raise ValueError("X holds no pairs: found 0 samples, while a minimum of 1 is required.")
             return signs
         check_n_components(self.n_components, batch.table.shape[1])
-        before = vars(self).copy()
+        before, batch = vars(self).copy(), replace(batch, signs=signs)
         with single_threaded_blas():
             if afresh:
                 attributes = self._fresh_attributes(settings, batch.table.shape[1])
             else:
                 self._check_table_names()
                 attributes = before
-            state = attributes["_stream"]
-            threads = resolve_threads(self.n_threads)
+            state, threads = attributes["_stream"], resolve_threads(self.n_threads)
             try:
-                for new in stream_state.advance(
-                    state, settings, replace(batch, signs=signs), labels, threads
-                ):
+                for new in stream_state.advance(state, settings, batch, labels, threads):
                     self.__dict__ = attributes | {"_stream": new}
                     if report is not None and self.verbose:
                         done = n_pairs_seen(new["progress"]) - n_pairs_seen(state["progress"])
@@ -232,15 +228,21 @@ class OnlineTML(KeepsSources, PairVerifier):
                 raise
         return signs
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> StreamSettings:
         check_parameters(self)
         dtype = np.dtype(self.dtype).name
         if self.batch_size == 1 and dtype != "float64":
             raise ValueError("batch_size=1 is exact, and works only with dtype='float64'.")
-        names = ("learning_rate", "scale", "batch_size", "n_components")
-        return {name: getattr(self, name) for name in names} | {"margin": float(self.margin), "dtype": dtype}
+        return StreamSettings(
+            learning_rate=self.learning_rate,
+            scale=self.scale,
+            batch_size=self.batch_size,
+            n_components=self.n_components,
+            margin=float(self.margin),
+            dtype=dtype,
+        )
 
-    def _fresh_attributes(self, settings: dict[str, Any], width: int) -> dict[str, Any]:
+    def _fresh_attributes(self, settings: StreamSettings, width: int) -> dict[str, Any]:
         require_memory(
             (24 + 2 * len(source_list(self.source_metrics))) * float(width) ** 2,
             f"A stream of pairs with {width:,} features",
@@ -257,6 +259,22 @@ class OnlineTML(KeepsSources, PairVerifier):
             "_calibrated_threshold": None,
             "_stream": stream_state.begin(settings, width, sources, init),
         }
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        stream_state.check_counts(self._stream)
+
+    def _state_to_save(self) -> dict[str, Any]:
+        if "_stream" in vars(self):
+            self._results()  # Stored, they outlast any change to the rule.
+        if not (callable(self.preprocessor) or isinstance(self.preprocessor, np.memmap)):
+            return super()._state_to_save()
+        warnings.warn(
+            f"OnlineTML.preprocessor is {'a callable' if callable(self.preprocessor) else 'a memory map'}, "
+            "and is not saved. After loading, call set_params(preprocessor=...) before passing index pairs.",
+            stacklevel=6,
+        )
+        return super()._state_to_save() | {"preprocessor": None}
 
     def __sklearn_clone__(self) -> Self:
         # The table is only read, and a copy would pull a whole memory map into memory.

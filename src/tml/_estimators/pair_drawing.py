@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tml._estimators.labels import check_labels, require_pairs, warn_of_dropped_rows
-from tml._estimators.parameters import NONE, SHARED_RULES, integer, make_generator, one_of
-from tml._numerics.pair_order import ClassPairs, pair_among, shuffled
+from tml._inputs.labels import check_labels, require_pairs
+from tml._inputs.parameters import NONE, SHARED_RULES, integer, make_generator, one_of
+from tml._streams.drawing import BalancedDraw, UniformDraw
 
 
 def draw_pairs(
@@ -58,37 +58,10 @@ def draw_pairs(
     if np.ndim(y) == 0:
         raise ValueError(f"y must hold a class label for each row; got {y!r}.")
     labels = check_labels(y, np.shape(y)[0], unlabeled)
-    warn_of_dropped_rows(labels, None)
+    labels.warn_of_dropped_rows()
     require_pairs(labels.codes)
     rows = labels.labelled_rows
     seed = int(make_generator(random_state).integers(2**63))
-    draw = _AllPairs(rows, labels.codes, seed) if pairs == "all" else _BalancedPairs(rows, labels.codes, seed)
+    draw = UniformDraw(rows, labels.codes, seed) if pairs == "all" else BalancedDraw(rows, labels.codes, seed)
     stop = draw.n_pairs if n_pairs is None else int(n_pairs)
     return (draw(np.arange(first, min(first + batch_size, stop))) for first in range(start, stop, batch_size))
-
-
-class _AllPairs:
-    def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: int) -> None:
-        self.rows, self.codes, self.seed = rows, codes, seed
-        self.n_pairs = len(rows) * (len(rows) - 1) // 2
-
-    def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pairs = self.rows[pair_among(shuffled(positions, self.n_pairs, self.seed), len(self.rows))]
-        return pairs, np.where(self.codes[pairs[:, 0]] == self.codes[pairs[:, 1]], 1, -1)
-
-
-class _BalancedPairs:
-    def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: int) -> None:
-        # Classes go by their first row, so that the coding of the labels does not change the order.
-        _, first_rows = np.unique(codes[rows], return_index=True)
-        groups = first_rows[codes[rows]]
-        self.rows, self.seed = rows[np.argsort(groups, kind="stable")], seed
-        self.numbering = ClassPairs(np.unique(groups, return_counts=True)[1])
-        self.n_pairs = 2 * min(self.numbering.n_within, self.numbering.n_across)
-
-    def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        similar, numbering = positions % 2 == 0, self.numbering
-        pairs = np.empty((len(positions), 2), np.int64)
-        pairs[similar] = numbering.within(shuffled(positions[similar] // 2, numbering.n_within, self.seed))
-        pairs[~similar] = numbering.across(shuffled(positions[~similar] // 2, numbering.n_across, self.seed))
-        return self.rows[pairs], np.where(similar, 1, -1)

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._estimators.base import RequestsDomain
-from tml._estimators.parameters import (
+from tml._inputs.fields import Report
+from tml._inputs.parameters import (
     AUTO,
     BOOLEAN,
     NON_NEGATIVE,
@@ -22,9 +23,10 @@ from tml._estimators.parameters import (
 )
 from tml._numerics.progress import progress
 from tml._numerics.threads import resolve_threads
-from tml._solvers.batch import Solution, Stop
-from tml._solvers.settings import Optimum, Settings
-from tml._solvers.task import PairOptions
+from tml._pairs.loss.task import PairOptions
+from tml._pairs.settings import Optimum, PairSettings
+from tml._pairs.solver.batch import Solution, Stop
+from tml._pairs.solver.coupling import correlations
 
 MOST_AUTOMATIC_ROWS = 20_000
 WEIGHT = NON_NEGATIVE | one_of("auto", "bayes")
@@ -40,13 +42,18 @@ class PairLearner(RequestsDomain):
     max_samples: int | str | None
     prior_shape: float
     prior_rate: float
-    unlabeled: Any
     tol: float
     max_iter: int
     dtype: Any
     n_threads: int | None
     random_state: Any
     verbose: bool
+
+    ridge_: Report[float]
+    objective_: Report[float]
+    duality_gap_: Report[float]
+    n_iter_: Report[int]
+    history_: Report[dict[str, np.ndarray]]
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "ridge": POSITIVE | one_of("auto", "bayes"),
@@ -60,7 +67,7 @@ class PairLearner(RequestsDomain):
     }
 
     @contextmanager
-    def _settings(self, **own: Any) -> Iterator[Settings]:
+    def _settings(self, **own: Any) -> Iterator[PairSettings]:
         """The solver's settings, with a progress bar that is open meanwhile."""
         self._refuse_idle_parameters()
         n_neighbors = _AUTOMATIC_NEIGHBORS if self.n_pair_neighbors == "auto" else int(self.n_pair_neighbors)
@@ -76,7 +83,7 @@ class PairLearner(RequestsDomain):
         if isinstance(max_samples, str):
             max_samples = MOST_AUTOMATIC_ROWS if self.pairs == "auto" else None
         with progress(self.verbose, type(self).__name__, "pass") as report:
-            yield Settings(
+            yield PairSettings(
                 pairs=pairs,
                 stop=Stop(self.tol, self.max_iter, report),
                 max_samples=max_samples,
@@ -104,7 +111,6 @@ class PairLearner(RequestsDomain):
         self.duality_gap_ = solution.gap
         self.n_iter_ = solution.n_iter
         self.history_ = solution.history
-        self._warn_unless_converged(solution)
 
     def _warn_unless_converged(self, solution: Solution) -> None:
         if not solution.converged:
@@ -113,13 +119,21 @@ class PairLearner(RequestsDomain):
                 f"(max_iter={self.max_iter}) with a relative duality gap of {solution.gap:.2g} "
                 f"(tol={self.tol:g}). Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=5,
+                stacklevel=4,
             )
 
 
-def correlations(covariance: np.ndarray) -> np.ndarray:
-    """The correlation matrix of Ω. A task of no variance is correlated with itself alone."""
-    deviations = np.sqrt(np.maximum(np.diagonal(covariance), 1e-300))
-    matrix = (covariance / np.outer(deviations, deviations)).clip(-1, 1)
-    np.fill_diagonal(matrix, 1.0)
-    return matrix
+class CoupledLearner(PairLearner):
+    """A pair learner with a covariance Ω between its tasks."""
+
+    transfer_weight: float | str
+    blend: bool | str
+
+    transfer_weight_: Report[float]
+    task_covariance_: Report[Annotated[np.ndarray, "float[tasks, tasks]"]]
+    task_correlation_: Report[Annotated[np.ndarray, "float[tasks, tasks]"]]
+
+    def _store_optimum(self, optimum: Optimum) -> None:
+        self.transfer_weight_, self.task_covariance_ = optimum.weights.transfer, optimum.covariance
+        self.task_correlation_ = correlations(optimum.covariance)
+        super()._store_optimum(optimum)

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
+from tml._decisions.thresholds import best_threshold, require_both_kinds
 from tml._estimators.base import MetricLearner
-from tml._estimators.pair_input import check_pair_labels, check_pairs
-from tml._estimators.thresholds import best_threshold, require_both_kinds
+from tml._inputs.pairs import check_criterion, check_pair_labels, check_pairs
 from tml._numerics.blocks import block_slices
 
 
@@ -72,11 +72,8 @@ class PairVerifier(MetricLearner):
             The guaranteed rate of "max_tpr" and "max_tnr", from 0 to 1.
         beta : float, default=1.0
             The weight of recall in "f_beta".
-
-        Returns
-        -------
-        self
         """
+        check_criterion(strategy, min_rate, beta)
         distances, similar = self._labelled_distances(X, y)
         self._calibrated_threshold = best_threshold(distances, similar, strategy, min_rate, beta)
         return self

@@ -3,10 +3,9 @@
 from typing import Any, Self
 
 from tml._estimators.base import MetricLearner, fit_context
-from tml._estimators.checks import check_features, check_n_components
-from tml._estimators.labels import check_domain, check_labels, require_pairs, warn_of_dropped_rows
 from tml._estimators.pair_learner import PairLearner
-from tml._solvers.transfer import learn_target
+from tml._inputs.labels import require_pairs
+from tml._pairs.transfer import learn_target
 
 
 class RDML(PairLearner, MetricLearner):
@@ -64,6 +63,8 @@ class RDML(PairLearner, MetricLearner):
         Passes made.
     history_ : dict of ndarray
         "n_iter", "objective" and "duality_gap" at each check; under "bayes", the Bayesian "objective".
+    n_features_in_, feature_names_in_ : int, ndarray of str
+        The number of columns of X, and their names if it had any.
     """
 
     def __init__(
@@ -86,36 +87,18 @@ class RDML(PairLearner, MetricLearner):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        self.ridge = ridge
-        self.margin = margin
-        self.pairs = pairs
-        self.n_pair_neighbors = n_pair_neighbors
-        self.scale = scale
-        self.max_samples = max_samples
-        self.prior_shape = prior_shape
-        self.prior_rate = prior_rate
-        self.n_components = n_components
-        self.unlabeled = unlabeled
-        self.tol = tol
-        self.max_iter = max_iter
-        self.dtype = dtype
-        self.n_threads = n_threads
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep(locals())
 
     @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Learn from every labelled row, whatever its domain."""
-        X = check_features(self, X, reset=True)
-        check_n_components(self.n_components, X.shape[1])
-        labels = check_labels(y, X.shape[0], self.unlabeled)
-        if sample_domain is not None:
-            check_domain(sample_domain, X.shape[0])
+        X, labels = self._read(X, y, sample_domain)
         require_pairs(labels.codes)
-        warn_of_dropped_rows(labels, sample_domain)
+        labels.warn_of_dropped_rows()
         rows = labels.labelled_rows
         with self._settings() as settings:
             fit = learn_target(X, rows, labels.codes[rows], [], settings)
         self._store_factor(fit.factor)
         self._store_optimum(fit.optimum)
+        self._warn_unless_converged(fit.optimum.solution)
         return self

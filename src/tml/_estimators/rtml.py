@@ -1,15 +1,16 @@
 """Robust transfer metric learning: a metric for a target that has no labels."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from tml._estimators.base import MetricLearner, RequestsDomain, fit_context
-from tml._estimators.checks import check_features, check_n_components
-from tml._estimators.labels import check_adaptation_labels, require_pairs, warn_if_no_target
-from tml._estimators.parameters import (
+from tml._estimators.base import CentredLearner, RequestsDomain, fit_context
+from tml._inputs.abilities import Abilities
+from tml._inputs.fields import Report
+from tml._inputs.labels import require_pairs
+from tml._inputs.parameters import (
     AUTO,
     BOOLEAN,
     NON_NEGATIVE,
@@ -20,23 +21,11 @@ from tml._estimators.parameters import (
     make_generator,
     one_of,
 )
-from tml._numerics.domains import arrange, draw_rows
-from tml._numerics.memory import require_memory
+from tml._numerics.choices import given_or
 from tml._numerics.progress import progress
-from tml._numerics.subspace import LARGEST_EXACT_SIDE, fit_subspace
-from tml._numerics.threads import resolve_threads
-from tml._solvers.adaptation import Adaptation, Settings, adapt
-from tml._solvers.denoised_metric import MetricProblem
-from tml._solvers.extension import choose_voters, vote_labels
-
-_AUTO_RANK = 100
-_AUTO_SUBSPACE = 200
-_AUTO_MAX_SAMPLES = 5000
-_AUTO_DENOISE_WEIGHT = 0.15
-# Shares of the weight that would just remove a direction with no variance between classes.
-_AUTO_WITHIN_SHARES = (0.57, 1.05)
-_AUTO_ROUNDS = 10
-_PUBLISHED_DENOISE_WEIGHT, _PUBLISHED_RANK_WEIGHT, _PUBLISHED_ROUNDS = 10.0, 0.1, 100
+from tml._rtml.adaptation import Adaptation
+from tml._rtml.fit import learn_across_domains
+from tml._rtml.settings import RtmlSettings, resolve_settings
 
 
 def _is_rates(value: Any) -> bool:
@@ -47,7 +36,7 @@ def _is_rates(value: Any) -> bool:
     return rates.dtype.kind in "iuf" and rates.ndim <= 1 and bool(((rates >= 0) & (rates < 1)).all())
 
 
-class RTML(RequestsDomain, MetricLearner):
+class RTML(RequestsDomain, CentredLearner):
     """A metric that carries source classes over to an unlabelled target (Ding and Fu 2017).
 
     The metric closes the gaps between the domains' means, overall and class by class, while it still restores
@@ -135,12 +124,19 @@ class RTML(RequestsDomain, MetricLearner):
         For each round: the "objective", the mean "discrepancy" between the domains, and "n_changed" labels.
     n_iter_ : int
         The number of rounds.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
+    n_features_in_, feature_names_in_
+        As in `RDML`.
     """
 
+    transduction_: Report[Annotated[np.ndarray, "label[*]"]]
+    classes_: Report[Annotated[np.ndarray, "label[*]"]]
+    adaptation_: Report[dict[str, Any]]
+    denoise_weight_: Report[float]
+    within_class_weight_: Report[float]
+    history_: Report[dict[str, np.ndarray]]
+    n_iter_: Report[int]
+
+    _abilities = Abilities("adaptation", transduces=True)
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "denoise_weight": POSITIVE | AUTO,
         "rank_weight": NON_NEGATIVE | AUTO,
@@ -206,71 +202,29 @@ class RTML(RequestsDomain, MetricLearner):
 
     @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn the metric, and label the target.
+        """Learn the metric, and label the target, whose own labels are read only with `use_target_labels`.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Source and target rows, in any order.
-        y : array-like of shape (n_samples,)
-            Class labels. Those of target rows are read only with `use_target_labels`.
-        sample_domain : array-like of int of shape (n_samples,), default=None
-            0 or above for a source row, and negative for a target row. None takes the unlabelled rows as
-            target.
-
-        Returns
-        -------
-        self : RTML
+        Without `sample_domain`, the unlabelled rows are the target.
         """
         self._check_combination()
-        X = check_features(self, X, reset=True)
-        n_rows, width = X.shape
-        check_n_components(self.n_components, width)
-        rates = self._rates(width)
-        labels, domain = check_adaptation_labels(
-            y, sample_domain, n_rows, self.unlabeled, use_target_labels=self.use_target_labels
+        X, labels = self._read(X, y, sample_domain, use_target_labels=self.use_target_labels)
+        rates = np.asarray(self.corruption, dtype=np.float64)
+        if rates.ndim and len(rates) != X.shape[1]:
+            raise ValueError(f"corruption holds {len(rates)} rates, but X has {X.shape[1]} features.")
+        require_pairs(labels.codes[~labels.in_target], "y" if sample_domain is None else "the source")
+        labels.warn_if_no_target(self)
+        settings = resolve_settings(
+            self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes)
         )
-        codes, in_target, n_classes = labels.codes, domain < 0, len(labels.classes)
-        require_pairs(codes[~in_target], "y" if sample_domain is None else "the source")
-        warn_if_no_target(self, domain)
-
-        limit = _or_auto(self.max_samples, _AUTO_MAX_SAMPLES)
-        generator = make_generator(self.random_state)
-        rows = draw_rows(codes, in_target, limit, generator)
-        require_memory(
-            8.0 * len(rows) * n_classes,
-            f"Scoring {len(rows):,} rows for {n_classes:,} classes",
-            "Lower max_samples.",
-        )
-        settings = self._settings(n_classes, float(1 - rates.mean()))
-        subspace, coordinates = fit_subspace(
-            X,
-            rows,
-            self._subspace_size(width),
-            rates,
-            rescale=self.scale == "auto",
-            n_threads=settings.n_threads,
-        )
-        domains, order = arrange(coordinates, codes[rows], in_target[rows], n_classes)
-        self.denoise_weight_ = float(
-            _or_auto(self.denoise_weight, _AUTO_DENOISE_WEIGHT if self.scale else _PUBLISHED_DENOISE_WEIGHT)
-        )
-        rank_weight = _or_auto(self.rank_weight, _PUBLISHED_RANK_WEIGHT)
-        rank = self.n_components or (_AUTO_RANK if rank_weight else width)
-        problem = MetricProblem(subspace, self.denoise_weight_, float(rank_weight), rank)
         with progress(self.verbose, "RTML", "round", settings.max_iter) as advance:
-            result = adapt(problem, domains, settings, advance)
+            frame, result, codes = learn_across_domains(
+                X, labels.codes, labels.in_target, settings, make_generator(self.random_state), advance
+            )
         self._warn_if_unsettled(result, settings)
-
-        self.mean_, self.classes_ = subspace.point(result.origin), labels.classes
-        self._store_factor(subspace.in_features(result.factor))
-        codes = codes.copy()
-        codes[rows[order][domains.target]] = result.target_codes
-        if len(rows) < n_rows:
-            voters, asked = choose_voters(labels.codes, in_target, rows, limit, result, generator)
-            codes = vote_labels(X, codes, voters, asked, subspace, result, settings.n_threads)
+        self._store_factor(frame.factor_out(result.factor))
+        self.mean_, self.classes_ = frame.point(result.origin), labels.classes
         self.transduction_ = labels.classes[codes]
-        self.within_class_weight_ = result.view.within_weight
+        self.denoise_weight_, self.within_class_weight_ = settings.denoise_weight, result.view.within_weight
         self.adaptation_, self.history_ = result.report, result.history
         self.n_iter_ = len(result.history["objective"])
         return self
@@ -286,68 +240,17 @@ class RTML(RequestsDomain, MetricLearner):
             raise ValueError("safeguards=True needs solver='closed_form'.")
         if self.pseudo_labels == "nearest" and self.class_balance not in ("auto", False):
             raise ValueError("class_balance=True needs pseudo_labels='propagation'.")
-        size = _or_auto(self.subspace_size, None)
+        size = given_or(self.subspace_size, None)
         if size and self.n_components and self.n_components > size:
             raise ValueError(f"n_components={self.n_components} is above the limit, subspace_size={size}.")
 
-    def _rates(self, width: int) -> np.ndarray:
-        rates = np.asarray(self.corruption, dtype=np.float64)
-        if rates.ndim and len(rates) != width:
-            raise ValueError(f"corruption holds {len(rates)} rates, but X has {width} features.")
-        return np.broadcast_to(rates, width)
-
-    def _subspace_size(self, width: int) -> int:
-        usual = _AUTO_SUBSPACE if self.solver == "closed_form" else LARGEST_EXACT_SIDE
-        return int(_or_auto(self.subspace_size, max(usual, 2 * (self.n_components or 0))) or width)
-
-    def _settings(self, n_classes: int, survival: float) -> Settings:
-        closed_form, propagate = self.solver == "closed_form", self.pseudo_labels == "propagation"
-        as_published = not closed_form or self.scale is None
-        if self.within_class_weight != "auto":
-            within_weights = [float(self.within_class_weight)]
-        elif as_published:
-            within_weights = [0.0]
-        else:
-            within_weights = [2 * _AUTO_DENOISE_WEIGHT * survival * share for share in _AUTO_WITHIN_SHARES]
-        return Settings(
-            closed_form=closed_form,
-            within_weights=within_weights,
-            gap_weight=1 / n_classes if self.scale else 1.0,
-            class_wise=bool(self.class_wise),
-            propagate=propagate,
-            class_balance=self.class_balance,
-            normalize=bool(self.normalize),
-            safeguards=bool(_or_auto(self.safeguards, propagate and not as_published)),
-            n_components=self.n_components,
-            max_iter=_or_auto(self.max_iter, _AUTO_ROUNDS if closed_form else _PUBLISHED_ROUNDS),
-            tol=self.tol,
-            n_threads=resolve_threads(self.n_threads),
-        )
-
-    def _warn_if_unsettled(self, result: Adaptation, settings: Settings) -> None:
+    def _warn_if_unsettled(self, result: Adaptation, settings: RtmlSettings) -> None:
         if result.converged or (settings.closed_form and self.max_iter == "auto"):
             return
-        what = (
-            "share of the pseudo-labels that changed"
-            if settings.closed_form
-            else "largest change in the metric"
-        )
+        what = "share of the labels that changed" if settings.closed_form else "largest change in the metric"
         warnings.warn(
             f"RTML stopped at max_iter={settings.max_iter} with a gap of {result.last_change:.3g} between "
             f"rounds (the {what}), against tol={self.tol:g}. Raise max_iter or tol.",
             ConvergenceWarning,
             stacklevel=4,
         )
-
-    def _reference_rows(
-        self, y: Any, sample_domain: Any, n_rows: int, use_transduction: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        labels, domain = check_adaptation_labels(
-            y, sample_domain, n_rows, self.unlabeled, use_target_labels=self.use_target_labels
-        )
-        rows = np.flatnonzero((labels.codes >= 0) | ((domain < 0) & use_transduction))
-        return rows, self.transduction_[rows]
-
-
-def _or_auto(value: Any, automatic: Any) -> Any:
-    return automatic if isinstance(value, str) else value

@@ -1,15 +1,16 @@
 """Semi-supervised transfer metric learning."""
 
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from tml._estimators.base import fit_context
 from tml._estimators.pair_learner import WEIGHT
-from tml._estimators.parameters import BOOLEAN, Rule, integer
-from tml._estimators.tml import TML, check_target_domain
-from tml._solvers.fallback import mean_of_sources
-from tml._solvers.self_training import label_every_row, learn_with_pool, make_pool, nearest_codes
+from tml._estimators.tml import TML
+from tml._inputs.abilities import Abilities
+from tml._inputs.fields import Report
+from tml._inputs.parameters import BOOLEAN, Rule, integer
+from tml._pairs.self_training import learn_with_pool
 
 
 class STML(TML):
@@ -46,6 +47,14 @@ class STML(TML):
         As in `TML`. All but the metric describe the fit on the true labels, before self-training.
     """
 
+    manifold_weight: float | str
+    n_neighbors: int
+    self_training: bool
+
+    transduction_: Report[Annotated[np.ndarray, "label[*]"]]
+    manifold_weight_: Report[float]
+
+    _abilities = Abilities("transfer", transduces=True)
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "manifold_weight": WEIGHT,
         "n_neighbors": integer(1),
@@ -81,60 +90,26 @@ class STML(TML):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(
-            source_metrics=source_metrics,
-            ridge=ridge,
-            transfer_weight=transfer_weight,
-            blend=blend,
-            solver=solver,
-            covariance_solver=covariance_solver,
-            learning_rate=learning_rate,
-            margin=margin,
-            pairs=pairs,
-            n_pair_neighbors=n_pair_neighbors,
-            scale=scale,
-            max_samples=max_samples,
-            prior_shape=prior_shape,
-            prior_rate=prior_rate,
-            n_components=n_components,
-            unlabeled=unlabeled,
-            tol=tol,
-            max_iter=max_iter,
-            dtype=dtype,
-            n_threads=n_threads,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.manifold_weight = manifold_weight
-        self.n_neighbors = n_neighbors
-        self.self_training = self_training
+        self._keep(locals())
 
     @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Learn from all target rows, labelled or not. Without `sample_domain`, every row is a target row."""
-        X, labels, domain, sources = self._check_inputs(X, y, sample_domain)
-        target_rows = np.flatnonzero(domain < 0)
-        if (labels.codes[target_rows] < 0).all():
+        X, labels = self._read(X, y, sample_domain)
+        sources = self._given_sources(labels)
+        if len(labels.answering_rows) == 0:
             raise ValueError("The target has no labelled row. Label a few, or use RTML, which needs none.")
-        own = {"manifold_weight": self.manifold_weight, "n_graph_neighbors": self.n_neighbors}
-        with self._settings(**self._transfer_settings(), **own) as settings:
-            sources += self._learn_sources(X, labels, domain, settings)
-            pool = make_pool(X, target_rows, labels.codes, settings)
-            if self._can_learn(pool.codes):
-                fit, guesses = learn_with_pool(pool, sources, settings, self.self_training)
-            else:
-                fit = mean_of_sources(X, pool.rows, pool.codes, sources, settings)
-                guesses = nearest_codes(pool.X @ fit.factor, pool.codes, settings)
-            codes = label_every_row(X, labels.codes, pool, guesses, fit.factor, settings)
+        with self._settings(
+            **self._transfer_settings(),
+            manifold_weight=self.manifold_weight,
+            n_graph_neighbors=self.n_neighbors,
+            self_training=self.self_training,
+        ) as settings:
+            sources += self._learn_sources(X, labels, settings)
+            self._can_learn(labels.codes[labels.answering_rows])
+            fit, codes = learn_with_pool(X, np.flatnonzero(labels.in_target), labels.codes, sources, settings)
         self.transduction_ = labels.classes[codes]
         self.manifold_weight_ = fit.optimum.weights.manifold
         self._store_fit(fit)
+        self._warn_unless_converged(fit.optimum.solution)
         return self
-
-    def _reference_rows(
-        self, y: Any, sample_domain: Any, n_rows: int, use_transduction: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if not use_transduction:
-            return super()._reference_rows(y, sample_domain, n_rows, use_transduction)
-        rows = np.flatnonzero(check_target_domain(sample_domain, n_rows) < 0)
-        return rows, self.transduction_[rows]

@@ -2,34 +2,30 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from tml._estimators.base import MetricLearner, fit_context
-from tml._estimators.checks import check_features, check_n_components
-from tml._estimators.labels import (
-    Labels,
-    check_domain,
-    check_labels,
-    require_pairs,
-    require_target,
-    warn_of_dropped_rows,
-    why_no_pairs,
-)
-from tml._estimators.pair_learner import PairLearner, correlations
-from tml._estimators.parameters import AUTO, POSITIVE, Rule, one_of
-from tml._estimators.sources import KeepsSources, check_source_factors
+from tml._estimators.keeps_sources import KeepsSources
+from tml._estimators.pair_learner import CoupledLearner
+from tml._inputs.abilities import Abilities
+from tml._inputs.fields import Report
+from tml._inputs.labels import require_pairs
+from tml._inputs.parameters import AUTO, POSITIVE, Rule, one_of
+from tml._inputs.sources import check_source_factors
+from tml._inputs.supervision import Supervision
 from tml._numerics.blocks import Rows
-from tml._solvers.fallback import mean_of_sources
-from tml._solvers.settings import Settings
-from tml._solvers.socp import require_socp
-from tml._solvers.transfer import TargetFit, learn_target
+from tml._numerics.sampling import why_no_pairs
+from tml._pairs.fallback import fall_back_on_sources
+from tml._pairs.settings import PairSettings
+from tml._pairs.solver.socp import require_socp
+from tml._pairs.transfer import TargetFit, learn_target
 
 _PUBLISHED_LEARNING_RATE = 0.01
 
 
-class TML(PairLearner, MetricLearner, KeepsSources):
+class TML(CoupledLearner, MetricLearner, KeepsSources):
     """A metric for a target task with few labels, helped by related source tasks (Zhang and Yeung 2012).
 
     Sources are metrics in `source_metrics`, then the rows of each non-negative `sample_domain` in rising
@@ -70,6 +66,14 @@ class TML(PairLearner, MetricLearner, KeepsSources):
         infinite under "online" and "socp", which give no bound; `n_iter_` then counts alternations.
     """
 
+    solver: str
+    covariance_solver: str
+    learning_rate: float | str
+
+    source_relevance_: Report[Annotated[np.ndarray, "float[*]"]]
+    blend_: Report[Annotated[np.ndarray, "float[*]"]]
+
+    _abilities = Abilities("transfer")
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "solver": one_of("batch", "online"),
         "covariance_solver": one_of("exact", "socp"),
@@ -102,57 +106,33 @@ class TML(PairLearner, MetricLearner, KeepsSources):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        self.source_metrics = source_metrics
-        self.ridge = ridge
-        self.transfer_weight = transfer_weight
-        self.blend = blend
-        self.solver = solver
-        self.covariance_solver = covariance_solver
-        self.learning_rate = learning_rate
-        self.margin = margin
-        self.pairs = pairs
-        self.n_pair_neighbors = n_pair_neighbors
-        self.scale = scale
-        self.max_samples = max_samples
-        self.prior_shape = prior_shape
-        self.prior_rate = prior_rate
-        self.n_components = n_components
-        self.unlabeled = unlabeled
-        self.tol = tol
-        self.max_iter = max_iter
-        self.dtype = dtype
-        self.n_threads = n_threads
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep(locals())
 
     @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Learn from the labelled target rows. Without `sample_domain`, every row is a target row."""
-        X, labels, domain, sources = self._check_inputs(X, y, sample_domain)
-        warn_of_dropped_rows(labels, sample_domain)
-        rows = np.flatnonzero((domain < 0) & (labels.codes >= 0))
+        X, labels = self._read(X, y, sample_domain)
+        sources, rows = self._given_sources(labels), labels.answering_rows
+        labels.warn_of_dropped_rows()
         with self._settings(**self._transfer_settings()) as settings:
-            sources += self._learn_sources(X, labels, domain, settings)
-            learn = learn_target if self._can_learn(labels.codes[rows]) else mean_of_sources
-            fit = learn(X, rows, labels.codes[rows], sources, settings)
+            sources += self._learn_sources(X, labels, settings)
+            if self._can_learn(labels.codes[rows]):
+                fit = learn_target(X, rows, labels.codes[rows], sources, settings)
+            else:
+                fit = fall_back_on_sources(X, sources, settings)
         self._store_fit(fit)
+        self._warn_unless_converged(fit.optimum.solution)
         return self
 
-    def _check_inputs(
-        self, X: Any, y: Any, sample_domain: Any
-    ) -> tuple[Rows, Labels, np.ndarray, list[np.ndarray]]:
-        X = check_features(self, X, reset=True)
-        n_rows, n_features = X.shape
-        check_n_components(self.n_components, n_features)
-        labels, domain = check_labels(y, n_rows, self.unlabeled), check_target_domain(sample_domain, n_rows)
-        sources = check_source_factors(
-            self.source_metrics, n_features, getattr(self, "feature_names_in_", None)
-        )
-        for source in np.unique(domain[domain >= 0]):
-            require_pairs(labels.codes[domain == source], f"the source with sample_domain={source}")
-        if not sources and (domain < 0).all():
+    def _given_sources(self, labels: Supervision) -> list[np.ndarray]:
+        """The factors of `source_metrics`, once it is clear that there is something to learn from."""
+        names = getattr(self, "feature_names_in_", None)
+        sources = check_source_factors(self.source_metrics, self.n_features_in_, names)
+        for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
+            require_pairs(labels.codes[rows], f"the source with sample_domain={source}")
+        if not sources and labels.in_target.all():
             require_pairs(labels.codes)
-        return X, labels, domain, sources
+        return sources
 
     def _transfer_settings(self) -> dict[str, Any]:
         if self.solver == "batch" and self.learning_rate != "auto":
@@ -167,15 +147,12 @@ class TML(PairLearner, MetricLearner, KeepsSources):
             "learning_rate": step if self.solver == "online" else None,
         }
 
-    def _learn_sources(
-        self, X: Rows, labels: Labels, domain: np.ndarray, settings: Settings
-    ) -> list[np.ndarray]:
+    def _learn_sources(self, X: Rows, labels: Supervision, settings: PairSettings) -> list[np.ndarray]:
         """RDML on each source's rows. A ridge that suits the few target rows would not suit these."""
         ridge = "auto" if self.scale == "auto" or isinstance(self.ridge, str) else self.ridge
         plain = replace(settings, ridge=ridge, transfer_weight=0.0, manifold_weight=0.0, learning_rate=None)
         factors = []
-        for source in np.unique(domain[domain >= 0]):
-            rows = np.flatnonzero((domain == source) & (labels.codes >= 0))
+        for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
             fit = learn_target(X, rows, labels.codes[rows], [], plain)
             self._warn_unless_converged(fit.optimum.solution)
             if not fit.factor.any():
@@ -191,24 +168,6 @@ class TML(PairLearner, MetricLearner, KeepsSources):
 
     def _store_fit(self, fit: TargetFit) -> None:
         self._store_factor(fit.factor)
-        self.transfer_weight_ = fit.optimum.weights.transfer
-        self.task_covariance_ = fit.optimum.covariance
-        self.task_correlation_ = correlations(fit.optimum.covariance)
         self.source_relevance_ = fit.relevance
         self.blend_ = np.append(fit.blend.sources, [fit.blend.identity, fit.blend.target])
         self._store_optimum(fit.optimum)
-
-    def _reference_rows(
-        self, y: Any, sample_domain: Any, n_rows: int, use_transduction: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        labels = check_labels(y, n_rows, self.unlabeled)
-        rows = np.flatnonzero((check_target_domain(sample_domain, n_rows) < 0) & (labels.codes >= 0))
-        return rows, labels.classes[labels.codes[rows]]
-
-
-def check_target_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
-    if sample_domain is None:
-        return np.full(n_rows, -1)
-    domain = check_domain(sample_domain, n_rows)
-    require_target(domain)
-    return domain

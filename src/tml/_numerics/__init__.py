@@ -1,1 +1,1 @@
-"""Array routines shared by the solvers."""
+"""Array routines that two families of methods or more use."""

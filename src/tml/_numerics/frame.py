@@ -1,83 +1,82 @@
-"""The coordinates that the pair solver works in."""
+"""Coordinates in a span or a subspace of the features."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import scipy.linalg
 
 from tml._kernels.eigen import eigh
 from tml._numerics.blocks import Rows, row_blocks
-from tml._numerics.cluster import is_dask
+from tml._numerics.dask_tasks import is_dask
 from tml._numerics.memory import require_memory
 
-_NEGLIGIBLE_VARIANCE = 1e-13
+_LARGEST_UNINTERRUPTIBLE_SIDE = 2000
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Rows become ((x − mean) / units) @ basis. The basis is orthonormal, so norms of metrics are kept."""
+    """A row x has the coordinates ((x − mean) / units) @ basis. The basis is orthonormal; None keeps all."""
 
     mean: np.ndarray
     units: np.ndarray
-    basis: np.ndarray
+    basis: np.ndarray | None
+
+    @property
+    def width(self) -> int:
+        return len(self.mean) if self.basis is None else self.basis.shape[1]
 
     def rows(self, X: Rows, rows: np.ndarray | None = None) -> Rows:
         """X, or its listed rows, in this frame. A Dask array stays lazy."""
         if is_dask(X):
             X = X if rows is None else X[rows]
-            return X.map_blocks(
-                self.rows, chunks=(X.chunks[0], (self.basis.shape[1],)), meta=np.empty((0, 0))
-            )
+            return X.map_blocks(self.rows, chunks=(X.chunks[0], (self.width,)), meta=np.empty((0, 0)))
         n_rows = X.shape[0] if rows is None else len(rows)
-        require_memory(2 * n_rows * self.basis.shape[1], f"A fit on {n_rows:,} rows", "Lower max_samples.")
-        mapping = self.basis / self.units[:, None]
-        mapped = np.empty((n_rows, mapping.shape[1]))
+        require_memory(2 * n_rows * self.width, f"A fit on {n_rows:,} rows", "Lower max_samples.")
+        mapping = None if self.basis is None else self.basis / self.units[:, None]
+        mapped = np.empty((n_rows, self.width))
         for where, block in row_blocks(X, rows):
-            mapped[where] = (block - self.mean) @ mapping
+            mapped[where] = (
+                (block - self.mean) / self.units if mapping is None else (block - self.mean) @ mapping
+            )
         return mapped
 
+    def point(self, coordinates: np.ndarray) -> np.ndarray:
+        """The row that has these coordinates."""
+        return self.mean + self.units * (coordinates if self.basis is None else self.basis @ coordinates)
+
     def factor_in(self, factor: np.ndarray) -> np.ndarray:
-        return self.basis.T @ (factor * self.units[:, None])
+        factor = factor * self.units[:, None]
+        return factor if self.basis is None else self.basis.T @ factor
 
     def factor_out(self, factor: np.ndarray) -> np.ndarray:
-        return self.basis @ factor / self.units[:, None]
+        """The factor that does to centred rows what `factor` does to their coordinates."""
+        return (factor if self.basis is None else self.basis @ factor) / self.units[:, None]
+
+    def whole_factor_out(self, root: np.ndarray, outside: float) -> np.ndarray:
+        """Like `factor_out` for a symmetric `root`, with all other directions multiplied by `outside`."""
+        if self.basis is not None:
+            root = self.basis @ (root - outside * np.eye(len(root))) @ self.basis.T
+            root[np.diag_indices_from(root)] += outside
+        return root / self.units[:, None]
 
 
-def make_frame(X: np.ndarray, units: np.ndarray, factors: list[np.ndarray], *, whole_space: bool) -> Frame:
-    """The principal axes of X, then whatever else the metrics with these `factors` reach.
-
-    The optimum lies in that span, which is small when X is wide. Principal axes make a diagonal
-    preconditioner effective. `whole_space` keeps every direction, for when X is only a sample.
-    """
-    mean = X.mean(axis=0)
-    centred = (X - mean) / units
-    # The mean of a constant column is rounded, and the remainder must not pass for variance.
-    centred[:, np.ptp(X, axis=0) == 0] = 0
-    width = X.shape[1]
-    reach = width if whole_space else min(width, len(X) + sum(factor.shape[1] for factor in factors))
-    require_memory(
-        (45 + 3 * len(factors)) * reach**2 + 3 * reach * width,
-        f"A metric on {reach:,} independent directions",
-        "Reduce the number of features first, for instance with PCA, or lower max_samples.",
-    )
-    if whole_space:
-        return Frame(mean, units, eigh(centred.T @ centred)[1][:, ::-1].copy())
-    basis = _axes(centred.T, _NEGLIGIBLE_VARIANCE * np.vdot(centred, centred) / width)
-    if factors and basis.shape[1] < width:
-        scaled = [factor / np.abs(factor).max() * units[:, None] for factor in factors]
-        rest = np.hstack([factor / np.linalg.norm(factor) for factor in scaled])
-        rest -= basis @ (basis.T @ rest)
-        basis = np.hstack([basis, _axes(rest, _NEGLIGIBLE_VARIANCE)[:, : width - basis.shape[1]]])
-    if basis.shape[1] == 0:
-        return Frame(mean, units, np.eye(width, 1))
-    # Axes of tiny variance come out of a Gram matrix slightly oblique.
-    lower = np.linalg.cholesky(basis.T @ basis)
-    return Frame(mean, units, solve_triangular(lower, basis.T, lower=True, check_finite=False).T)
+def row_span(X: np.ndarray) -> tuple[Frame, np.ndarray]:
+    """The span of the rows, where they are fewer than the columns, and their coordinates in it."""
+    origin, units = np.zeros(X.shape[1]), np.ones(X.shape[1])
+    if len(X) >= X.shape[1]:
+        return Frame(origin, units, None), X
+    basis, triangle = scipy.linalg.qr(X.T, mode="economic", check_finite=False)
+    return Frame(origin, units, basis), np.ascontiguousarray(triangle.T)
 
 
-def _axes(columns: np.ndarray, floor: float) -> np.ndarray:
-    """Unit vectors that span `columns`, by falling energy, from the smaller of its two Gram matrices."""
-    tall = columns.shape[0] > columns.shape[1]
-    values, vectors = eigh(columns.T @ columns if tall else columns @ columns.T)
-    keep = np.flatnonzero(values > max(floor, _NEGLIGIBLE_VARIANCE * values[-1]))[::-1]
-    return columns @ (vectors[:, keep] / np.sqrt(values[keep])) if tall else vectors[:, keep]
+def leading_eigenvectors(matrix: np.ndarray, k: int) -> np.ndarray:
+    """At most k eigenvectors of a PSD matrix as columns, largest first, without those of eigenvalue 0."""
+    d = len(matrix)
+    # Asking for a subset pays only when it is small. It can also come back short, on tied eigenvalues.
+    subset = 5 * k < d <= _LARGEST_UNINTERRUPTIBLE_SIDE
+    if subset:
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=[d - k, d - 1])
+    if not subset or len(values) < k:
+        values, vectors = eigh(matrix)
+    keep = np.flatnonzero(values > max(values[-1], 0) * d * np.finfo(np.float64).eps)
+    return vectors[:, keep[::-1][:k]]

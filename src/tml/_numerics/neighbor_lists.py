@@ -15,7 +15,7 @@ _BLOCK_UNIT = 256
 _LARGEST_BLOCK = 2048
 _TASK_PRODUCTS = 2**30  # Multiplications in one task: few enough for Ctrl-C.
 _THREADED_PRODUCTS = 2**25  # Below this, starting threads costs more than it saves.
-_FRAME_ROWS = 31
+_SAMPLED_ROWS = 31
 
 # Squared distances and indices, each (rows, lists, k). There are two lists where rows have codes.
 Lists = tuple[np.ndarray, np.ndarray]
@@ -49,7 +49,7 @@ def fill_lists(
         n_threads = 1
     symmetric = queries is references
     found = [table.empty_lists(k) for table in (queries, references)[: 1 + mutual]]
-    centre, scale = _frame(references.X)
+    centre, scale = _centre_and_scale(references.X)
     longest = (_TASK_PRODUCTS / (d + 8 * k)) ** 0.5 // _BLOCK_UNIT * _BLOCK_UNIT
     size = int(min(max(longest, _BLOCK_UNIT), _LARGEST_BLOCK))
     shares = 4 * n_threads if symmetric and n_threads > 1 else n_threads
@@ -77,9 +77,9 @@ def fill_lists(
     return found
 
 
-def _frame(X: Rows) -> tuple[np.ndarray, float]:
+def _centre_and_scale(X: Rows) -> tuple[np.ndarray, float]:
     """A centre and a scale under which the screen is sharp. Medians keep outliers from blunting it."""
-    sample = read_rows(X, slice(None, None, -(-X.shape[0] // _FRAME_ROWS)))
+    sample = read_rows(X, slice(None, None, -(-X.shape[0] // _SAMPLED_ROWS)))
     centre = np.sort(sample, axis=0)[len(sample) // 2]
     with np.errstate(over="ignore"):
         spreads = np.sort(np.abs(sample - centre).max(axis=1))

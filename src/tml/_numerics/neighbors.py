@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tml._numerics import cluster
+from tml._numerics import dask_tasks
 from tml._numerics.blocks import Rows
 from tml._numerics.memory import require_memory
 from tml._numerics.neighbor_lists import Lists, Table, fill_lists
@@ -72,7 +72,7 @@ def _search(
     first = Table(queries, codes)
     second = first if queries is references else Table(references, codes)
     fill = partial(fill_lists, k=k, exclude_self=exclude_self, single=np.dtype(dtype) == np.float32)
-    if cluster.is_dask(queries) or cluster.is_dask(references):
+    if dask_tasks.is_dask(queries) or dask_tasks.is_dask(references):
         return _search_on_cluster(first, second, fill)
     return fill(first, second, n_threads=n_threads, mutual=False)[0]
 
@@ -82,24 +82,24 @@ def _search_on_cluster(queries: Table, references: Table, fill: Callable[..., li
 
     def chunks(table: Table, length: int) -> list[Any]:
         return [
-            cluster.call(Table, X, None if table.codes is None else table.codes[rows], rows.start)
-            for rows, X in cluster.row_chunks(table.X, length)
+            dask_tasks.call(Table, X, None if table.codes is None else table.codes[rows], rows.start)
+            for rows, X in dask_tasks.row_chunks(table.X, length)
         ]
 
     symmetric = queries is references
-    length = cluster.pairing_length(max(queries.X.shape[0], references.X.shape[0]), queries.X.shape[1])
+    length = dask_tasks.pairing_length(max(queries.X.shape[0], references.X.shape[0]), queries.X.shape[1])
     rows = chunks(queries, length)
     columns = rows if symmetric else chunks(references, length)
     parts: list[list[Any]] = [[] for _ in rows]
     for i, j in product(range(len(rows)), range(len(columns))):
         if not symmetric or i <= j:
             mutual = symmetric and i < j
-            found = cluster.call(partial(fill, n_threads=1, mutual=mutual), rows[i], columns[j])
+            found = dask_tasks.call(partial(fill, n_threads=1, mutual=mutual), rows[i], columns[j])
             parts[i].append(found[0])
             if mutual:
                 parts[j].append(found[1])
     distances, indices = zip(
-        *cluster.compute([cluster.join_tasks(_merge, part) for part in parts]), strict=True
+        *dask_tasks.compute([dask_tasks.join_tasks(_merge, part) for part in parts]), strict=True
     )
     return np.concatenate(distances), np.concatenate(indices)
 

@@ -39,3 +39,28 @@ def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:
     rows[rows[np.arange(len(rows)), pivots] < 0] *= -1
     components[: len(rows)] = rows
     return components
+
+
+def graded_factor(matrix: np.ndarray) -> np.ndarray | None:
+    """A factor that keeps the precision of columns in very different units, or None if there is none."""
+    diagonal = np.diag(matrix)
+    if diagonal.max() <= 0:
+        return None
+    sizes = np.sqrt(np.maximum(diagonal, 1e-24 * diagonal.max()))
+    balanced = matrix / np.outer(sizes, sizes)
+    factor = psd_factor(balanced)
+    return factor * sizes[:, None] if np.abs(factor @ factor.T - balanced).max() < 1e-9 else None
+
+
+def mean_factor(factors: list[np.ndarray], differences: np.ndarray | None = None) -> np.ndarray:
+    """A wide factor of the mean of the metrics. Each first gives `differences` a mean squared length of 1."""
+    if differences is not None:
+        squares = np.square(differences).mean(axis=0)
+        factors = [factor / np.linalg.norm(factor) for factor in factors]
+        sizes = [np.linalg.norm(differences @ factor) ** 2 / len(differences) for factor in factors]
+        # A metric that is blind to these differences is sized as if they pointed everywhere.
+        factors = [
+            factor / np.sqrt(size if size > 1e-14 * (squares @ factor**2).sum() else squares.sum() or 1.0)
+            for factor, size in zip(factors, sizes, strict=True)
+        ]
+    return np.hstack(factors) / np.sqrt(len(factors))

@@ -2,13 +2,18 @@
 
 import numpy as np
 
-# Rows of a class are sampled in runs of this length, so that small classes keep their similar pairs.
-_RUN_LENGTH = 16
+# A sample takes this many rows of a class or none, so that small classes keep their similar pairs.
+_ROWS_FOR_PAIRS = 16
 
 
 def fingerprints(X: np.ndarray) -> np.ndarray:
     """One number for each row, from its values alone. Its rank is kept if X is scaled or moved."""
     return np.einsum("ij,j->i", X, np.cos(np.arange(1.0, X.shape[1] + 1) ** 2))
+
+
+def order_by_value(X: np.ndarray) -> np.ndarray:
+    """An order of the rows that depends on their values alone."""
+    return np.argsort(fingerprints(X - X.mean(axis=0)), kind="stable")
 
 
 def renumber(codes: np.ndarray) -> np.ndarray:
@@ -20,9 +25,9 @@ def renumber(codes: np.ndarray) -> np.ndarray:
     return renumbered
 
 
-def places_in_class(codes: np.ndarray) -> np.ndarray:
-    """How many earlier rows share each row's class."""
-    order = np.argsort(codes, kind="stable")
+def places_in_class(codes: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
+    """How many rows of each row's class come before it: in the table, or by rising `keys`."""
+    order = np.argsort(codes, kind="stable") if keys is None else np.lexsort((keys, codes))
     places = np.empty(len(codes), dtype=np.intp)
     places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
     return places
@@ -35,18 +40,40 @@ def stratified_folds(codes: np.ndarray, n_folds: int) -> np.ndarray:
     return folds
 
 
-def sample_by_class(codes: np.ndarray, size: int | None, generator: np.random.Generator) -> np.ndarray:
-    """At most `size` rows, in rising order. Every class gets one run of rows before any gets a second."""
+def sample_by_class(
+    codes: np.ndarray,
+    size: int | None,
+    generator: np.random.Generator,
+    least: int = _ROWS_FOR_PAIRS,
+    *,
+    every_class: bool = False,
+) -> np.ndarray:
+    """`size` random rows, in rising order: first `least` rows of one class after another, then their shares.
+
+    With `every_class`, the sample grows until each class has had its turn. The coding has no effect.
+    """
     if size is None or len(codes) <= size:
         return np.arange(len(codes))
-    codes = renumber(codes)
-    shuffled = generator.permutation(len(codes))
-    rows = shuffled[np.argsort(codes[shuffled], kind="stable")]
-    sizes = np.bincount(codes)
-    rank = places_in_class(codes[rows])
-    starts_run = rank % min(_RUN_LENGTH, max(2, size // 4)) == 0
-    first_run = rank[starts_run] == 0
-    # A class of one row has no similar pair to offer, so it waits its turn.
-    urgent = first_run & (sizes[codes[rows[starts_run]]] > 1)
-    priority = generator.random(len(first_run)) - 0.5 * first_run * (len(sizes) < size // 2) - urgent
-    return np.sort(rows[np.argsort(priority[np.cumsum(starts_run) - 1], kind="stable")[:size]])
+    _, first_rows, codes, sizes = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
+    keys = generator.random(len(codes))
+    places = places_in_class(codes, keys)
+    early = places < min(least, max(2, size // 4))
+    if every_class:
+        size = max(size, int(early.sum()))
+    elif least > 1 and 2 * len(sizes) >= size:
+        early &= sizes[codes] > 1  # A class of one row has no similar pair to offer.
+    turns = np.where(early, -1 - keys[first_rows][codes], (places + keys) / sizes[codes])
+    return np.sort(np.argsort(turns, kind="stable")[:size])
+
+
+def why_no_pairs(codes: np.ndarray, where: str = "y") -> str | None:
+    """Why these rows lack a similar or a dissimilar pair, or None if they have both."""
+    sizes = np.bincount(codes[codes >= 0])
+    sizes = sizes[sizes > 0]
+    if len(sizes) == 0:
+        return f"{where} has no labelled row."
+    if len(sizes) == 1:
+        return f"{where} has only one class; a metric needs at least two classes to tell apart."
+    if sizes.max() == 1:
+        return f"Every class in {where} is a singleton; at least one class needs two labelled rows."
+    return None

@@ -1,8 +1,11 @@
 """Class scores spread over a sparse graph, and pulled toward known class shares."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
+EDGE_SHARPNESS = 3.0  # Of a graph to spread over.
 _BALANCING_STEPS = 20
 _SCORE_FLOOR = 1e-6
 
@@ -27,14 +30,21 @@ def spread_scores(
     return unit_sums(scores)
 
 
-def spread_labels(
-    W: sp.csr_array, codes: np.ndarray, n_classes: int, trust: float = 0.9, n_steps: int = 30
+def spread_and_balance(
+    W: sp.csr_array | None,
+    seeds: np.ndarray,
+    trust: np.ndarray,
+    free: np.ndarray | slice,
+    shares: np.ndarray,
+    limit: float,
+    n_steps: int = 20,
+    unreached: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> np.ndarray:
-    """Scores from the rows with a code of 0 or above, which keep their labels. Unreached rows are zero."""
-    labelled = codes >= 0
-    seeds = np.zeros((len(codes), n_classes))
-    seeds[labelled, codes[labelled]] = 1
-    return spread_scores(W, seeds, np.where(labelled, 0.0, trust), n_steps)
+    """A class for each of the `free` rows. `unreached` labels the mask of rows that no seed reached."""
+    scores = seeds if W is None else spread_scores(W, seeds, trust, n_steps)
+    if unreached is not None and (lost := scores.sum(axis=1) == 0).any():
+        scores[lost, unreached(lost)] = 1
+    return balance_scores(unit_sums(scores[free] ** 2), shares, limit).argmax(axis=1)
 
 
 def balance_scores(scores: np.ndarray, shares: np.ndarray, limit: float) -> np.ndarray:

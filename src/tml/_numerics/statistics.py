@@ -6,7 +6,7 @@ import numpy as np
 
 from tml._kernels.groups import group_sums
 from tml._numerics.blocks import Rows
-from tml._numerics.cluster import sum_row_blocks
+from tml._numerics.dask_tasks import sum_row_blocks
 
 
 def group_means(

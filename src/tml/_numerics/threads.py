@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before the controller looks for it.
 from threadpoolctl import ThreadpoolController
 
-Task = TypeVar("Task")
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
@@ -73,7 +73,7 @@ def single_threaded_blas() -> Iterator[None]:
         _blas_limit.release()
 
 
-def ordered_map(work: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int) -> Iterator[Result]:
+def ordered_map(work: Callable[[Job], Result], tasks: Iterable[Job], n_threads: int) -> Iterator[Result]:
     """Yield `work(task)` in the order of `tasks`, so that sums do not depend on the thread count.
 
     Only a few results wait in memory at once. Ctrl-C is answered between tasks: keep each under 0.1 s.

@@ -1,9 +1,9 @@
 """The only classes that a file may name. The keys are public names, so modules are free to move."""
 
 from functools import cache
+from importlib import import_module
 
-_OWN = ("RDML", "TML", "STML", "RTML", "MultiTaskMetric", "OnlineTML", "MetricKNN")
-_BASELINES = ("CDML", "GFK", "ITML", "JDA", "LDML", "MSDA", "TCA")
+from tml._estimators.base import Model
 
 
 @cache
@@ -15,9 +15,6 @@ def allowed_classes() -> dict[str, type]:
     from sklearn.neighbors import NeighborhoodComponentsAnalysis
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
-
-    import tml
-    from tml import baselines
 
     # Each keeps plain arrays, and transforms in NumPy, so a bad file cannot reach compiled code through it.
     borrowed = (
@@ -33,8 +30,10 @@ def allowed_classes() -> dict[str, type]:
         LinearDiscriminantAnalysis,
         NeighborhoodComponentsAnalysis,
     )
-    return (
-        {f"tml.{name}": getattr(tml, name) for name in _OWN}
-        | {f"tml.baselines.{name}": getattr(baselines, name) for name in _BASELINES}
-        | {f"sklearn.{kind.__name__}": kind for kind in borrowed}
-    )
+    own = {
+        f"{module.__name__}.{name}": kind
+        for module in map(import_module, ("tml", "tml.baselines"))
+        for name in module.__all__
+        if isinstance(kind := getattr(module, name), type) and issubclass(kind, Model)
+    }
+    return own | {f"sklearn.{kind.__name__}": kind for kind in borrowed}

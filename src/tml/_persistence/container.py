@@ -67,12 +67,12 @@ def _pieces(description: dict[str, Any], arrays: list[np.ndarray]) -> Iterator[A
         yield flat.astype(str(entry["dtype"]), copy=False).view(np.uint8)
 
 
-def read_file(path: Path) -> tuple[dict[str, Any], list[np.ndarray]]:
-    """The description and its arrays. Every size is checked against the file's before it is allocated."""
+def read_file(path: Path) -> tuple[dict[str, Any], list[np.ndarray], int]:
+    """The description, its arrays and the format version. Sizes are checked before anything is allocated."""
     if path.exists() and not path.is_file():
         raise ValueError("it is a folder or a device, not a file.")
     with open(path, "rb") as file:
-        text_size, array_size = _read_preamble(file)
+        version, text_size, array_size = _read_preamble(file)
         # Parsed JSON can take some tens of times the room of its text.
         require_memory((32 * text_size + array_size) / 8, f"Loading {path}", "Load it on a larger machine.")
         _verify_checksum(file, PREAMBLE.size + text_size + array_size)
@@ -83,10 +83,10 @@ def read_file(path: Path) -> tuple[dict[str, Any], list[np.ndarray]]:
             raise ValueError(
                 f"it is corrupt: it declares {declared:,} bytes of arrays, but has {array_size:,}."
             )
-        return description, [_read_array(file, entry) for entry in description["arrays"]]
+        return description, [_read_array(file, entry) for entry in description["arrays"]], version
 
 
-def _read_preamble(file: BinaryIO) -> tuple[int, int]:
+def _read_preamble(file: BinaryIO) -> tuple[int, int, int]:
     start, size = file.read(PREAMBLE.size), os.fstat(file.fileno()).st_size
     if not MAGIC.startswith(start[: len(MAGIC)]):
         raise ValueError("it is not a tml model file. Only files written by tml.save can be loaded.")
@@ -102,7 +102,7 @@ def _read_preamble(file: BinaryIO) -> tuple[int, int]:
     if declared != size:
         fault = "truncated or corrupt" if size < declared else "corrupt"
         raise ValueError(f"it is {fault}: it declares a size of {declared:,} bytes, but has {size:,}.")
-    return text_size, array_size
+    return version, text_size, array_size
 
 
 def _verify_checksum(file: BinaryIO, n_bytes: int) -> None:

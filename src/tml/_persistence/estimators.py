@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import sklearn
 
-from tml._estimators.online_tml import OnlineTML
+from tml._estimators.base import Model
+from tml._inputs.fields import declared_fields
 from tml._persistence.classes import allowed_classes
-from tml._persistence.consistency import check_consistent
 from tml._persistence.values import Decoder, Encoder
 
 # scikit-learn has public setters for these two settings, but no public getters.
@@ -45,8 +45,17 @@ def _parameter_names(kind: type) -> tuple[str, ...]:
 
 
 def _is_state_name(kind: type, key: str) -> bool:
-    """Stored values must not take the place of methods or of scikit-learn's settings."""
-    return not (key.startswith("__") or key in (_OUTPUT, _REQUESTS) or hasattr(kind, key))
+    """What a user has attached is stored too, but must not take the place of a method or a setting."""
+    hides = key.startswith("__") or key in (_OUTPUT, _REQUESTS) or callable(getattr(kind, key, None))
+    return key in declared_fields(kind) or not hides
+
+
+def _check_state(estimator: Any, complaint: str) -> None:
+    try:
+        if isinstance(estimator, Model) and "n_features_in_" in vars(estimator):
+            estimator._check_state()
+    except ValueError as error:
+        raise ValueError(f"{complaint}: {error}") from error
 
 
 class ModelEncoder(Encoder):
@@ -57,16 +66,9 @@ class ModelEncoder(Encoder):
         if not hasattr(value, "get_params"):
             return super().encode_other(value, where)
         name = public_name(value, where)
-        try:
-            check_consistent(value)
-        except ValueError as error:
-            raise ValueError(f"Cannot save {where}: {error}") from error
-        state = dict(vars(value))
+        _check_state(value, f"Cannot save {where}")
+        state = value._state_to_save() if isinstance(value, Model) else dict(vars(value))
         parameters = {key: state.pop(key) for key in _parameter_names(type(value))}
-        if isinstance(value, OnlineTML):
-            # A stream's results are worked out when read. Stored, they outlast any change to the rule.
-            getattr(value, "components_", None)
-            parameters["preprocessor"] = _storable_table(value.preprocessor, where)
         output, requests = state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None)
         for key in state:
             if not _is_state_name(type(value), key):
@@ -81,21 +83,10 @@ class ModelEncoder(Encoder):
         return {"estimator": entry}
 
 
-def _storable_table(preprocessor: Any, where: str) -> Any:
-    if not (callable(preprocessor) or isinstance(preprocessor, np.memmap)):
-        return preprocessor
-    warnings.warn(
-        f"{where}.preprocessor is {'a callable' if callable(preprocessor) else 'a memory map'}, and is not "
-        "saved. After loading, call set_params(preprocessor=...) before passing index pairs.",
-        stacklevel=6,
-    )
-    return None
-
-
 class ModelDecoder(Decoder):
-    def __init__(self, description: dict[str, Any], arrays: list[np.ndarray]) -> None:
+    def __init__(self, description: dict[str, Any], arrays: list[np.ndarray], format_version: int) -> None:
         super().__init__(arrays)
-        self.description = description
+        self.description, self.format_version = description, format_version
 
     def model(self) -> Any:
         return self.decode_other("estimator", self.description["model"]["estimator"])
@@ -105,20 +96,20 @@ class ModelDecoder(Decoder):
             return super().decode_other(kind, content)
         name = content["class"]
         estimator = self._construct(name, content["parameters"])
-        for key, item in content["state"].items():
+        state = {key: self.decode(item) for key, item in content["state"].items()}
+        if isinstance(estimator, Model):
+            state = estimator._upgrade_state(state, self.format_version)
+        for key, item in state.items():
             if not _is_state_name(type(estimator), key):
                 raise ValueError(f"it is corrupt: {key!r} is not an attribute that a {name} stores.")
-            vars(estimator)[key] = self.decode(item)
+            vars(estimator)[key] = item
         if content["output"] is not None:
             estimator.set_output(transform=str(content["output"]))
         with sklearn.config_context(enable_metadata_routing=True):
             for method in _ROUTED_METHODS:
                 if requests := content["requests"].get(method):
                     getattr(estimator, f"set_{method}_request")(**requests)
-        try:
-            check_consistent(estimator)
-        except ValueError as error:
-            raise ValueError(f"it is corrupt: {error}") from error
+        _check_state(estimator, "it is corrupt")
         if name.startswith("sklearn") and content["state"]:
             self._warn_of_other_version(name)
         return estimator

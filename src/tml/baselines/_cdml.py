@@ -1,14 +1,24 @@
-"""Cross-domain metric learning."""
+"""Cross-domain metric learning (Wang, Wang, Zhang and Xu 2014), reconstructed from a description.
+
+    M = (B + ρ tr(B) I)⁻¹,    B = X_sᵀ K_s⁻¹ X_s + X_tᵀ K_t⁻¹ X_t + μ n Φ⁰
+
+X is centred and has n rows. K_s = Y Yᵀ + ε I is the kernel of the source's labels, K_t = exp(−t L) the
+diffusion kernel of the target's graph with normalised Laplacian L, and Φ⁰ the outer product of the difference
+between the domains' means.
+"""
 
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from tml._estimators.base import MetricLearner
-from tml._estimators.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, number
+from tml._inputs.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, number
+from tml._kernels.eigen import eigh
+from tml._numerics.frame import row_span
 from tml._numerics.graph import neighbor_graph
+from tml._numerics.statistics import group_means
 from tml._numerics.threads import resolve_threads
-from tml._solvers.cdml import solve_cdml
 from tml.baselines._base import Adapter
 
 
@@ -43,14 +53,8 @@ class CDML(Adapter, MetricLearner):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        The linear map, in the units of X, by falling eigenvalue.
-    metric_ : ndarray of shape (n_features, n_features)
-        ``components_.T @ components_``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
+    components_, metric_, n_features_in_, feature_names_in_
+        As in `RDML`.
     """
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {
@@ -91,14 +95,35 @@ class CDML(Adapter, MetricLearner):
         graph = None
         if is_target.sum() > 1:
             graph = neighbor_graph(X[is_target], self.n_neighbors, n_threads=resolve_threads(self.n_threads))
-        factor = solve_cdml(
-            X,
-            codes,
-            is_target,
-            graph,
-            label_ridge=self.label_ridge,
-            diffusion_time=self.diffusion_time,
-            discrepancy_weight=self.discrepancy_weight,
-            ridge=self.ridge,
+        span, rows = row_span(X - X.mean(axis=0))
+        labelled = codes >= 0
+        # By Woodbury's identity, the source's term is its within-class scatter over ε, plus its means'.
+        sizes, centres = group_means(rows, codes, codes.max() + 1)
+        within = rows[labelled] - centres[codes[labelled]]
+        matrix = (
+            within.T @ within / self.label_ridge + centres.T * (sizes / (sizes + self.label_ridge)) @ centres
+        )
+        if is_target.any():
+            target = rows[is_target]
+            gap = rows[~is_target].mean(axis=0) - target.mean(axis=0)
+            sharpened = target if graph is None else _undiffuse(graph, target, self.diffusion_time / 2)
+            matrix += sharpened.T @ sharpened + self.discrepancy_weight * len(X) * np.outer(gap, gap)
+        values, vectors = eigh(matrix)
+        floor = self.ridge * values.sum() or 1.0
+        factor = span.whole_factor_out(
+            vectors / np.sqrt(np.maximum(values, 0) + floor) @ vectors.T, floor**-0.5
         )
         self._store_factor(factor / units[:, None])
+
+
+def _undiffuse(graph: sp.csr_array, X: np.ndarray, time: float) -> np.ndarray:
+    """exp(time L) X by its series. scipy's expm_multiply would draw from the caller's global random state."""
+    degrees = np.asarray(graph.sum(axis=1)).ravel()
+    balance = sp.diags_array(1 / np.sqrt(np.where(degrees > 0, degrees, 1.0)))
+    laplacian = sp.csr_array(balance @ (sp.diags_array(degrees) - graph) @ balance)
+    total, term, order = X.copy(), X, 0
+    while np.abs(term).max() > 1e-12 * np.abs(total).max():
+        order += 1
+        term = (laplacian * (time / order)) @ term
+        total += term
+    return total

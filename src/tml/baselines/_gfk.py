@@ -1,12 +1,19 @@
-"""The geodesic flow kernel."""
+"""The geodesic flow kernel (Gong, Shi, Sha and Grauman 2012).
+
+    G = ∫₀¹ Φ(t) Φ(t)ᵀ dt
+
+Φ(t) is an orthonormal basis along the geodesic from the source's principal subspace to the target's. Its
+columns are a cos(t θ) + b sin(t θ), one for each principal angle θ, so G has one 2 x 2 block for each.
+"""
 
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tml._estimators.base import MetricLearner
-from tml._estimators.parameters import AUTO, Rule, integer
-from tml._solvers.gfk import geodesic_flow_factor, principal_subspace
+from tml._inputs.fields import Report
+from tml._inputs.parameters import AUTO, Rule, integer
+from tml._numerics.frame import leading_eigenvectors, row_span
 from tml.baselines._base import Adapter
 
 _AUTO_SUBSPACE_SIZE = 20
@@ -32,17 +39,13 @@ class GFK(Adapter, MetricLearner):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        The linear map, in the units of X, by falling eigenvalue.
-    metric_ : ndarray of shape (n_features, n_features)
-        ``components_.T @ components_``.
+    components_, metric_, n_features_in_, feature_names_in_
+        As in `RDML`.
     subspace_size_ : int
         The dimension used.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
     """
+
+    subspace_size_: Report[int]
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {"subspace_size": integer(1) | AUTO}
 
@@ -74,3 +77,27 @@ class GFK(Adapter, MetricLearner):
             )
         self.subspace_size_ = rank
         self._store_factor(geodesic_flow_factor(source[:, :rank], target[:, :rank]) / units[:, None])
+
+
+def principal_subspace(X: np.ndarray, k: int) -> np.ndarray:
+    """The k leading principal directions as columns, or fewer if the rank is lower."""
+    # Subtracting a row first makes identical rows exactly zero.
+    shifted = X - X[0]
+    span, rows = row_span(shifted - shifted.mean(axis=0))
+    return span.factor_out(leading_eigenvectors(rows.T @ rows, k))
+
+
+def geodesic_flow_factor(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """A factor F (d x 2k) of G, from two orthonormal bases (d x k)."""
+    left, cosines, right = np.linalg.svd(source.T @ target)
+    start = source @ left
+    across = target @ right.T - start * cosines
+    sines = np.linalg.norm(across, axis=0)
+    across /= np.where(sines > 0, sines, 1.0)
+    angles = np.arctan2(sines, cosines)
+    # The Cholesky factor of the integrals of cos², cos sin and sin².
+    mean_squared_cosine = (1 + np.sinc(2 * angles / np.pi)) / 2
+    first = np.sqrt(mean_squared_cosine)
+    mixed = sines * np.sinc(angles / np.pi) / (2 * first)
+    second = np.sqrt(np.maximum(1 - mean_squared_cosine - mixed**2, 0))
+    return np.hstack([start * first + across * mixed, across * second])

@@ -1,23 +1,32 @@
-"""Information-theoretic metric learning."""
+"""Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007).
+
+    min over M ≻ 0 and ξ of  D(M, I) + γ Σ D(ξ_c, b_c),    D(A, B) = tr(A B⁻¹) − log det(A B⁻¹) − dimension
+
+subject to v_cᵀ M v_c ≤ ξ_c for a similar pair (sign +1) and ≥ ξ_c for a dissimilar one (sign −1). Bregman
+projections ascend the dual, whose value is −log det M + γ Σ log(b_c / ξ_c).
+"""
 
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._estimators.base import MetricLearner, RequestsDomain, fit_context
-from tml._estimators.checks import check_features
-from tml._estimators.labels import check_domain, check_labels, require_pairs, warn_of_dropped_rows
-from tml._estimators.parameters import AUTO, POSITIVE, Rule, integer, make_generator
+from tml._inputs.fields import Report
+from tml._inputs.labels import require_pairs
+from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer, make_generator
+from tml._kernels.bregman import project
 from tml._kernels.eigen import eigh
-from tml._numerics.constraints import draw_constraints
+from tml._numerics.frame import row_span
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
-from tml._numerics.span import row_span
-from tml._solvers.itml import solve_itml
 from tml.baselines._base import dense_rows
+from tml.baselines._itml_pairs import draw_constraints
 
+_PRODUCTS_BETWEEN_INTERRUPTS = 2**29
 _AUTO_PAIRS_PER_SQUARED_CLASS = 20
 _AUTO_PAIRS_RANGE = (1000, 20_000)
 _AUTO_WEIGHT_PER_DIMENSION = 8
@@ -66,10 +75,8 @@ class ITML(RequestsDomain, MetricLearner):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        The linear map, in the units of X, by falling eigenvalue.
-    metric_ : ndarray of shape (n_features, n_features)
-        ``components_.T @ components_``.
+    components_, metric_, n_features_in_, feature_names_in_
+        As in `RDML`.
     slack_weight_ : float
         The γ used.
     bounds_ : ndarray of shape (2,)
@@ -80,11 +87,14 @@ class ITML(RequestsDomain, MetricLearner):
         The number of sweeps.
     history_ : dict of ndarray
         "objective" and "duality_gap" after each sweep.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
     """
+
+    slack_weight_: Report[float]
+    bounds_: Report[Annotated[np.ndarray, "float[2]"]]
+    objective_: Report[float]
+    duality_gap_: Report[float]
+    n_iter_: Report[int]
+    history_: Report[dict[str, np.ndarray]]
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "slack_weight": POSITIVE | AUTO,
@@ -119,27 +129,10 @@ class ITML(RequestsDomain, MetricLearner):
 
     @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn the metric from the labelled rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows.
-        y : array-like of shape (n_samples,)
-            Class labels, with unlabelled rows marked.
-        sample_domain : array-like of int of shape (n_samples,), default=None
-            Checked, but not used.
-
-        Returns
-        -------
-        self : ITML
-        """
-        X = check_features(self, X, reset=True)
-        labels = check_labels(y, X.shape[0], self.unlabeled)
-        if sample_domain is not None:
-            check_domain(sample_domain, X.shape[0])
+        """Learn from every labelled row, whatever its domain."""
+        X, labels = self._read(X, y, sample_domain)
         require_pairs(labels.codes)
-        warn_of_dropped_rows(labels, sample_domain)
+        labels.warn_of_dropped_rows()
         rows, units = dense_rows(self, X, labels.labelled_rows, n_squares=6)
         self._store_factor(self._learn_factor(rows, labels.codes[labels.labelled_rows]) / units[:, None])
         return self
@@ -158,10 +151,10 @@ class ITML(RequestsDomain, MetricLearner):
             "Lower n_constraints.",
         )
         # Outside the span of the rows, the metric stays Euclidean.
-        span = row_span(X - X.mean(axis=0))
+        span, points = row_span(X - X.mean(axis=0))
         # Distances are divided by their typical size, so that their fourth powers stay in range.
         variance = float(X.var(axis=0).sum()) or 1.0
-        points = span.coordinates / np.sqrt(variance)
+        points = points / np.sqrt(variance)
         differences, signs = _differences(points, *draw_constraints(X, codes, n_pairs, random))
         if isinstance(self.bounds, str):
             sample, _ = _differences(points, *draw_constraints(X, 0 * codes, _PAIRS_FOR_BOUNDS, random))
@@ -185,10 +178,8 @@ class ITML(RequestsDomain, MetricLearner):
                 advance=advance,
             )
         self.objective_, self.duality_gap_ = float(result.objectives[-1]), float(result.gaps[-1])
-        self.n_iter_, self.history_ = (
-            len(result.gaps),
-            {"objective": result.objectives, "duality_gap": result.gaps},
-        )
+        self.n_iter_ = len(result.gaps)
+        self.history_ = {"objective": result.objectives, "duality_gap": result.gaps}
         if self.duality_gap_ > self.tol:
             warnings.warn(
                 f"ITML stopped at max_iter={self.max_iter} with a relative duality gap of "
@@ -197,10 +188,64 @@ class ITML(RequestsDomain, MetricLearner):
                 stacklevel=4,
             )
         values, vectors = eigh(result.metric)
-        return span.lift_symmetric(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T, 1.0)
+        return span.whole_factor_out(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T, 1.0)
 
 
 def _differences(points: np.ndarray, pairs: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     differences = points[pairs[:, 0]] - points[pairs[:, 1]]
     distinct = np.einsum("ij,ij->i", differences, differences) > _IDENTICAL
     return differences[distinct], signs[distinct]
+
+
+@dataclass(frozen=True)
+class ITMLResult:
+    metric: np.ndarray
+    objectives: np.ndarray
+    gaps: np.ndarray
+
+
+def solve_itml(
+    differences: np.ndarray,
+    signs: np.ndarray,
+    bounds: tuple[float, float],
+    *,
+    slack_weight: float,
+    tol: float,
+    max_iter: int,
+    random: np.random.Generator | None = None,
+    advance: Callable[..., None] = lambda **figures: None,
+) -> ITMLResult:
+    """Sweep over the constraints until the relative duality gap is at most `tol`. No difference may be 0.
+
+    With `random`, each sweep takes a new order. One fixed order can need thirty times the sweeps.
+    """
+    n, d = differences.shape
+    metric, duals = np.eye(d), np.zeros(n)
+    goals = np.where(signs > 0, *bounds)
+    inverse_bounds = 1 / goals
+    block = int(np.clip(d // 4, 8, 64))
+    step = block * max(1, _PRODUCTS_BETWEEN_INTERRUPTS // (block * d * d))
+    parts = [slice(start, start + step) for start in range(0, n, step)]
+    distances = np.empty(n)
+    objectives, gaps = [], []
+    for _ in range(max_iter):
+        order = np.arange(n) if random is None else random.permutation(n)
+        for part in parts:
+            chosen = order[part]
+            state = duals[chosen], inverse_bounds[chosen]
+            project(metric, differences[chosen], signs[chosen], *state, slack_weight, block)
+            duals[chosen], inverse_bounds[chosen] = state
+        for part in parts:
+            distances[part] = np.einsum("ij,ij->i", differences[part] @ metric, differences[part])
+        # The best slack for this metric is the bound itself, or the distance where that breaks the bound.
+        ratios = distances / goals
+        broken = ratios[signs * (ratios - 1) > 0]
+        log_det = np.linalg.slogdet(metric)[1]
+        objective = metric.trace() - log_det - d + slack_weight * (broken - np.log(broken) - 1).sum()
+        dual = slack_weight * np.log(goals * inverse_bounds).sum() - log_det
+        objectives.append(objective)
+        gaps.append(max(objective - dual, 0.0) / objective if objective > 1e-12 else 0.0)
+        advance(gap=gaps[-1])
+        if gaps[-1] <= tol:
+            break
+    return ITMLResult((metric + metric.T) / 2, np.array(objectives), np.array(gaps))

@@ -1,22 +1,33 @@
-"""TCA and JDA, which match the means of the two domains."""
+"""Joint distribution adaptation (Long et al. 2013). Its first round is TCA (Pan et al. 2011).
 
+    the k leading solutions a of  XᵀHX a = θ (XᵀNX + λ I) a,    N ∝ C e_0 e_0ᵀ + Σ e_c e_cᵀ,   ‖N‖ = 1
+
+H centres. e_0 holds 1/n_s on source rows and −1/n_t on target rows, and e_c likewise within class c, under
+the target's pseudo-labels. Xᵀe_c is a difference of two means, so N is never formed.
+"""
+
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tml._estimators.base import MetricLearner
-from tml._estimators.parameters import POSITIVE, Rule, integer, one_of
+from tml._estimators.base import CentredLearner
+from tml._inputs.fields import Report
+from tml._inputs.parameters import POSITIVE, Rule, integer, one_of
+from tml._kernels.eigen import eigh
+from tml._numerics.frame import leading_eigenvectors, row_span
 from tml._numerics.progress import progress
 from tml._numerics.psd import principal_components
+from tml._numerics.statistics import group_means
 from tml._numerics.threads import resolve_threads
 from tml._numerics.units import unit_rows
-from tml._solvers.jda import solve_jda
+from tml._numerics.votes import nearest_codes
 from tml.baselines._base import Adapter
 
 _PUBLISHED_COMPONENTS = 100
 
 
-class _MeanMatcher(Adapter, MetricLearner):
+class _MeanMatcher(Adapter, CentredLearner):
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "ridge": POSITIVE,
         "kernel": one_of(None, "linear"),
@@ -24,7 +35,6 @@ class _MeanMatcher(Adapter, MetricLearner):
     }
     ridge: float
     kernel: str | None
-    normalize: bool
 
     def _match_means(
         self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray, **rounds: Any
@@ -35,7 +45,7 @@ class _MeanMatcher(Adapter, MetricLearner):
         X -= centre
         X = unit_rows(X) if self.normalize else X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
         n_components = self.n_components or min(_PUBLISHED_COMPONENTS, X.shape[1])
-        result = solve_jda(
+        factor, changed = solve_jda(
             X,
             codes,
             is_target,
@@ -46,8 +56,8 @@ class _MeanMatcher(Adapter, MetricLearner):
             **rounds,
         )
         self.mean_ = centre * units
-        self.components_ = principal_components(result.factor / units[:, None], n_components)
-        return result.labels_changed
+        self.components_ = principal_components(factor / units[:, None], n_components)
+        return changed
 
 
 class TCA(_MeanMatcher):
@@ -74,16 +84,10 @@ class TCA(_MeanMatcher):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        The linear map, in the units of X, by falling eigenvalue.
-    metric_ : ndarray of shape (n_features, n_features)
-        ``components_.T @ components_``.
+    components_, metric_, n_features_in_, feature_names_in_
+        As in `RDML`.
     mean_ : ndarray of shape (n_features,)
         What `transform` subtracts first: zero, unless the columns were standardised.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
     """
 
     def __init__(
@@ -115,18 +119,8 @@ class JDA(_MeanMatcher):
 
     Parameters
     ----------
-    n_components : int or None, default=None
-        The number of directions. None is 100, or all features if there are fewer. Adaptation comes mostly
-        from leaving directions out, so lower it for narrow data.
-    ridge : float, default=0.1
-        λ. Lower values match the means more strictly.
-    kernel : {None, "linear"}, default=None
-        "linear" solves the problem on X Xᵀ in place of X, without forming it.
-    normalize : bool, default=True
-        Scale rows to unit length before the fit and after `transform`, as published. False scales X by one
-        common factor for the fit, and leaves `transform` linear.
-    scale : {"auto", None}, default="auto"
-        "auto" standardises the columns if they share no unit. None takes X as given.
+    n_components, ridge, kernel, normalize, scale
+        As in `TCA`.
     n_rounds : int, default=10
         The number of rounds. The labels need not settle; once they do, the remaining rounds are skipped.
     unlabeled : label, "auto" or None, default="auto"
@@ -138,19 +132,15 @@ class JDA(_MeanMatcher):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        The linear map, in the units of X, by falling eigenvalue.
-    metric_ : ndarray of shape (n_features, n_features)
-        ``components_.T @ components_``.
+    components_, metric_, n_features_in_, feature_names_in_
+        As in `RDML`.
     mean_ : ndarray of shape (n_features,)
         What `transform` subtracts first: zero, unless the columns were standardised.
     history_ : dict of ndarray
         "labels_changed" each time the target was labelled.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
     """
+
+    history_: Report[dict[str, np.ndarray]]
 
     def __init__(
         self,
@@ -182,3 +172,66 @@ class JDA(_MeanMatcher):
                 X, units, codes, is_target, n_rounds=self.n_rounds, n_threads=n_threads, advance=advance
             )
         self.history_ = {"labels_changed": changed}
+
+
+def solve_jda(
+    X: np.ndarray,
+    codes: np.ndarray,
+    is_target: np.ndarray,
+    *,
+    n_components: int,
+    ridge: float,
+    linear_kernel: bool,
+    n_rounds: int = 1,
+    finish: Callable[[np.ndarray], np.ndarray],
+    n_threads: int = 1,
+    advance: Callable[..., None] = lambda **figures: None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The factor, and the labels changed in each round. `finish` maps embedded rows to be labelled."""
+    span, features = row_span(X)
+    to_coordinates = None
+    if linear_kernel:  # With X = U s Vᵀ, the columns of X Xᵀ and the features X V s are equivalent.
+        values, vectors = eigh(features.T @ features)
+        to_coordinates = vectors * np.sqrt(np.maximum(values, 0))
+        features = features @ to_coordinates
+    centred = features - features.mean(axis=0)
+    scatter = centred.T @ centred
+    labelled, labels, changed = codes >= 0, codes.copy(), []
+    for remaining in reversed(range(n_rounds)):
+        gaps = _mean_gaps(centred, labels, is_target)
+        directions = _leading_directions(scatter, gaps, ridge, n_components)
+        if remaining == 0 or not is_target.any():
+            break
+        embedded = finish(features @ directions)
+        guesses = nearest_codes(embedded[is_target], embedded[labelled], codes[labelled], n_threads)
+        changed.append(np.count_nonzero(guesses != labels[is_target]))
+        advance(changed=changed[-1])
+        if changed[-1] == 0:
+            break
+        labels[is_target] = guesses
+    factor = span.factor_out(directions if to_coordinates is None else to_coordinates @ directions)
+    return factor, np.array(changed, dtype=np.int64)
+
+
+def _mean_gaps(X: np.ndarray, labels: np.ndarray, is_target: np.ndarray) -> np.ndarray:
+    """Rows G with GᵀG = XᵀNX. A class that either domain lacks is skipped."""
+    if not is_target.any():
+        return np.zeros((1, X.shape[1]))
+    n_classes = labels.max() + 1
+    sizes, means = group_means(X, is_target.astype(np.intp), 2)
+    class_sizes, centres = group_means(X, np.where(labels >= 0, 2 * labels + is_target, -1), 2 * n_classes)
+    shared = class_sizes.reshape(-1, 2).all(axis=1)
+    gaps = np.vstack([np.sqrt(n_classes) * (means[0] - means[1]), (centres[::2] - centres[1::2])[shared]])
+    # ‖N‖ is the norm of the e's Gram matrix: e_0·e_0 = e_0·e_c = 1/n_s + 1/n_t, and the e_c are orthogonal.
+    overall, within = (1 / sizes).sum(), (1 / class_sizes.reshape(-1, 2)[shared]).sum(axis=1)
+    return gaps / (overall**2 * n_classes * (n_classes + 2 * len(within)) + within @ within) ** 0.25
+
+
+def _leading_directions(scatter: np.ndarray, gaps: np.ndarray, ridge: float, k: int) -> np.ndarray:
+    """Generalised eigenvectors of unit length. W = I − Q diag(shrink) Qᵀ whitens GᵀG + λI, up to a factor."""
+    axes, sizes, _ = np.linalg.svd(gaps.T, full_matrices=False)
+    shrunk = axes * (1 - np.sqrt(ridge / (ridge + sizes**2)))
+    half = scatter - shrunk @ (axes.T @ scatter)
+    vectors = leading_eigenvectors(half - (half @ axes) @ shrunk.T, k)
+    directions = vectors - shrunk @ (axes.T @ vectors)
+    return directions / np.linalg.norm(directions, axis=0)

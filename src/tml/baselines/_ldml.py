@@ -1,26 +1,30 @@
-"""L-DML: log-determinant metric learning from source metrics."""
+"""L-DML (Zha, Mei, Wang, Wang and Hua 2009), as problem (2) of Zhang and Yeung.
+
+    min over M ≻ 0 and μ in the simplex of  Σ μ_k tr(P_k M) − log det M + tr(C M) + γ ‖μ‖²
+
+P_k is the inverse of source metric k, and C = η_s S − η_d D. The problem is bounded only if every P_k + C is
+positive definite. It is not convex: the two exact steps alternate from equal weights to a local minimum.
+"""
 
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._estimators.base import MetricLearner, RequestsDomain, fit_context
-from tml._estimators.checks import check_features
-from tml._estimators.labels import (
-    Labels,
-    check_domain,
-    check_labels,
-    require_pairs,
-    require_target,
-    warn_of_dropped_rows,
-)
-from tml._estimators.parameters import AUTO, NON_NEGATIVE, POSITIVE, Rule
-from tml._estimators.sources import KeepsSources, check_source_factors
-from tml._numerics.blocks import Rows, read_rows
+from tml._estimators.keeps_sources import KeepsSources
+from tml._inputs.abilities import Abilities
+from tml._inputs.fields import Report
+from tml._inputs.labels import require_pairs
+from tml._inputs.parameters import AUTO, NON_NEGATIVE, POSITIVE, Rule
+from tml._inputs.sources import check_source_factors
+from tml._kernels.eigen import eigh
+from tml._numerics.blocks import read_rows
 from tml._numerics.progress import progress
-from tml._solvers.ldml import largest_dissimilar_weight, pair_scatters, solve_ldml, source_priors
+from tml._numerics.statistics import group_means
 from tml.baselines._base import dense_rows
 from tml.baselines._itml import ITML
 
@@ -61,10 +65,8 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        The linear map, in the units of X, by falling eigenvalue.
-    metric_ : ndarray of shape (n_features, n_features)
-        ``components_.T @ components_``.
+    components_, metric_, n_features_in_, feature_names_in_
+        As in `RDML`.
     source_weights_ : ndarray of shape (n_sources,)
         μ: first `source_metrics`, then the sources of `sample_domain` in rising order.
     dissimilar_weight_ : float
@@ -75,12 +77,15 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
         The number of alternations.
     history_ : dict of ndarray
         "objective" and "weight_change" in each alternation.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
     """
 
+    source_weights_: Report[Annotated[np.ndarray, "float[*]"]]
+    dissimilar_weight_: Report[float]
+    objective_: Report[float]
+    n_iter_: Report[int]
+    history_: Report[dict[str, np.ndarray]]
+
+    _abilities = Abilities("transfer")
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "similar_weight": NON_NEGATIVE,
         "dissimilar_weight": NON_NEGATIVE | AUTO,
@@ -117,53 +122,21 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
 
     @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn the target's metric.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The target's rows, and those of any sources, in any order.
-        y : array-like of shape (n_samples,)
-            Class labels, with unlabelled rows marked.
-        sample_domain : array-like of int of shape (n_samples,), default=None
-            0 or above names a source, and a negative value marks the target. None takes all rows as target.
-
-        Returns
-        -------
-        self : LDML
-        """
-        X = check_features(self, X, reset=True)
-        labels, domain, target = self._target_rows(y, sample_domain, X.shape[0])
+        """Learn from the labelled target rows. Without `sample_domain`, every row is a target row."""
+        X, labels = self._read(X, y, sample_domain)
+        target, sources = labels.answering_rows, labels.labelled_rows_by_domain(sources_only=True)
         require_pairs(labels.codes[target], "the target's y")
-        warn_of_dropped_rows(labels, sample_domain)
+        labels.warn_of_dropped_rows()
         factors = check_source_factors(
             self.source_metrics, X.shape[1], getattr(self, "feature_names_in_", None)
         )
-        sources = np.unique(domain[domain >= 0])
         rows, units = dense_rows(self, X, target, n_squares=10 + 2 * (len(factors) + len(sources)))
         factors = [factor * units[:, None] for factor in factors]
-        factors += [self._source_factor(X, labels, domain, source, units) for source in sources]
+        for source, own in sources.items():
+            require_pairs(labels.codes[own], f"the y of source {source}")
+            factors.append(ITML()._learn_factor(read_rows(X, own) / units, labels.codes[own]))
         self._store_factor(self._learn_factor(rows, labels.codes[target], factors) / units[:, None])
         return self
-
-    def _target_rows(self, y: Any, sample_domain: Any, n_rows: int) -> tuple[Labels, np.ndarray, np.ndarray]:
-        labels = check_labels(y, n_rows, self.unlabeled)
-        domain = np.full(n_rows, -1) if sample_domain is None else check_domain(sample_domain, n_rows)
-        require_target(domain)
-        return labels, domain, np.flatnonzero((domain < 0) & (labels.codes >= 0))
-
-    def _reference_rows(
-        self, y: Any, sample_domain: Any, n_rows: int, use_transduction: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        labels, _, target = self._target_rows(y, sample_domain, n_rows)
-        return target, labels.classes[labels.codes[target]]
-
-    def _source_factor(
-        self, X: Rows, labels: Labels, domain: np.ndarray, source: int, units: np.ndarray
-    ) -> np.ndarray:
-        rows = np.flatnonzero((domain == source) & (labels.codes >= 0))
-        require_pairs(labels.codes[rows], f"the y of source {source}")
-        return ITML()._learn_factor(read_rows(X, rows) / units, labels.codes[rows])
 
     def _learn_factor(self, X: np.ndarray, codes: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
         rescale, width = self.scale == "auto", X.shape[1]
@@ -182,7 +155,7 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
             )
         penalty = width / 10 if isinstance(self.weight_penalty, str) else self.weight_penalty
         with progress(self.verbose, "LDML", "round") as advance:
-            result = solve_ldml(
+            factor, weights, objectives, changes = solve_ldml(
                 priors,
                 similar - weight * dissimilar,
                 penalty=penalty,
@@ -190,14 +163,96 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
                 max_iter=self.max_iter,
                 advance=advance,
             )
-        self.source_weights_, self.dissimilar_weight_ = result.weights[: len(sources)], float(weight)
-        self.objective_, self.n_iter_ = float(result.objectives[-1]), len(result.objectives)
-        self.history_ = {"objective": result.objectives, "weight_change": result.changes}
-        if result.changes[-1] > self.tol:
+        self.source_weights_, self.dissimilar_weight_ = weights[: len(sources)], float(weight)
+        self.objective_, self.n_iter_ = float(objectives[-1]), len(objectives)
+        self.history_ = {"objective": objectives, "weight_change": changes}
+        if changes[-1] > self.tol:
             warnings.warn(
-                f"LDML stopped at max_iter={self.max_iter} with a gap of {result.changes[-1]:.2g} between "
+                f"LDML stopped at max_iter={self.max_iter} with a gap of {changes[-1]:.2g} between "
                 f"successive source weights, above tol={self.tol}. Raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        return result.factor / np.sqrt(size)
+        return factor / np.sqrt(size)
+
+
+def pair_scatters(X: np.ndarray, codes: np.ndarray, *, means: bool) -> tuple[np.ndarray, np.ndarray]:
+    """S and D: the sums, or the means, of v vᵀ over the similar and over the dissimilar pairs."""
+    centred = X - X.mean(axis=0)
+    sizes, centres = group_means(centred, codes, codes.max() + 1)
+    within = (centred - centres[codes]) * np.sqrt(sizes[codes])[:, None]
+    similar = within.T @ within
+    dissimilar = len(X) * (centred.T @ centred) - similar
+    if not means:
+        return similar, dissimilar
+    return 2 * similar / (sizes @ (sizes - 1.0)), 2 * dissimilar / (sizes @ (float(len(X)) - sizes))
+
+
+def source_priors(
+    factors: list[np.ndarray], ridge: float, spread: np.ndarray | None
+) -> tuple[list[np.ndarray], float]:
+    """The inverse P_k of each source, and what to divide S and D by.
+
+    Given the scatter `spread`, each source gets determinant 1, so that tr(P_k M) ranks them by LogDet
+    divergence, and the divisor makes the mean of tr(M_k spread) equal to d.
+    """
+    priors, sizes = [], []
+    for index, factor in enumerate(factors):
+        unit = 1.0 if spread is None else np.abs(factor).max()
+        values, vectors = eigh((factor / unit) @ (factor / unit).T)
+        values = values + ridge * values.mean()
+        if values[0] <= 1e-13 * values[-1]:
+            raise ValueError(
+                f"source_metrics[{index}] is singular, and L-DML inverts it. Raise source_ridge."
+            )
+        if spread is not None:
+            values /= np.exp(np.log(values).mean())
+            sizes.append(np.vdot(vectors * values, spread @ vectors) / len(values))
+        priors.append(vectors / values @ vectors.T)
+    return priors, float(np.mean(sizes)) if any(sizes) else 1.0
+
+
+def inverse_factor(matrix: np.ndarray) -> np.ndarray:
+    """An upper triangular F with F Fᵀ the inverse of a positive definite matrix."""
+    inverse, _ = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(matrix))
+    return inverse
+
+
+def largest_dissimilar_weight(priors: list[np.ndarray], similar: np.ndarray, dissimilar: np.ndarray) -> float:
+    """The η_d at which the problem becomes unbounded. `similar` is η_s S."""
+    last = [len(similar) - 1] * 2
+    top = max(scipy.linalg.eigvalsh(dissimilar, prior + similar, subset_by_index=last)[0] for prior in priors)
+    return 1 / top if top > 0 else np.inf
+
+
+def solve_ldml(
+    priors: list[np.ndarray],
+    cost: np.ndarray,
+    *,
+    penalty: float,
+    tol: float,
+    max_iter: int,
+    advance: Callable[..., None],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The factor, the weights, and each round's objective and change. It ends at a change of `tol`."""
+    proposed = np.full(len(priors), 1 / len(priors))
+    objectives, changes = [], []
+    for _ in range(max_iter):
+        weights = proposed
+        factor = inverse_factor(cost + sum(w * prior for w, prior in zip(weights, priors, strict=True)))
+        metric = factor @ factor.T
+        objectives.append(len(cost) - 2 * np.log(factor.diagonal()).sum() + penalty * weights @ weights)
+        proposed = _project_on_simplex(
+            -np.array([np.vdot(prior, metric) for prior in priors]) / (2 * penalty)
+        )
+        changes.append(np.abs(proposed - weights).max())
+        advance(change=changes[-1])
+        if changes[-1] <= tol:
+            break
+    return factor, weights, np.array(objectives), np.array(changes)
+
+
+def _project_on_simplex(point: np.ndarray) -> np.ndarray:
+    point = point - point.max()
+    shifts = (np.cumsum(np.sort(point)[::-1]) - 1) / np.arange(1, len(point) + 1)
+    return np.maximum(point - shifts.max(), 0)

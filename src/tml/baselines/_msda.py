@@ -1,11 +1,17 @@
-"""Marginalised stacked denoising autoencoders."""
+"""Marginalised stacked denoising autoencoders (Chen, Xu, Weinberger and Sha 2012).
 
-from typing import Any, ClassVar
+    each layer:  min over W of  E‖H − [H̃, 1] W‖² + λ ‖W‖²,    then H ← tanh([H, 1] W)
+
+H̃ is H with each entry zeroed with probability p. The constant is neither corrupted nor penalised.
+"""
+
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import scipy.linalg
 
-from tml._estimators.parameters import POSITIVE, Rule, integer, number
-from tml._solvers.msda import apply_layer, denoising_layers
+from tml._inputs.parameters import POSITIVE, Rule, integer, number
+from tml._numerics.denoising import denoising_expectations
 from tml.baselines._base import Adapter
 
 
@@ -36,11 +42,13 @@ class MSDA(Adapter):
         Each layer's weights, with its bias in the last row.
     mean_, scale_ : ndarray of shape (n_features,)
         The first layer reads ``(X - mean_) / scale_``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of str
-        The column names of X, if it had any.
+    n_features_in_, feature_names_in_
+        As in `RDML`.
     """
+
+    layers_: Annotated[np.ndarray, "float[*, d + 1, d]"]
+    mean_: Annotated[np.ndarray, "float[d]"]
+    scale_: Annotated[np.ndarray, "float[d]"]
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "corruption": number(lambda value: 0 <= value < 1, "a number from 0 up to, but not including, 1"),
@@ -82,3 +90,21 @@ class MSDA(Adapter):
         for layer in self.layers_:
             outputs.append(apply_layer(outputs[-1], layer))
         return np.hstack(outputs)
+
+
+def denoising_layers(X: np.ndarray, corruption: float, ridge: float, n_layers: int) -> np.ndarray:
+    """The layers' W, stacked (n_layers x (d + 1) x d), each with its bias last. λ is `ridge` times n."""
+    n, d = X.shape
+    layers, rates = np.empty((n_layers, d + 1, d)), np.append(np.full(d, corruption), 0.0)
+    for index, layer in enumerate(layers):
+        inputs = np.column_stack([X, np.ones(n)])
+        cross, corrupted = denoising_expectations(inputs.T @ inputs / n, rates)
+        corrupted[np.diag_indices(d)] += ridge
+        layer[:] = scipy.linalg.cho_solve(scipy.linalg.cho_factor(corrupted, overwrite_a=True), cross[:d].T)
+        if index + 1 < n_layers:
+            X = apply_layer(X, layer)
+    return layers
+
+
+def apply_layer(X: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    return np.tanh(X @ layer[:-1] + layer[-1])

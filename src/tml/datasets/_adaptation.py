@@ -66,15 +66,8 @@ def load_usps_mnist(
     ----------
     unit_length : bool, default=True
         Scale each row to unit length, as the last step.
-    data_home : path or None, default=None
-        The folder of the files. None means the environment variable TML_DATA, or else ~/tml_data.
-    download : bool, default=True
-        Download missing files into that folder.
-
-    Returns
-    -------
-    dataset : Dataset
-        The rows, labels, tasks and credit.
+    data_home, download
+        As in `load_office_caltech`, which also returns a `Dataset`.
     """
     tasks = _two_domains("USPS_vs_MNIST.mat", {"usps": 1800, "mnist": 2000}, 256, True, data_home, download)
     return _prepared(tasks, "Hull; LeCun, Cortes and Burges; sampled by Long et al. 2013", False, unit_length)
@@ -87,15 +80,8 @@ def load_coil(*, unit_length: bool = True, data_home: DataHome = None, download:
     ----------
     unit_length : bool, default=True
         Scale each row to unit length, as the last step.
-    data_home : path or None, default=None
-        The folder of the files. None means the environment variable TML_DATA, or else ~/tml_data.
-    download : bool, default=True
-        Download missing files into that folder.
-
-    Returns
-    -------
-    dataset : Dataset
-        The rows, labels, tasks and credit.
+    data_home, download
+        As in `load_office_caltech`, which also returns a `Dataset`.
     """
     tasks = _two_domains("COIL_1.mat", {"coil1": 720, "coil2": 720}, 1024, True, data_home, download)
     return _prepared(tasks, "Nene, Nayar and Murase 1996; split by Long et al. 2013", False, unit_length)
@@ -112,15 +98,8 @@ def load_msrc_voc(
         Divide each row by its sum, then standardise the columns within each domain.
     unit_length : bool, default=True
         Scale each row to unit length, as the last step.
-    data_home : path or None, default=None
-        The folder of the files. None means the environment variable TML_DATA, or else ~/tml_data.
-    download : bool, default=True
-        Download missing files into that folder.
-
-    Returns
-    -------
-    dataset : Dataset
-        The rows, labels, tasks and credit.
+    data_home, download
+        As in `load_office_caltech`, which also returns a `Dataset`.
     """
     tasks = _two_domains("MSRC_vs_VOC.mat", {"msrc": 1269, "voc": 1530}, 240, False, data_home, download)
     credit = "Winn et al.; Everingham et al.; features by Long et al. 2014"

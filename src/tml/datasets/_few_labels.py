@@ -63,15 +63,8 @@ def load_letters(
         The most rows of one letter in a pair task, drawn at random for each task. None keeps all.
     random_state : int, RandomState or None, default=0
         Seeds that draw.
-    data_home : path or None, default=None
-        The folder of the files. None means the environment variable TML_DATA, or else ~/tml_data.
-    download : bool, default=True
-        Download missing files into that folder.
-
-    Returns
-    -------
-    dataset : Dataset
-        The rows, labels, tasks and credit.
+    data_home, download
+        As in `load_wine_quality`, which also returns a `Dataset`.
     """
     if max_per_class is not None:
         check_scalar(max_per_class, "max_per_class", Integral, min_val=1)
@@ -96,15 +89,8 @@ def load_usps(*, pairs: bool = True, data_home: DataHome = None, download: bool 
     pairs : bool, default=True
         True gives the nine tasks "0/1", "1/2", ... "8/9", from the training file. False gives "train"
         (7,291 rows) and "test" (2,007), with all ten digits.
-    data_home : path or None, default=None
-        The folder of the files. None means the environment variable TML_DATA, or else ~/tml_data.
-    download : bool, default=True
-        Download missing files into that folder.
-
-    Returns
-    -------
-    dataset : Dataset
-        The rows, labels, tasks and credit.
+    data_home, download
+        As in `load_wine_quality`, which also returns a `Dataset`.
     """
     credit = "LeCun et al. 1990; distributed by Hastie, Tibshirani and Friedman"
     X, y = read_file("zip.train.gz", read_usps, data_home, download)
@@ -124,15 +110,8 @@ def load_isolet(
     ----------
     n_components : int or None, default=100
         Keep this many principal components of all rows. None keeps the 617 original features.
-    data_home : path or None, default=None
-        The folder of the files. None means the environment variable TML_DATA, or else ~/tml_data.
-    download : bool, default=True
-        Download missing files into that folder.
-
-    Returns
-    -------
-    dataset : Dataset
-        The rows, labels, tasks and credit.
+    data_home, download
+        As in `load_wine_quality`, which also returns a `Dataset`.
     """
     if n_components is not None:
         check_scalar(n_components, "n_components", Integral, min_val=1, max_val=617)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tml._estimators.checks import check_features
-from tml._estimators.labels import check_adaptation_labels
-from tml._numerics.blocks import Rows, row_blocks
+from tml._inputs.features import check_features
+from tml._inputs.supervision import read_supervision
+from tml._numerics.blocks import row_blocks
+from tml._numerics.statistics import group_means
 
 
 def mean_discrepancy(
@@ -35,20 +36,16 @@ def mean_discrepancy(
     n_rows = X.shape[0]
     if sample_domain is None:
         raise ValueError("mean_discrepancy needs sample_domain, to know which rows are the target's.")
-    labels, domain = check_adaptation_labels(
-        np.full(n_rows, np.nan) if y is None else y, sample_domain, n_rows, unlabeled, use_target_labels=True
-    )
-    total = 0.0
-    for members in (np.True_, *(labels.codes == code for code in range(len(labels.classes)))):
-        source, target = np.flatnonzero(members & (domain >= 0)), np.flatnonzero(members & (domain < 0))
-        if len(source) and len(target):
-            total += float(np.sum((_mean(X, source) - _mean(X, target)) ** 2))
+    y = np.full(n_rows, np.nan) if y is None else y
+    labels = read_supervision(y, sample_domain, n_rows, unlabeled, "adaptation", use_target_labels=True)
+    side = labels.in_target.astype(np.intp)
+    by_class = np.where(labels.codes >= 0, 2 * labels.codes + side, -1)
+    counts, overall = group_means(X, side, 2)
+    sizes, means = group_means(X, by_class, 2 * len(labels.classes))
+    gaps = (means[::2] - means[1::2])[sizes.reshape(-1, 2).all(axis=1)]
+    total = float(np.sum((overall[0] - overall[1]) ** 2) + np.sum(gaps**2))
     if not relative:
         return total
-    centre = _mean(X, np.arange(n_rows))
+    centre = counts @ overall / n_rows
     variance = sum(float(np.sum((block - centre) ** 2)) for _, block in row_blocks(X)) / n_rows
     return total / variance if variance else 0.0
-
-
-def _mean(X: Rows, rows: np.ndarray) -> np.ndarray:
-    return np.sum([block.sum(axis=0) for _, block in row_blocks(X, rows)], axis=0) / len(rows)

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tml._estimators.labels import check_domain, check_labels, require_target
-from tml._estimators.parameters import Rule, integer, make_generator
+from tml._inputs.parameters import Rule, integer, make_generator
+from tml._inputs.supervision import read_supervision
 from tml._numerics.sampling import renumber, stratified_folds
 from tml.evaluation._protocols import DomainSplitter, Split
 
@@ -43,9 +43,8 @@ class TargetKFold(DomainSplitter):
                 "fit(X, y, sample_domain=domain, groups=domain). If every row is the target's, pass "
                 "np.full(len(y), -1)."
             )
-        domain = check_domain(sample_domain, n_rows)
-        require_target(domain)
-        codes = check_labels(y, n_rows, self.unlabeled).codes
+        labels = read_supervision(y, sample_domain, n_rows, self.unlabeled, "transfer")
+        codes, domain = labels.codes, labels.domain
         rows = make_generator(self.random_state).permutation(scorable_rows(codes, domain))
         if len(rows) < self.n_splits:
             raise ValueError(

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from tml._estimators.labels import check_adaptation_labels, check_domain, check_labels, require_target
-from tml._estimators.parameters import BOOLEAN, NONE, Rule, check_parameters, integer, make_generator, number
+from tml._inputs.parameters import BOOLEAN, NONE, Rule, check_parameters, integer, make_generator, number
+from tml._inputs.supervision import read_supervision
+from tml._numerics.sampling import places_in_class
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -100,10 +101,8 @@ class FewLabelSplit(DomainSplitter):
     def _splits(self, n_rows: int, y: Any, sample_domain: Any) -> Iterator[Split]:
         if (self.share is None) == (self.per_class is None):
             raise ValueError("FewLabelSplit needs exactly one of share and per_class.")
-        domain = np.full(n_rows, -1) if sample_domain is None else check_domain(sample_domain, n_rows)
-        require_target(domain)
-        codes = check_labels(y, n_rows, self.unlabeled).codes
-        candidates = np.flatnonzero((domain < 0) & (codes >= 0))
+        labels = read_supervision(y, sample_domain, n_rows, self.unlabeled, "transfer")
+        codes, candidates = labels.codes, labels.answering_rows
         random = make_generator(self.random_state)
         for _ in range(self.n_splits):
             if self.share is None:
@@ -162,10 +161,8 @@ class AdaptationSplit(DomainSplitter):
     def _splits(self, n_rows: int, y: Any, sample_domain: Any) -> Iterator[Split]:
         if sample_domain is None:
             raise ValueError("AdaptationSplit needs sample_domain, to know which rows are the target's.")
-        labels, domain = check_adaptation_labels(
-            y, sample_domain, n_rows, self.unlabeled, use_target_labels=True
-        )
-        labelled = labels.codes >= 0
+        labels = read_supervision(y, sample_domain, n_rows, self.unlabeled, "adaptation", True)
+        labelled, domain = labels.codes >= 0, labels.domain
         source, test = np.flatnonzero((domain >= 0) & labelled), np.flatnonzero((domain < 0) & labelled)
         if len(test) == 0:
             raise ValueError(
@@ -182,6 +179,4 @@ def _draw_from_groups(
     rows: np.ndarray, groups: np.ndarray, count: int | None, random: np.random.Generator
 ) -> np.ndarray:
     """At most `count` random rows of each group. The draw does not depend on how the groups are numbered."""
-    order = np.lexsort((random.random(len(rows)), groups))
-    places = np.arange(len(rows)) - np.searchsorted(groups[order], groups[order])
-    return rows if count is None else rows[order[places < count]]
+    return rows[places_in_class(groups, random.random(len(rows))) < (count or len(rows))]

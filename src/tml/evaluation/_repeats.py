@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from scipy import stats
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
-from tml._estimators.labels import check_domain, check_labels, label_array
+from tml._inputs.features import take_rows
+from tml._inputs.labels import check_labels, label_array
+from tml._inputs.supervision import check_domain
 from tml.evaluation._protocols import count_rows
 
 
@@ -86,15 +87,6 @@ def evaluate(
         truth = check_labels(y[test], len(test), None)
         values.append(scorer(model, take_rows(X, test), truth.classes[truth.codes]))
     return Scores(np.array(values, dtype=np.float64), np.array(fit_times))
-
-
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    """The listed rows of an array, list, sparse matrix or data frame, which keeps its column names."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if sp.issparse(X):
-        return X.tocsr()[rows]
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
 class PairedTest(NamedTuple):

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tml._estimators.checks import check_features
-from tml._estimators.labels import check_labels
-from tml._estimators.parameters import integer
+from tml._inputs.features import check_features
+from tml._inputs.labels import check_labels
+from tml._inputs.parameters import integer
 from tml._numerics.blocks import block_slices, read_rows
 
 

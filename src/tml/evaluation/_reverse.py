@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from tml._estimators.labels import check_adaptation_labels
-from tml._estimators.parameters import check_parameters
+from tml._inputs.features import take_rows
+from tml._inputs.parameters import check_parameters
+from tml._inputs.supervision import read_supervision
 from tml.evaluation._protocols import count_rows
-from tml.evaluation._repeats import take_rows
 
 
 class ReverseValidationScorer:
@@ -36,15 +36,15 @@ class ReverseValidationScorer:
         """Score a fitted `MetricKNN`, or a `Pipeline` that ends in one, from 0 to 1."""
         check_parameters(self)
         n_rows = count_rows(X)
-        labels, domain = check_adaptation_labels(y, sample_domain, n_rows, self.unlabeled)
-        source, target = labels.labelled_rows, np.flatnonzero(domain < 0)
+        labels = read_supervision(y, sample_domain, n_rows, self.unlabeled, "adaptation")
+        source, target = labels.labelled_rows, np.flatnonzero(labels.in_target)
         if len(source) == 0 or len(target) == 0:
             raise ValueError(
                 f"Reverse validation needs labelled source rows and target rows; got {len(source)} and "
                 f"{len(target)}. Shuffle the folds. Without metadata routing, also mark the target's rows as "
                 "unlabelled in y."
             )
-        truth = labels.classes[labels.codes[source]]
+        truth = labels.of(source)
         guesses = estimator.predict(take_rows(X, target))
         if (guesses == guesses[0]).all():  # Nothing can be fitted to one class, but the answer is known.
             return float(np.mean(truth == guesses[0]))

@@ -7,11 +7,13 @@ from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.any_learner import embed_rows
-from tml._estimators.base import Embedder
-from tml._estimators.checks import check_features
+from tml._estimators.base import Model
 from tml._estimators.knn import MetricKNN
-from tml._estimators.labels import check_domain, check_labels
-from tml._estimators.parameters import SHARED_RULES, integer, make_generator, one_of
+from tml._inputs.abilities import abilities_of
+from tml._inputs.features import check_features
+from tml._inputs.labels import check_labels
+from tml._inputs.parameters import SHARED_RULES, integer, make_generator, one_of
+from tml._inputs.supervision import check_domain
 from tml._numerics.blocks import read_rows
 from tml.plot._axes import panels, pyplot
 
@@ -65,9 +67,9 @@ def embedding(
     integer(2).check("max_samples", max_samples)
     SHARED_RULES["random_state"].check("random_state", random_state)
     check_is_fitted(learner)
-    checked = check_features(learner if isinstance(learner, Embedder | MetricKNN) else None, X, reset=False)
+    checked = check_features(learner if isinstance(learner, Model) else None, X, reset=False)
     learner = learner.learner_ if isinstance(learner, MetricKNN) else learner
-    if hasattr(learner, "for_task"):
+    if abilities_of(learner).per_task:
         raise ValueError("MultiTaskMetric has a space for each task. Pass learner.for_task(t) and its rows.")
     if learner is not None and not hasattr(learner, "transform"):
         raise ValueError(

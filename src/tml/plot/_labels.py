@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from tml._estimators.knn import MetricKNN
-from tml._estimators.parameters import SHARED_RULES, make_generator
+from tml._inputs.parameters import SHARED_RULES, make_generator
 from tml.evaluation import FewLabelSplit, evaluate
 from tml.plot._axes import panels, pyplot, tidy
 

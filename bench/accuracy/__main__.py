@@ -1,0 +1,31 @@
+"""How accurate the defaults are, beside their rivals. The data are read from the folder in TML_DATA.
+
+    python -m bench.accuracy               every benchmark that has goals
+    python -m bench.accuracy NAME --help   one of them, with its options
+
+The exit status is 1 if a goal is missed.
+"""
+
+import argparse
+import sys
+from importlib import import_module
+
+WITH_GOALS = ["few-labels", "no-labels", "streams", "sampling", "reverse-validation"]
+REPORTS = {"papers": "papers.report", "embedding-picture": "embedding_picture"}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        "python -m bench.accuracy", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("name", nargs="?", choices=[*WITH_GOALS, *REPORTS])
+    chosen = parser.parse_args(sys.argv[1:2]).name
+    missed = []
+    for name in [chosen] if chosen else WITH_GOALS:
+        module = import_module(f"bench.accuracy.{REPORTS.get(name, name.replace('-', '_'))}")
+        missed += module.main(sys.argv[2:])
+    return "Missed: " + "; ".join(missed) if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

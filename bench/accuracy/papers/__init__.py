@@ -1,0 +1,1 @@
+"""Both papers' comparisons, rebuilt by `python -m bench.accuracy papers`."""

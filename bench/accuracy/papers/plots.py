@@ -1,0 +1,60 @@
+"""The pictures, as small PNG files."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bench.accuracy.papers.ding_fu import OURS, RTML_FORMS
+
+BLUE, PALE_BLUE, GREY = "#1f63a8", "#8db7dd", "#9a9a9a"
+DPI = 80
+
+
+def plot_gains(suites, path):
+    """Each method's mean accuracy less that of no adaptation, one panel a suite."""
+    figure = Figure(figsize=(2 + 1.6 * len(suites), 3.6), layout="constrained")
+    panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
+    for axes, (suite, columns) in zip(panels, suites.items(), strict=True):
+        gains = {m: np.mean(v) - np.mean(columns["None"]) for m, v in columns.items() if m != "None"}
+        colours = [BLUE if m == OURS else PALE_BLUE if m in RTML_FORMS else GREY for m in gains]
+        axes.barh(list(gains), list(gains.values()), color=colours)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.set_title(suite.replace("-standardised", ",\nstandardised"), fontsize=11)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    figure.supxlabel("Points of accuracy gained over no adaptation", fontsize=11)
+    figure.savefig(path, dpi=DPI)
+
+
+def plot_convergence(curves, task, path):
+    figure = Figure(figsize=(1 + 2.8 * len(curves), 4.4), layout="constrained")
+    panels = figure.subplots(2, len(curves), sharex="col", squeeze=False)
+    for (top, bottom), (form, (rounds, accuracies, objective)) in zip(panels.T, curves.items(), strict=True):
+        top.plot(np.arange(1, len(objective) + 1), objective, color=GREY, marker="." * (len(objective) < 20))
+        top.set_title(form)
+        bottom.plot(rounds, accuracies, color=BLUE, marker="o")
+        bottom.set_xlabel("Round")
+        if bottom is not panels[1, 0]:
+            bottom.sharey(panels[1, 0])
+    panels[0, 0].set_ylabel("Objective")
+    panels[1, 0].set_ylabel(f"Accuracy, %\n{task}")
+    panels[1, 0].autoscale()
+    figure.savefig(path, dpi=DPI)
+
+
+def plot_parameters(panels, n_rows, path):
+    """One grid of accuracies a panel. The panels of a row share their colours."""
+    n_columns = len(panels) // n_rows
+    figure = Figure(figsize=(4.2 * n_columns, 2.8 * n_rows), layout="constrained")
+    by_row = np.reshape([scores for _, scores in panels.values()], (n_rows, -1))
+    for index, (title, (grid, scores)) in enumerate(panels.items()):
+        (across, columns), (down, rows) = grid.items()
+        axes, scores = figure.add_subplot(n_rows, n_columns, index + 1), scores.reshape(len(rows), -1)
+        low, high = by_row[index // n_columns].min(), by_row[index // n_columns].max()
+        # Only the pale half of the colour map is used, so that black figures stay legible.
+        axes.imshow(scores, cmap="Blues", vmin=low, vmax=low + 1.7 * (high - low), aspect="auto")
+        for (row, column), score in np.ndenumerate(scores):
+            axes.text(column, row, f"{score:.1f}", ha="center", va="center")
+        axes.set_xticks(range(len(columns)), map(str, columns))
+        axes.set_yticks(range(len(rows)), map(str, rows))
+        axes.set(title=title, xlabel=across, ylabel=down)
+    figure.savefig(path, dpi=DPI)

@@ -1,1 +1,0 @@
-"""Both papers' comparisons, rebuilt by `python -m bench.tables`."""

@@ -1,0 +1,101 @@
+"""The embedded rows that answer queries, and the search among them."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypedDict
+
+import numpy as np
+
+from tml._numerics.blocks import Rows, block_slices
+from tml._numerics.dask_tasks import is_dask
+from tml._numerics.memory import require_memory
+from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.threads import single_threaded_blas
+from tml._numerics.votes import count_votes
+
+_QUERY_BLOCK = 8192
+
+# Maps the listed rows of a table to float64 points.
+Embed = Callable[[Rows, np.ndarray], np.ndarray]
+
+
+class References(TypedDict):
+    rows: Annotated[np.ndarray, "int[n]"]  # Positions in the X of `fit`.
+    codes: Annotated[np.ndarray, "int[n]"]
+    offset: Annotated[np.ndarray, "float[embedded]"]
+    points: Annotated[np.ndarray, "float[n, embedded]"]  # Less `offset`.
+    n_candidates: int  # Rows before sampling.
+
+
+def keep(
+    points: np.ndarray, rows: np.ndarray, codes: np.ndarray, n_candidates: int, dtype: Any
+) -> References:
+    # Centred rows lose less in float32. In float64, leaving them alone keeps ties exact.
+    offset = points.mean(axis=0) * (np.dtype(dtype) == np.float32)
+    points = _stored(points, offset, dtype)
+    return References(rows=rows, codes=codes, offset=offset, points=points, n_candidates=n_candidates)
+
+
+def require_enough(k: int, n_references: int) -> None:
+    if k > n_references:
+        raise ValueError(
+            f"n_neighbors={k} is above the limit: only n_samples={n_references} rows can answer."
+        )
+
+
+def search(
+    X: Rows, tasks: list[tuple[Embed, np.ndarray, References]], k: int, *, codes: bool, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances to the k nearest references, and their rows or `codes`, task by task."""
+    n_rows, tasks = X.shape[0], [task for task in tasks if len(task[1])]
+    require_enough(k, min(len(references["rows"]) for *_, references in tasks))
+    require_memory(
+        2 * n_rows * int(k),
+        f"Listing {k:,} neighbours for each of {n_rows:,} rows",
+        "Ask for fewer neighbours, or pass fewer rows at a time.",
+    )
+    squared, found = np.empty((n_rows, k)), np.empty((n_rows, k), dtype=np.intp)
+    with single_threaded_blas():
+        for embed, rows, references in tasks:
+            points = references["points"]
+            for block, queries in _query_blocks(embed, X, rows, references["offset"], points.dtype):
+                squared[block], nearest = nearest_neighbors(
+                    queries, points, k, n_threads=n_threads, dtype=points.dtype
+                )
+                found[block] = (references["codes"] if codes else references["rows"])[nearest]
+    return squared, found
+
+
+def majority(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """The most common class in each row of voters. A tie goes to the earlier voter."""
+    winners = codes[:, 0].copy()
+    for where in block_slices(len(codes), n_classes) if codes.shape[1] > 2 else []:
+        support = np.take_along_axis(count_votes(codes[where], n_classes), codes[where], axis=1)
+        winners[where] = codes[where][np.arange(len(support)), support.argmax(axis=1)]
+    return winners
+
+
+def _query_blocks(
+    embed: Embed, X: Rows, rows: np.ndarray, offset: np.ndarray, dtype: np.dtype
+) -> Iterator[tuple[np.ndarray, Rows]]:
+    """The listed rows, embedded like the references, a block at a time. Dask rows are one lazy block."""
+
+    def embed_chunk(chunk: np.ndarray) -> np.ndarray:
+        return _stored(embed(chunk, np.arange(len(chunk))), offset, dtype)
+
+    if is_dask(X):
+        lazy = (X if len(rows) == X.shape[0] else X[rows]).rechunk((_QUERY_BLOCK, -1))
+        chunks = lazy.chunks[0], offset.shape
+        yield rows, lazy.map_blocks(embed_chunk, chunks=chunks, meta=np.empty((0, 0), dtype))
+        return
+    for start in range(0, len(rows), _QUERY_BLOCK):
+        block = rows[start : start + _QUERY_BLOCK]
+        yield block, _stored(embed(X, block), offset, dtype)
+
+
+def _stored(points: np.ndarray, offset: np.ndarray, dtype: Any) -> np.ndarray:
+    if np.dtype(dtype) == np.float64:
+        return points
+    centred = points - offset
+    if not 1e-30 < (np.abs(centred).max() or 1.0) < 1e38:
+        raise ValueError("The embedded rows are outside the range of float32. Use dtype='float64'.")
+    return centred.astype(np.float32)

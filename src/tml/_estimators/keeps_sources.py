@@ -1,0 +1,29 @@
+"""Cloning of the learners that hold fitted sources."""
+
+import copy
+from typing import Any
+
+from sklearn.base import BaseEstimator, clone
+
+from tml._inputs.sources import is_learner
+
+
+class KeepsSources(BaseEstimator):
+    """Lets fitted learners in `source_metrics` survive `clone`, which would unfit them."""
+
+    source_metrics: Any
+
+    def __sklearn_clone__(self) -> Any:
+        bare = copy.copy(self)
+        bare.source_metrics = None
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        sources = self.source_metrics
+        if isinstance(sources, list | tuple):
+            twin.source_metrics = type(sources)(map(_clone_source, sources))
+        else:
+            twin.source_metrics = _clone_source(sources)
+        return twin
+
+
+def _clone_source(source: Any) -> Any:
+    return copy.deepcopy(source) if is_learner(source) else clone(source, safe=False)

@@ -1,0 +1,101 @@
+"""Source metrics given as matrices or as fitted learners."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from tml._inputs.abilities import abilities_of
+from tml._kernels.eigen import eigh
+from tml._numerics.psd import graded_factor, psd_factor
+
+# Wide enough for a matrix that was stored in float32.
+_ROUNDING = 1e-5
+
+
+def is_learner(source: Any) -> bool:
+    return hasattr(source, "fit")
+
+
+def source_list(source_metrics: Any) -> list[Any]:
+    """`source_metrics` as a list; a single matrix or learner is one source."""
+    if source_metrics is None:
+        return []
+    if is_learner(source_metrics) or getattr(source_metrics, "ndim", None) == 2:
+        return [source_metrics]
+    if isinstance(source_metrics, list | tuple) or getattr(source_metrics, "ndim", None) == 3:
+        return list(source_metrics)
+    raise ValueError(
+        f"source_metrics must be a list of matrices or fitted learners; got {type(source_metrics).__name__}."
+    )
+
+
+def check_source_factors(source_metrics: Any, n_features: int, names: Any = None) -> list[np.ndarray]:
+    """A factor F (n_features x rank, metric F Fᵀ) for each source. `names` are the target's columns."""
+    return [
+        _source_factor(source, n_features, names, f"source_metrics[{index}]")
+        for index, source in enumerate(source_list(source_metrics))
+    ]
+
+
+def _source_factor(source: Any, n_features: int, names: Any, name: str) -> np.ndarray:
+    if is_learner(source):
+        factor = _learner_factor(getattr(source, "learner_", source), n_features, names, name)
+    else:
+        factor = _matrix_factor(check_symmetric(source, n_features, name), name)
+    if not factor.any():
+        raise ValueError(f"{name} is all zero, so it says nothing about distances.")
+    return factor
+
+
+def _learner_factor(learner: Any, n_features: int, names: Any, name: str) -> np.ndarray:
+    if abilities_of(learner).per_task:
+        raise ValueError(f"{name} holds a metric for each task. Pass learner.for_task(t), or its metrics_.")
+    if not hasattr(learner, "components_"):
+        raise ValueError(
+            f"{name} is a {type(learner).__name__} that is not fitted, or that learns no linear metric. Fit "
+            "it first. A parameter grid clones its values, which unfits them: there, pass matrices "
+            "(learner.metric_) or wrap each learner in sklearn.frozen.FrozenEstimator."
+        )
+    factor = np.array(learner.components_, dtype=np.float64).T
+    if factor.ndim != 2 or len(factor) != n_features:
+        raise ValueError(f"{name} was fitted on {len(factor)} features, but X has {n_features}.")
+    if not np.isfinite(factor).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    own_names = getattr(learner, "feature_names_in_", None)
+    if names is not None and own_names is not None and list(names) != list(own_names):
+        raise ValueError(f"{name} was fitted on other feature names than X has, or on another column order.")
+    return np.ascontiguousarray(factor[:, factor.any(axis=0)])
+
+
+def check_symmetric(matrix: Any, n_features: int, name: str) -> np.ndarray:
+    """A finite, exactly symmetric float64 copy of `matrix`, which may be indefinite."""
+    try:
+        matrix = np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix)
+        if matrix.dtype.kind == "c":
+            raise TypeError("it is complex")
+        matrix = matrix.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a matrix of real numbers: {error}.") from error
+    if matrix.shape != (n_features, n_features):
+        raise ValueError(
+            f"{name} has shape {matrix.shape}, but X has {n_features} features: "
+            f"expected ({n_features}, {n_features})."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    if np.abs(matrix - matrix.T).max() > _ROUNDING * np.abs(matrix).max():
+        raise ValueError(f"{name} is not symmetric. If it is a linear map L, pass L.T @ L.")
+    return (matrix + matrix.T) / 2
+
+
+def _matrix_factor(matrix: np.ndarray, name: str) -> np.ndarray:
+    if (factor := graded_factor(matrix)) is not None:
+        return factor
+    values, _ = eigh(matrix)
+    if values[0] < -_ROUNDING * np.abs(values).max():
+        raise ValueError(
+            f"{name} is indefinite, not positive semidefinite: its eigenvalues run from {values[0]:.3g} "
+            f"to {values[-1]:.3g}."
+        )
+    return psd_factor(matrix)

@@ -1,0 +1,94 @@
+"""`y` and `sample_domain` together: which rows are sources, which the target, and which can answer for it."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from tml._inputs.labels import Labels, check_labels
+
+# How a learner reads the domains. "pooled": any values, and all labelled rows answer. "transfer": a labelled
+# target, whose rows alone answer. "adaptation": labelled sources, which answer for an unlabelled target.
+Setting = Literal["pooled", "transfer", "adaptation"]
+
+DOMAIN_CONVENTION = (
+    "sample_domain holds one integer for each row: 0 or above names a source, and a negative value "
+    "marks the target."
+)
+
+
+@dataclass(frozen=True)
+class Supervision(Labels):
+    domain: np.ndarray
+    setting: Setting
+
+    @property
+    def in_target(self) -> np.ndarray:
+        return self.domain < 0
+
+    @property
+    def answering_rows(self) -> np.ndarray:
+        return np.flatnonzero((self.codes >= 0) & (self.in_target | (self.setting != "transfer")))
+
+    def labelled_rows_by_domain(self, *, sources_only: bool) -> dict[int, np.ndarray]:
+        names = np.unique(self.domain[self.domain >= 0] if sources_only else self.domain).tolist()
+        return {name: np.flatnonzero((self.domain == name) & (self.codes >= 0)) for name in names}
+
+    def warn_if_no_target(self, learner: Any) -> None:
+        if not self.in_target.any():
+            warnings.warn(
+                f"{type(learner).__name__} found no target rows, so it fits without adapting. Mark them by a "
+                "negative sample_domain, or leave them unlabelled in y.",
+                stacklevel=4,
+            )
+
+
+def read_supervision(
+    y: Any, sample_domain: Any, n_rows: int, unlabeled: Any, setting: Setting, use_target_labels: bool = False
+) -> Supervision:
+    """Without `sample_domain`, the target is every row ("transfer") or each unlabelled one ("adaptation")."""
+    if sample_domain is None:
+        labels = check_labels(y, n_rows, unlabeled)
+        in_target = labels.codes < 0 if setting == "adaptation" else np.full(n_rows, setting == "transfer")
+        return Supervision(
+            labels.classes, labels.codes, labels.n_minus_ones, -in_target.astype(np.int64), setting
+        )
+    domain, readable = check_domain(sample_domain, n_rows), None
+    if setting != "pooled" and (domain >= 0).all():
+        raise ValueError(f"sample_domain has no target row (no negative value). {DOMAIN_CONVENTION}")
+    if setting == "adaptation":
+        if (domain < 0).all():
+            raise ValueError(
+                f"sample_domain has no source row (all values are negative). {DOMAIN_CONVENTION}"
+            )
+        readable = None if use_target_labels else domain >= 0
+    labels = check_labels(y, n_rows, unlabeled, readable)
+    # Whoever gives domains knows the convention for -1, and needs no warning.
+    return Supervision(labels.classes, labels.codes, 0, domain, setting)
+
+
+def check_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
+    """`sample_domain` as int64."""
+    domain = np.asarray(sample_domain)
+    if domain.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"sample_domain has shape {domain.shape}, but X has {n_rows} rows. {DOMAIN_CONVENTION}"
+        )
+    domain = domain.ravel()
+    if domain.dtype.kind == "O" and all(isinstance(value, Real) for value in domain):
+        domain = np.array(domain.tolist())
+    whole = domain.dtype.kind == "f" and bool(((np.abs(domain) < 2**53) & (domain == np.round(domain))).all())
+    if domain.dtype.kind not in "iu" and not whole:
+        raise ValueError(
+            f"sample_domain holds values such as {domain[:1].tolist()[0]!r}. {DOMAIN_CONVENTION}"
+        )
+    return domain.astype(np.int64)
+
+
+def check_query_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
+    """Like `check_domain`, but one integer may stand for all rows."""
+    return check_domain(
+        np.full(n_rows, sample_domain) if np.isscalar(sample_domain) else sample_domain, n_rows
+    )

@@ -1,0 +1,1 @@
+"""Zhang and Yeung's four learners. The modules here are the steps of a fit."""

@@ -1,0 +1,133 @@
+"""How much to trust the target's own metric, plain Euclidean distance, and each source.
+
+With few labels the hinge is satisfied long before the metric is right, and an average with the sources
+generalises better than any one optimum. The weights maximise the held-out likelihood of soft nearest
+neighbours under their sum, with a log-normal prior that holds them steady when the evidence is thin.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from tml._numerics.psd import narrow_factor
+from tml._pairs.holdout import LIKELIHOOD_FLOOR, N_CANDIDATES, Fold, held_out_distances, nearest_columns
+from tml._pairs.loss.task import Task
+from tml._pairs.relevance import source_relevance
+
+# The prior's centre: shares of the target, the identity and all sources together, and their sum's sharpness.
+_TARGET_SHARE, _IDENTITY_SHARE, _SOURCES_SHARE, _SHARPNESS = 0.24, 0.06, 0.7, 8.0
+# Its deviations, in log weight.
+_TARGET_DEVIATION, _IDENTITY_DEVIATION, _SOURCE_DEVIATION = 1.0, 1.0, 0.7
+_ALL_SOURCES_DEVIATION, _SHARPNESS_DEVIATION = 1.0, 1.5
+# A source starts with less weight, down to this part, unless its relevance is this many times chance.
+_LEAST_TRUST, _TELLING_RELEVANCE = 0.03, 3.0
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Shares of the mean squared distance of the pairs. They sum to 1."""
+
+    target: float
+    identity: float
+    sources: np.ndarray
+
+
+def choose_blend(
+    task: Task,
+    X: np.ndarray,
+    codes: np.ndarray,
+    folds: list[Fold],
+    parts: list[list[np.ndarray]],
+    trust: np.ndarray,
+) -> Blend:
+    """The blend for the rows X of `folds`, in the units of `task`.
+
+    `parts` holds, for each fold, the factor of its own metric and then those of the sources. `trust` holds
+    the sources' prior weights.
+    """
+    centre, precision = _prior(trust)
+    weights = centre
+    if folds:
+        distances, same = _candidates(task, X, codes, folds, parts, np.exp(centre))
+        bounds = [(low - 12, low + 12) for low in centre]
+        arguments = (distances, same, centre, precision)
+        weights = minimize(_loss, centre, arguments, "L-BFGS-B", jac=True, bounds=bounds, tol=1e-9).x
+    shares = np.exp(weights) / np.exp(weights).sum()
+    # A coarse grid keeps rounding in the data from reaching the metric.
+    shares = np.round(np.sqrt(shares), 2) ** 2
+    shares /= shares.sum()
+    return Blend(float(shares[0]), float(shares[1]), shares[2:])
+
+
+def blended_factor(task: Task, blend: Blend, target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
+    shares, factors = [blend.target, blend.identity, *blend.sources], [target, np.eye(len(target)), *sources]
+    parts = [share**0.5 * unit_factor(task, factor) for share, factor in zip(shares, factors, strict=True)]
+    return narrow_factor(np.hstack(parts))
+
+
+def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
+    """F scaled until the pairs' mean squared distance is about 1, or less if F barely sees those pairs."""
+    factor = factor / (np.abs(factor).max(initial=0.0) or 1.0)
+    isotropic = np.vdot(factor, factor) * (np.trace(task.pair_scatter) or 1.0) / len(factor)
+    return factor / np.sqrt(0.95 * task.mean_distance(factor) + 0.05 * isotropic or 1.0)
+
+
+def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the precision of the log weights."""
+    centre = np.log(_SHARPNESS * np.array([_TARGET_SHARE, _IDENTITY_SHARE, *_SOURCES_SHARE * trust]))
+    own = [_TARGET_DEVIATION, _IDENTITY_DEVIATION, *[_SOURCE_DEVIATION] * len(trust)]
+    covariance = np.diag(np.square(own)) + _SHARPNESS_DEVIATION**2
+    covariance[2:, 2:] += _ALL_SOURCES_DEVIATION**2
+    return centre, np.linalg.inv(covariance)
+
+
+def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
+    """Prior weights that follow the square of relevance. They sum to 1, or less if all are near chance."""
+    width = len(target)
+    # Between unrelated metrics, relevance has a deviation of about √2 / d.
+    evidence = source_relevance(target, sources, width) * width / np.sqrt(2)
+    weights = np.maximum(evidence, 0) ** 2 + _TELLING_RELEVANCE**2
+    return (
+        weights / weights.sum() * (_LEAST_TRUST + (1 - _LEAST_TRUST) * expit(evidence - _TELLING_RELEVANCE))
+    )
+
+
+def _candidates(
+    task: Task,
+    X: np.ndarray,
+    codes: np.ndarray,
+    folds: list[Fold],
+    parts: list[list[np.ndarray]],
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's distances from held-out rows to their likely neighbours, and which of those are right."""
+    identity, count = np.eye(X.shape[1]), min(N_CANDIDATES, *(len(fold.train) for fold in folds))
+    distances, same = [], []
+    for fold, (own, *sources) in zip(folds, parts, strict=True):
+        each = np.array(
+            [held_out_distances(X @ unit_factor(task, F), fold) for F in [own, identity, *sources]]
+        )
+        columns = nearest_columns(np.tensordot(weights, each, 1), count)
+        distances.append(np.take_along_axis(each, columns[None], axis=2))
+        same.append(codes[fold.train][columns] == codes[fold.held_out, None])
+    return np.concatenate(distances, axis=1), np.concatenate(same)
+
+
+def _loss(
+    log_weights: np.ndarray,
+    distances: np.ndarray,
+    same: np.ndarray,
+    centre: np.ndarray,
+    precision: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    weights, flat = np.exp(log_weights), distances.reshape(len(distances), -1)
+    blended = (weights @ flat).reshape(same.shape)
+    votes = np.exp(np.maximum(blended.min(axis=1, keepdims=True) - blended, -60))
+    votes /= votes.sum(axis=1, keepdims=True)
+    right = (votes * same).sum(axis=1, keepdims=True)
+    slopes = votes * (same - right) / (right + LIKELIHOOD_FLOOR)
+    pull = precision @ (log_weights - centre)
+    value = pull @ (log_weights - centre) / 2 - np.log(right + LIKELIHOOD_FLOOR).sum()
+    return float(value), pull + weights * (flat @ slopes.ravel())

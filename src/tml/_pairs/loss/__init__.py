@@ -1,0 +1,1 @@
+"""The hinge loss over pairs of labelled rows."""

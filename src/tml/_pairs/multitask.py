@@ -1,0 +1,112 @@
+"""Metrics for several tasks at once (Zhang and Yeung 2012, problem 3).
+
+Its nuclear norm shares little between small tasks: one common metric costs about as much as separate ones.
+So the default blends each task's optimum with a metric fitted to all tasks, as far as held-out rows agree.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tml._numerics.blocks import Rows
+from tml._numerics.choices import given_or
+from tml._numerics.frame import Frame
+from tml._numerics.memory import require_memory
+from tml._pairs.blend import Blend, blended_factor, choose_blend
+from tml._pairs.holdout import Fold, choose_ridge, fit_folds, ridge_losses, ridge_path, snap
+from tml._pairs.loss.task import Task, pool_tasks
+from tml._pairs.preparation import select_rows, task_in_frame, units_of
+from tml._pairs.principal_frame import make_frame
+from tml._pairs.settings import Optimum, PairSettings, Weights
+from tml._pairs.solver.batch import Stop, solve
+from tml._pairs.solver.coupling import JointCoupling
+from tml._pairs.solver.dispatch import Dispatcher
+from tml._pairs.solver.problem import Problem
+
+_POOLED_STOP = Stop(tol=0.03, max_iter=96)
+
+
+@dataclass(frozen=True)
+class _Member:
+    task: Task
+    preview: np.ndarray
+    codes: np.ndarray  # Of the preview.
+
+
+def learn_tasks(
+    X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
+) -> tuple[list[np.ndarray], Optimum]:
+    """A factor in the units of X for each list of labelled rows, and the optimum behind them."""
+    frame, members = _prepare(X, task_rows, codes, settings)
+    tasks, pooled = [member.task for member in members], pool_tasks([member.task for member in members])
+    shares = len(tasks) > 1 and settings.transfer_weight != 0
+    weighs_pool = shares and (settings.blend or isinstance(settings.transfer_weight, str))
+    ridge, transfer = 0.0, 0.0
+    if weighs_pool or isinstance(settings.ridge, str):
+        options = replace(settings.pairs, rescale=True)
+        folds = [fit_folds(member.preview, member.codes, options, settings.generator()) for member in members]
+        losses = _total_losses(members, folds)
+        ridge = choose_ridge(losses) * float(np.mean([task.ridge_unit for task in tasks]))
+        if weighs_pool:
+            pooled_ridge, blends = _weigh_pool(members, folds, int(losses.argmin()))
+            transfer = ridge * snap(max(float(np.mean([blend.sources for blend in blends])), 1e-3))
+    weights = Weights(
+        float(given_or(settings.ridge, ridge)), float(given_or(settings.transfer_weight, transfer))
+    )
+    dispatcher = Dispatcher(tasks, JointCoupling(), None, X.shape[1], settings)
+    optimum = dispatcher.minimise(weights, [task.start() for task in tasks])
+    factors = optimum.solution.factors
+    if shares and settings.blend:
+        common = solve(
+            Problem([pooled], pooled_ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP
+        ).factors
+        factors = [blended_factor(*parts, common) for parts in zip(tasks, blends, factors, strict=True)]
+    return [frame.factor_out(F) / task.scale for task, F in zip(tasks, factors, strict=True)], optimum
+
+
+def _prepare(
+    X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
+) -> tuple[Frame, list[_Member]]:
+    """One frame for all tasks, in which each is centred and scaled on its own."""
+    selections = [select_rows(X, rows, codes[rows], settings) for rows in task_rows]
+    centred = np.vstack([selection.preview - selection.preview.mean(axis=0) for selection in selections])
+    whole = all(selection.is_whole for selection in selections)
+    frame = make_frame(centred, units_of(centred, settings), [], whole_space=not whole)
+    width = frame.width
+    require_memory(
+        45 * len(task_rows) * width**2,
+        f"Learning {len(task_rows)} metrics on {width:,} directions",
+        "Reduce the number of features first, for instance with PCA.",
+    )
+    members = []
+    for selection in selections:
+        task, preview = task_in_frame(
+            X, selection, replace(frame, mean=selection.preview.mean(axis=0)), settings
+        )
+        members.append(_Member(task, preview, selection.preview_codes))
+    return frame, members
+
+
+def _total_losses(members: list[_Member], folds: list[list[Fold]]) -> np.ndarray:
+    return np.sum(
+        [ridge_losses(m.preview, m.codes, own) for m, own in zip(members, folds, strict=True)], axis=0
+    )
+
+
+def _weigh_pool(members: list[_Member], folds: list[list[Fold]], own_ridge: int) -> tuple[float, list[Blend]]:
+    """The ridge of the common metric, and each task's blend with it, from the same held-out rows."""
+    paths = [
+        ridge_path(pool_tasks([own[index].task for own in folds if index < len(own)]))
+        for index in range(max(map(len, folds)))
+    ]
+    pooled_folds = [
+        [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)] for own in folds
+    ]
+    losses = _total_losses(members, pooled_folds)
+    blends = []
+    for member, own in zip(members, folds, strict=True):
+        parts = [
+            [fold.factors[own_ridge], path[losses.argmin()]] for fold, path in zip(own, paths, strict=False)
+        ]
+        blends.append(choose_blend(member.task, member.preview, member.codes, own, parts, np.ones(1)))
+    return choose_ridge(losses), blends

@@ -1,0 +1,48 @@
+"""What a user may set for a pair learner, and what a fit gives back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tml._pairs.loss.task import PairOptions
+from tml._pairs.solver.batch import Solution, Stop
+
+Weight = float | str  # A number, "auto" or "bayes".
+
+
+@dataclass(frozen=True)
+class PairSettings:
+    pairs: PairOptions
+    stop: Stop
+    max_samples: int | None
+    seed: int
+    ridge: Weight
+    transfer_weight: Weight = 0.0
+    manifold_weight: Weight = 0.0
+    prior_shape: float = 1.0
+    prior_rate: float = 1.0
+    blend: bool = False
+    socp: bool = False
+    learning_rate: float | None = None  # Set for the online metric step.
+    n_graph_neighbors: int = 10
+    self_training: bool = False
+
+    def generator(self) -> np.random.Generator:
+        """A fresh stream for each use, so that skipping one random step does not move the others."""
+        return np.random.default_rng(self.seed)
+
+
+@dataclass(frozen=True)
+class Weights:
+    ridge: float
+    transfer: float = 0.0
+    manifold: float = 0.0
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A solved problem, in the solver's coordinates. `covariance` is Ω."""
+
+    solution: Solution
+    weights: Weights
+    covariance: np.ndarray

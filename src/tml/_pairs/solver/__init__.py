@@ -1,0 +1,1 @@
+"""The convex problem of the pair learners, and the ways to solve it."""

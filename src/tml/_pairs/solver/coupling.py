@@ -1,0 +1,123 @@
+"""The term that ties tasks together: R = min over Ω of tr(Σ̃ Ω⁻¹ Σ̃ᵀ), with tr Ω = 1.
+
+R has a kink wherever Ω is singular, and optima often lie there. Each class gives its Moreau envelope
+R_δ(s) = min over z of R(z) + ‖s − z‖² / δ, which is smooth, lies below R, and equals R at δ = 0.
+Metrics arrive flattened, one a row.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tml._kernels.descent import private_share
+from tml._kernels.eigen import eigh
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """R_δ less the coupling's `constant`, half its gradient, and half its largest curvature."""
+
+    value: float
+    half_gradient: np.ndarray
+    stiffness: float
+
+
+class Coupling(Protocol):
+    constant: float
+
+    def envelope(self, metrics: np.ndarray, smoothing: float) -> Envelope: ...
+
+    def covariance(self, metrics: np.ndarray) -> np.ndarray:
+        """The Ω that attains R."""
+
+
+class SourceCoupling:
+    """One target and K fixed sources, Ω = [[a I, ω_m], [ω_mᵀ, ω]] (Zhang and Yeung, problem 8).
+
+    With T = ‖S‖², R = min over t in [0, 1) and β of T (K + ‖β‖²) / (1 − t) + ‖s − S β‖² / t.
+    """
+
+    def __init__(self, sources: np.ndarray) -> None:
+        self.sources, self.n_sources = sources, len(sources)
+        self.gram = sources @ sources.T
+        values, vectors = eigh(self.gram)
+        independent = values > values[-1] * 100 * _EPSILON
+        self.total = float(np.trace(self.gram))
+        self.constant = self.total * self.n_sources
+        # Coordinates in the orthonormal basis become weights on the sources through `mixing`.
+        self.mixing = vectors[:, independent] / np.sqrt(values[independent])
+        self.basis = self.mixing.T @ sources
+        self.overlaps = np.append(values[independent] / self.total, 0.0)
+
+    def _split(
+        self, metric: np.ndarray, smoothing: float
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        inside = self.basis @ metric
+        outside = metric - inside @ self.basis
+        energies = np.append(inside * inside, outside @ outside)
+        return private_share(energies, self.overlaps, self.constant, smoothing), inside, outside, energies
+
+    def envelope(self, metrics: np.ndarray, smoothing: float) -> Envelope:
+        share, inside, outside, energies = self._split(metrics[0], smoothing)
+        stiffness = 1 / (smoothing + share + (1 - share) * self.overlaps + 1e-100)
+        value = self.constant * share / (1 - share) + energies @ stiffness
+        outside *= stiffness[-1]
+        outside += (inside * stiffness[:-1]) @ self.basis
+        return Envelope(float(value), outside[None], float(stiffness[-1]))
+
+    def covariance(self, metrics: np.ndarray) -> np.ndarray:
+        share, inside, _, _ = self._split(metrics[0], 0.0)
+        explained = (1 - share) * self.overlaps[:-1]
+        weights = self.mixing @ (inside * explained / (explained + share))
+        variance = (1 - share) / (self.n_sources + weights @ weights)
+        return transfer_covariance(variance * weights, 1 - self.n_sources * variance)
+
+
+def transfer_covariance(cross: np.ndarray, target_variance: float) -> np.ndarray:
+    """The Ω of trace 1 with covariances `cross` between the sources and the target, which comes last."""
+    covariance = np.eye(len(cross) + 1) * (1 - target_variance) / len(cross)
+    covariance[-1, :-1] = covariance[:-1, -1] = cross
+    covariance[-1, -1] = target_variance
+    return covariance
+
+
+class JointCoupling:
+    """Several free metrics and a free Ω (problem 3): R is the squared nuclear norm of Σ̃."""
+
+    constant = 0.0
+
+    def envelope(self, metrics: np.ndarray, smoothing: float) -> Envelope:
+        rotated, rotation, singular = _singular_directions(metrics)
+        # Ω's eigenvalues are σ / level − δ where that is positive, and they sum to 1.
+        level = (np.cumsum(singular[::-1]) / (1 + smoothing * np.arange(1, len(singular) + 1))).max()
+        stiffness = 1 / np.maximum(singular / (level or 1.0), smoothing + 1e-100)
+        return Envelope(
+            float(singular**2 @ stiffness), (rotation * stiffness) @ rotated, float(stiffness.max())
+        )
+
+    def covariance(self, metrics: np.ndarray) -> np.ndarray:
+        _, rotation, singular = _singular_directions(metrics)
+        if not singular.any():
+            return np.eye(len(metrics)) / len(metrics)
+        root = rotation * np.sqrt(singular / singular.sum())
+        return root @ root.T
+
+
+def _singular_directions(metrics: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    _, rotation = eigh(metrics @ metrics.T)
+    rotated = rotation.T @ metrics
+    # Row lengths keep the small singular values, which the Gram matrix rounds away.
+    singular = np.sqrt(np.einsum("ij,ij->i", rotated, rotated))
+    order = np.argsort(singular)
+    return rotated[order], rotation[:, order], singular[order]
+
+
+def correlations(covariance: np.ndarray) -> np.ndarray:
+    """The correlation matrix of Ω. A task of no variance is correlated with itself alone."""
+    deviations = np.sqrt(np.maximum(np.diagonal(covariance), 1e-300))
+    matrix = (covariance / np.outer(deviations, deviations)).clip(-1, 1)
+    np.fill_diagonal(matrix, 1.0)
+    return matrix

@@ -1,0 +1,1 @@
+"""Ding and Fu's RTML, with its subspace, labellers and safeguards."""

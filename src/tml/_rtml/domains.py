@@ -1,0 +1,106 @@
+"""Source and target rows side by side, and the class statistics that compare them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tml._numerics.sampling import sample_by_class
+from tml._numerics.statistics import group_means
+
+
+@dataclass(frozen=True)
+class Domains:
+    """Rows in three runs: the source, the target rows with a known class, and the other target rows."""
+
+    rows: np.ndarray
+    codes: np.ndarray  # The classes of the first two runs.
+    n_source: int
+    n_classes: int
+
+    @property
+    def source(self) -> slice:
+        return slice(self.n_source)
+
+    @property
+    def target(self) -> slice:
+        return slice(self.n_source, None)
+
+    @property
+    def known(self) -> slice:
+        return slice(len(self.codes))
+
+    @property
+    def n_target(self) -> int:
+        return len(self.rows) - self.n_source
+
+    @property
+    def n_unknown(self) -> int:
+        return len(self.rows) - len(self.codes)
+
+    @property
+    def known_target_codes(self) -> np.ndarray:
+        return self.codes[self.n_source :]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each class's share of the known rows."""
+        return np.bincount(self.codes, minlength=self.n_classes) / len(self.codes)
+
+    @cached_property
+    def source_classes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The size and the mean of each class in the source."""
+        return group_means(self.rows[self.source], self.codes[self.source], self.n_classes)
+
+    @cached_property
+    def mean_gap(self) -> np.ndarray:
+        """The target's mean less the source's, or zero if there is no target."""
+        if self.n_target == 0:
+            return np.zeros(self.rows.shape[1])
+        return self.rows[self.target].mean(axis=0) - self.rows[self.source].mean(axis=0)
+
+    @cached_property
+    def known_within(self) -> np.ndarray:
+        return within_covariance(self.rows[self.known], self.codes, self.n_classes)
+
+    def class_gaps(self, target_codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each class in both domains: the gap between its means, and the ratio of its shares."""
+        source_sizes, source_means = self.source_classes
+        sizes, means = group_means(self.rows[self.target], target_codes, self.n_classes)
+        both = (sizes > 0) & (source_sizes > 0)
+        return (means - source_means)[both], sizes[both] / source_sizes[both] * self.n_source / self.n_target
+
+    def within(self, target_codes: np.ndarray) -> np.ndarray:
+        """The covariance within classes, over both domains."""
+        centred, scatter = self._centred
+        sizes, means = group_means(centred, np.r_[self.codes[self.source], target_codes], self.n_classes)
+        return (scatter - (means.T * sizes) @ means) / len(centred)
+
+    @cached_property
+    def _centred(self) -> tuple[np.ndarray, np.ndarray]:
+        centred = self.rows - self.rows.mean(axis=0)
+        return centred, centred.T @ centred
+
+
+def within_covariance(rows: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    residuals = rows - group_means(rows, codes, n_classes)[1][codes]
+    return residuals.T @ residuals / len(rows)
+
+
+def draw_rows(
+    codes: np.ndarray, in_target: np.ndarray, limit: int | None, generator: np.random.Generator
+) -> np.ndarray:
+    """About `limit` rows at most from each run of `Domains`, with two of each class where it has them."""
+    runs = map(np.flatnonzero, (~in_target & (codes >= 0), in_target & (codes >= 0), in_target & (codes < 0)))
+    drawn = [run[sample_by_class(codes[run], limit, generator, 2, every_class=True)] for run in runs]
+    return np.sort(np.concatenate(drawn))
+
+
+def arrange(
+    rows: np.ndarray, codes: np.ndarray, in_target: np.ndarray, n_classes: int
+) -> tuple[Domains, np.ndarray]:
+    """The rows as `Domains`, and their order there, which is by length, not the caller's."""
+    lengths = np.einsum("ij,ij->i", rows, rows)
+    order = np.lexsort((codes, lengths, codes < 0, in_target))
+    known = codes[order][: np.count_nonzero(codes >= 0)]
+    return Domains(rows[order], known, int(np.count_nonzero(~in_target)), n_classes), order

@@ -1,0 +1,164 @@
+"""The coordinates in which RTML works: centred, rescaled, and cut to the leading principal directions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.dask_tasks import is_dask
+from tml._numerics.denoising import denoising_expectations
+from tml._numerics.frame import Frame, leading_eigenvectors
+from tml._numerics.memory import require_memory
+from tml._numerics.statistics import group_means, scatter_matrix
+from tml._numerics.units import column_units
+
+# Past this side, an eigendecomposition takes too long for Ctrl-C, and subspace iteration takes over.
+LARGEST_EXACT_SIDE = 1500
+_POWER_STEPS = 4
+_EXTRA_DIRECTIONS = 20
+_DENSE_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The terms of denoising, in a frame. The features are corrupted before they are projected."""
+
+    cross: np.ndarray  # U = E[XᵀX̃]
+    corrupted: np.ndarray  # V = E[X̃ᵀX̃]
+    energy: float  # tr(XᵀX) over all features.
+
+
+def fit_subspace(
+    X: Rows, rows: np.ndarray, size: int, rates: np.ndarray, *, rescale: bool, n_threads: int
+) -> tuple[Frame, Moments, np.ndarray]:
+    """At most `size` directions, the moments in them, and the coordinates of the listed rows.
+
+    With `rescale`, rows are centred and have a mean squared length of 1, and moments are means over rows.
+    Without it, they are sums over X as given. Very wide data takes its moments from the listed rows alone.
+    """
+    n_rows, width = X.shape
+    mean, units = np.zeros(width), np.ones(width)
+    if is_dask(X) or len(rows) < n_rows:
+        sample = _gather(X, rows)
+        rows = np.arange(len(rows))
+    else:
+        sample = X
+    if rescale:
+        mean = group_means(X, np.zeros(n_rows, np.int64), 1, n_threads=n_threads)[1][0]
+        few = read_rows(sample, rows[:: -(-len(rows) * width // _DENSE_VALUES)])
+        # Rounding in the mean would turn a constant column into a varying one.
+        mean = np.where(np.abs(mean - few[0]) <= 1e-13 * np.abs(mean), few[0], mean)
+        units = column_units(few)
+    if width <= size or width <= min(n_rows, LARGEST_EXACT_SIDE):
+        require_memory(
+            (20 if width <= size else 5) * width**2,
+            f"Solving for a dense metric on {width:,} features",
+            "Lower subspace_size.",
+        )
+        scatter = scatter_matrix(X, mean, n_threads=n_threads) / np.outer(units, units)
+        basis = None if width <= size else _leading_eigenvectors(scatter, size)
+        cross, corrupted = denoising_expectations(scatter, rates)
+        if basis is not None:
+            cross, corrupted = basis.T @ cross @ basis, basis.T @ corrupted @ basis
+        energy, n_summed = float(np.trace(scatter)), n_rows
+        coordinates = Frame(mean, units, basis).rows(sample, rows)
+    else:
+        table = _WideTable(sample, rows, mean, units, size)
+        basis = table.principal_directions(size)
+        coordinates = table.times(basis)
+        same_rate = (rates == rates[0]).all()
+        kept = coordinates * (1 - rates[0]) if same_rate else table.times(basis * (1 - rates)[:, None])
+        squares = table.column_squares()
+        noise = basis * np.sqrt(rates * (1 - rates) * squares)[:, None]
+        cross, corrupted = coordinates.T @ kept, kept.T @ kept + noise.T @ noise
+        energy, n_summed = float(squares.sum()), len(rows)
+    length = np.sqrt(energy / n_summed) if rescale and energy > 0 else 1.0
+    share = 1 / (n_summed * length**2) if rescale else n_rows / n_summed
+    moments = Moments(cross * share, corrupted * share, energy * share)
+    return Frame(mean, units * length, basis), moments, coordinates / length
+
+
+def _gather(X: Rows, rows: np.ndarray) -> Rows:
+    """The listed rows, held here. They are read in rising order, which a disk or a cluster serves fastest."""
+    if sp.issparse(X):
+        return X[rows]
+    require_memory(
+        2.0 * len(rows) * X.shape[1],
+        f"A sample of {len(rows):,} x {X.shape[1]:,} values",
+        "Lower max_samples.",
+    )
+    order = np.argsort(rows)
+    return np.asarray(X[rows[order]])[np.argsort(order)]
+
+
+def _leading_eigenvectors(matrix: np.ndarray, count: int) -> np.ndarray:
+    """Eigenvectors of a PSD matrix: at least one, and otherwise none past its rank."""
+    vectors = leading_eigenvectors(matrix, count)
+    return np.ascontiguousarray(vectors) if vectors.size else np.eye(len(matrix), 1)
+
+
+class _WideTable:
+    """Centred, rescaled rows with many columns. Large sparse ones stay sparse, with the mean kept apart."""
+
+    def __init__(self, X: Rows, rows: np.ndarray, mean: np.ndarray, units: np.ndarray, size: int) -> None:
+        self.shape = n_rows, width = len(rows), X.shape[1]
+        self.sparse = sp.issparse(X) and n_rows * width > _DENSE_VALUES
+        require_memory(
+            (4 * min(size, n_rows) + (0 if self.sparse else n_rows)) * float(width),
+            f"Finding principal directions among {width:,} features",
+            "Lower subspace_size or max_samples, or give a sparse X.",
+        )
+        self.offset = mean / units
+        if self.sparse:
+            self.values = sp.csr_array(X[rows], dtype=np.float64) @ sp.diags_array(1 / units)
+            return
+        self.values = Frame(mean, units, None).rows(X, rows)
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        if self.sparse:
+            return self.values @ matrix - self.offset @ matrix
+        return np.concatenate([self.values[rows] @ matrix for rows in self._row_runs()])
+
+    def transposed_times(self, matrix: np.ndarray) -> np.ndarray:
+        if self.sparse:
+            return self.values.T @ matrix - np.outer(self.offset, matrix.sum(axis=0))
+        return np.concatenate([self.values[:, columns].T @ matrix for columns in self._column_runs()])
+
+    def column_squares(self) -> np.ndarray:
+        if not self.sparse:
+            return np.einsum("ij,ij->j", self.values, self.values)
+        sums, squares = self.values.sum(axis=0), self.values.power(2).sum(axis=0)
+        return np.maximum(squares - 2 * self.offset * sums + self.shape[0] * self.offset**2, 0)
+
+    def principal_directions(self, count: int) -> np.ndarray:
+        """Orthonormal columns, found from the side of the rows."""
+        n_rows, width = self.shape
+        if n_rows <= max(LARGEST_EXACT_SIDE, count + _EXTRA_DIRECTIONS):
+            directions = self.transposed_times(_leading_eigenvectors(self._gram(), count))
+        else:
+            # A start drawn over the features does not depend on the order of the rows.
+            directions = np.random.default_rng(0).normal(size=(width, count + _EXTRA_DIRECTIONS))
+            for _ in range(_POWER_STEPS):
+                frame = scipy.linalg.qr(self.times(directions), mode="economic", check_finite=False)[0]
+                directions = self.transposed_times(frame)
+            directions = directions @ _leading_eigenvectors(directions.T @ directions, count)
+        lengths = np.linalg.norm(directions, axis=0)
+        return directions / np.where(lengths > 0, lengths, 1.0)
+
+    def _gram(self) -> np.ndarray:
+        if self.sparse:
+            along = self.values @ self.offset
+            return (
+                (self.values @ self.values.T).toarray() - along - along[:, None] + self.offset @ self.offset
+            )
+        parts = (self.values[:, columns] for columns in self._column_runs())
+        return sum((part @ part.T for part in parts), np.zeros((self.shape[0],) * 2))
+
+    # Runs of about 2**23 values keep each product short enough for Ctrl-C.
+    def _row_runs(self) -> list[slice]:
+        return block_slices(self.shape[0], self.shape[1] // 8)
+
+    def _column_runs(self) -> list[slice]:
+        return block_slices(self.shape[1], self.shape[0] // 8)

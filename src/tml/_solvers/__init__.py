@@ -1,1 +1,0 @@
-"""One optimisation problem a file: arrays in, a frozen result out."""

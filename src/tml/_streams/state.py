@@ -1,0 +1,104 @@
+"""An estimator's stream in progress: its settings, the rule's state, and the results read from them."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, TypedDict
+
+import numpy as np
+
+from tml._numerics.psd import principal_components
+from tml._numerics.threads import single_threaded_blas
+from tml._streams import chunks
+from tml._streams.exact import ExactRule
+from tml._streams.minibatch import MiniBatchRule
+from tml._streams.pair_batch import PairBatch
+from tml._streams.rule import StreamRule
+
+
+class StreamSettings(TypedDict):
+    learning_rate: float | str
+    scale: str | None
+    batch_size: int | str
+    n_components: int | None
+    margin: float
+    dtype: str
+
+
+class Results(TypedDict):
+    components: Annotated[np.ndarray, "float[*, d]"]
+    threshold: float
+    source_weights: Annotated[np.ndarray, "float[*]"]
+    history: dict[str, np.ndarray]
+
+
+class Stream(TypedDict):
+    settings: StreamSettings
+    progress: chunks.Progress
+    labels: Annotated[np.ndarray, "number[*]"]  # Those met so far, in the caller's coding.
+    results: Results | None
+
+
+def check_counts(state: Stream) -> None:
+    """Raise ValueError if a stored stream disagrees with itself in a way that its shapes do not show."""
+    progress = state["progress"]
+    learner: Any = progress["learner"]
+    if progress["n_waiting"] != sum(len(signs) for _, signs in progress["waiting"]):
+        raise ValueError("the count of waiting pairs is wrong.")
+    exact = state["settings"]["batch_size"] == 1
+    if exact == ("given" in learner) or (not exact and len(learner["prior"]) != len(learner["given"]) + 2):
+        raise ValueError("the stream's state does not fit its rule.")
+
+
+def _rule(settings: StreamSettings) -> StreamRule:
+    rate, batch_size, rescale = settings["learning_rate"], settings["batch_size"], settings["scale"] == "auto"
+    if batch_size == 1:
+        return ExactRule(None if rate == "auto" else float(rate), settings["margin"], rescale)
+    return MiniBatchRule(
+        1.0 if rate == "auto" else float(rate),
+        settings["margin"],
+        rescale,
+        None if batch_size == "auto" else int(batch_size),
+        settings["dtype"],
+    )
+
+
+def begin(
+    settings: StreamSettings, n_features: int, sources: list[np.ndarray], init: np.ndarray | None
+) -> Stream:
+    progress = chunks.start_stream(_rule(settings).start(n_features, sources, init))
+    return {"settings": settings, "progress": progress, "labels": np.empty(0), "results": None}
+
+
+def advance(
+    state: Stream, settings: StreamSettings, batch: PairBatch, labels: np.ndarray, n_threads: int
+) -> Iterator[Stream]:
+    """Yield whole states, so that one assignment commits each and an interruption cannot tear it."""
+    for name in ("batch_size", "scale"):
+        if settings[name] != state["settings"][name]:
+            raise ValueError(
+                f"{name} was {state['settings'][name]!r} when this stream began, and cannot change to "
+                f"{settings[name]!r} on the way. Set it back, or start afresh with fit or a clone."
+            )
+    for progress in chunks.advance(_rule(settings), state["progress"], batch, settings["margin"], n_threads):
+        yield {"settings": settings, "progress": progress, "labels": labels, "results": None}
+
+
+def results(state: Stream) -> Results:
+    """The results cost O(d³), so they are worked out when first read. Reading never steers the stream."""
+    if state["results"] is None:
+        settings = state["settings"]
+        with single_threaded_blas():
+            metric, history = chunks.conclude(_rule(settings), state["progress"], settings["margin"])
+            width = len(metric.factor)
+            components = principal_components(metric.factor, settings["n_components"] or width)
+            threshold = 1.0
+            # Dropping components shortens all distances, so the threshold shrinks with them.
+            if len(components) < width and (whole := np.linalg.norm(metric.sample @ metric.factor)) > 0:
+                threshold = float(np.linalg.norm(metric.sample @ components.T) / whole)
+        state["results"] = Results(
+            components=components,
+            threshold=threshold,
+            source_weights=metric.source_weights.copy(),
+            history=history,
+        )
+    assert state["results"] is not None
+    return state["results"]

@@ -1,0 +1,99 @@
+"""Results on a cluster of two worker processes equal the local ones."""
+
+import os
+import signal
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import get_task_stream
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tml
+from tests.loopback import loopback_cluster
+from tml._numerics.neighbors import class_neighbors, nearest_neighbors
+from tml._pairs.loss.all_pairs import AllPairs
+
+RNG = np.random.default_rng(0)
+Y = RNG.integers(0, 3, 700)
+X = RNG.normal(size=(700, 6)) + np.eye(3, 6)[Y]
+LAZY = da.from_array(X, chunks=(150, 4))
+
+
+@pytest.fixture(scope="module")
+def client():
+    with loopback_cluster() as client:
+        yield client
+
+
+@pytest.mark.parametrize("pairs", ["all", "balanced", "neighbors", RNG.integers(50, 700, (99, 2))])
+def test_pair_loss(client, pairs):
+    y = np.where(np.arange(700) < 50, np.nan, Y)
+    there, here = (
+        tml.pair_hinge_loss(rows + 1e3, y, np.eye(6) / 12, margin=0.5, pairs=pairs) for rows in (LAZY, X)
+    )
+    assert there[0] == pytest.approx(here[0], rel=1e-12)
+    assert_allclose(there[1], here[1], atol=1e-12)
+
+
+@pytest.mark.parametrize("rank", [1, 6])
+def test_a_pass_runs_on_the_workers_and_returns_little(client, rank):
+    options = {"similar_weight": 1e-5, "dissimilar_weight": 2e-5, "margin": 0.5, "n_threads": 1}
+    factor = np.eye(6, rank) / 3
+    pairs = AllPairs(LAZY, Y, **options)
+    with get_task_stream(client) as stream:
+        there = pairs.evaluate(factor, 0.2)
+    here = AllPairs(X, Y, **options).evaluate(factor, 0.2)
+    assert there.smoothed == pytest.approx(here.smoothed, rel=1e-12)
+    assert_allclose(there.gradient, here.gradient, atol=1e-12)
+    sizes = [task["nbytes"] for task in stream.data if "sum_" in str(task["key"])]
+    assert len(sizes) == 6
+    assert max(sizes) < 1000
+
+
+def test_neighbours_and_their_ties(client):
+    tied, lazy = X.round(), LAZY.round()
+    for queries, references in [(lazy, lazy), (lazy, tied), (tied, lazy)]:
+        assert_array_equal(
+            nearest_neighbors(queries, references, 9, n_threads=1, exclude_self=True),
+            nearest_neighbors(tied, tied, 9, n_threads=1, exclude_self=True),
+        )
+    assert_array_equal(class_neighbors(lazy, Y, 300, n_threads=1), class_neighbors(tied, Y, 300, n_threads=1))
+    assert (tml.local_scaling_graph(LAZY, 5) != tml.local_scaling_graph(X, 5)).nnz == 0
+
+
+def test_classifier(client):
+    there, here = (tml.MetricKNN(tml.RDML(ridge=0.1)).fit(rows[:300], Y[:300]) for rows in (LAZY, X))
+    assert_array_equal(there.predict(LAZY), here.predict(X))
+    assert_allclose(there.kneighbors(LAZY[300:], 3), here.kneighbors(X[300:], 3))
+
+
+def test_adaptation(client):
+    y = np.where(np.arange(700) < 400, Y, -1)
+    there, here = (tml.RTML().fit(rows, y) for rows in (LAZY, X))
+    assert_array_equal(there.transduction_, here.transduction_)
+    assert_allclose(there.transform(LAZY).compute(), here.transform(X), atol=1e-8)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="The test kills a worker with SIGKILL.")
+def test_a_fit_outlives_a_worker(client, monkeypatch):
+    y = np.tile(Y, 3)
+    rows = np.vstack([X, X[::-1] * 0.1 + X, X * 0.9])
+    learner = tml.RDML(pairs="balanced", ridge=0.1, tol=0.2)
+    here = learner.fit(rows, y).metric_
+    evaluate, passes, victims = AllPairs.evaluate, [], []
+
+    def evaluate_and_kill(self, *arguments):
+        if self._chunks is not None:
+            passes.append(None)
+            if len(passes) == 2:
+                holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+                victims.append(client.run(os.getpid)[holder])
+                os.kill(victims[0], signal.SIGKILL)
+        return evaluate(self, *arguments)
+
+    monkeypatch.setattr(AllPairs, "evaluate", evaluate_and_kill)
+    there = learner.fit(da.from_array(rows, chunks=(500, 6)), y).metric_
+    assert len(passes) > 2
+    assert victims[0] not in client.run(os.getpid).values()
+    assert_allclose(there, here, atol=1e-8 * np.abs(here).max())
