@@ -6,18 +6,31 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.graph import spreading_limit
 from tml import local_scaling_graph
-from tml._numerics.spreading import balance_scores, spread_and_balance, spread_scores
+from tml._numerics.spreading import (
+    balance_scores,
+    best_classes,
+    class_scores,
+    sharpen_and_balance,
+    spread_scores,
+)
 
 
 def spread_labels(W, codes, n_classes):
     return spread_scores(W, np.float64(codes[:, None] == range(n_classes)), np.where(codes < 0, 0.9, 0))
 
 
-def test_a_row_that_no_label_reaches_takes_the_class_it_is_given():
-    W = sp.csr_array(([1.0, 1.0], ([0, 1], [1, 0])), (3, 3))
-    seeds, trust = np.array([[1.0, 0], [0, 0], [0, 0]]), np.array([0, 0.9, 0.9])
-    found = spread_and_balance(W, seeds, trust, trust > 0, np.full(2, 0.5), 0, unreached=lambda lost: 1)
-    assert_array_equal(found, [0, 1])
+def test_sparse_scores_give_the_classes_of_dense_ones():
+    rng = np.random.default_rng(0)
+    truth = np.arange(900) % 150
+    W = local_scaling_graph(rng.normal(size=(150, 8))[truth] + 0.3 * rng.normal(size=(900, 8)), 4)
+    seeds = class_scores(np.where(np.arange(900) < 300, truth, -1)[:, None], 150)
+    trust, shares = np.where(np.arange(900) < 300, 0, 0.9), np.full(150, 1 / 150)
+    sparse, dense = (
+        best_classes(sharpen_and_balance(spread_scores(W, form, trust), shares, 0.4))
+        for form in (seeds, seeds.toarray())
+    )
+    assert np.mean(sparse[0] == dense[0]) > 0.99
+    assert np.abs(sparse[1] - dense[1]).mean() < 0.01
 
 
 @given(n=st.integers(2, 30), n_classes=st.integers(1, 5), seed=st.integers(0, 99))

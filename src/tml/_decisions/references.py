@@ -9,10 +9,12 @@ from tml._numerics.blocks import Rows, block_slices
 from tml._numerics.dask_tasks import is_dask
 from tml._numerics.memory import require_memory
 from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.spreading import MOST_DENSE_CLASSES, class_scores
 from tml._numerics.threads import single_threaded_blas
-from tml._numerics.votes import count_votes
+from tml._numerics.units import column_medians
 
 _QUERY_BLOCK = 8192
+_CENTRING_ROWS = 255
 
 # Maps the listed rows of a table to float64 points.
 Embed = Callable[[Rows, np.ndarray], np.ndarray]
@@ -30,7 +32,7 @@ def keep(
     points: np.ndarray, rows: np.ndarray, codes: np.ndarray, n_candidates: int, dtype: Any
 ) -> References:
     # Centred rows lose less in float32. In float64, leaving them alone keeps ties exact.
-    offset = points.mean(axis=0) * (np.dtype(dtype) == np.float32)
+    offset = column_medians(points[:: -(-len(points) // _CENTRING_ROWS)]) * (np.dtype(dtype) == np.float32)
     points = _stored(points, offset, dtype)
     return References(rows=rows, codes=codes, offset=offset, points=points, n_candidates=n_candidates)
 
@@ -67,11 +69,14 @@ def search(
 
 def majority(codes: np.ndarray, n_classes: int) -> np.ndarray:
     """The most common class in each row of voters. A tie goes to the earlier voter."""
-    winners = codes[:, 0].copy()
-    for where in block_slices(len(codes), n_classes) if codes.shape[1] > 2 else []:
-        support = np.take_along_axis(count_votes(codes[where], n_classes), codes[where], axis=1)
-        winners[where] = codes[where][np.arange(len(support)), support.argmax(axis=1)]
-    return winners
+    if codes.shape[1] <= 2:
+        return codes[:, 0]
+    winners = []
+    for part in (codes[where] for where in block_slices(len(codes), max(codes.shape[1], MOST_DENSE_CLASSES))):
+        rows = np.arange(len(part))
+        support = class_scores(part, n_classes)[rows.repeat(part.shape[1]), part.ravel()]
+        winners.append(part[rows, support.reshape(part.shape).argmax(axis=1)])
+    return np.concatenate(winners)
 
 
 def _query_blocks(

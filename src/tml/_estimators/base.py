@@ -1,6 +1,7 @@
 """What every learner shares: the fitted metric, `transform` and distances between pairs."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Annotated, Any, ClassVar, TypeVar, cast
@@ -16,6 +17,7 @@ from tml._inputs.parameters import check_parameters
 from tml._inputs.supervision import Supervision, read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
+from tml._numerics.far_rows import far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas
@@ -97,6 +99,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     _abilities: ClassVar[Abilities] = Abilities()
     _supervision: Transient[Supervision]
     unlabeled: Any
+    scale: str | None
 
     def _read(self, X: Any, y: Any, sample_domain: Any, **options: bool) -> tuple[Rows, Supervision]:
         """Check the arguments of `fit`."""
@@ -105,6 +108,21 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         setting = self._abilities.setting
         self._supervision = read_supervision(y, sample_domain, X.shape[0], self.unlabeled, setting, **options)
         return X, self._supervision
+
+    def _far_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
+        """Warn of the `used` rows that lie far out in their domain. Returns a mask of those to leave out."""
+        far = np.zeros(len(used), dtype=bool)
+        for domain in np.unique(labels.domain[used]):
+            far[far_rows(X, np.flatnonzero(used & (labels.domain == domain)), labels.codes)] = True
+        if len(rows := np.flatnonzero(far)):
+            listed = ", ".join(map(str, rows[:10])) + f" and {len(rows) - 10:,} more" * (len(rows) > 10)
+            fate = "learns without them" if self.scale == "auto" else "takes them as given under scale=None"
+            warnings.warn(
+                f"These rows of X lie far out, as typos or codes for missing values would: {listed}. "
+                f"{type(self).__name__} {fate}. Correct them, or take logarithms of long-tailed columns.",
+                stacklevel=4,
+            )
+        return far & (self.scale == "auto")
 
     def transform(self, X: Any) -> np.ndarray:
         """Map rows into the space where Euclidean distance is the learned one. float32 stays float32."""

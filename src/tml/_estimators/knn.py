@@ -23,10 +23,11 @@ from tml._inputs.features import check_features
 from tml._inputs.labels import check_labels, check_sample_weight, label_array
 from tml._inputs.parameters import AUTO, BOOLEAN, NONE, Rule, check_parameters, integer, make_generator
 from tml._inputs.supervision import check_domain, check_query_domain
+from tml._numerics.blocks import read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import sample_by_class
+from tml._numerics.spreading import class_scores
 from tml._numerics.threads import resolve_threads
-from tml._numerics.votes import count_votes
 
 _AUTO_MAX_REFERENCES = 100_000
 _SKADA_REQUESTS = {"sample_domain": True, "allow_source": True}
@@ -229,7 +230,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
             f"A table of {len(codes):,} rows by {len(self.classes_):,} classes",
             "Pass fewer rows at a time.",
         )
-        return count_votes(codes, len(self.classes_)) / self.n_neighbors
+        return read_rows(class_scores(codes, len(self.classes_))) / self.n_neighbors
 
     def score(
         self,

@@ -10,6 +10,7 @@ from tml._kernels.neighbors import Block, search, sort_lists
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.threads import ordered_map, single_threaded_blas
 from tml._numerics.tiling import choose_tiling
+from tml._numerics.units import column_medians
 
 _BLOCK_UNIT = 256
 _LARGEST_BLOCK = 2048
@@ -80,7 +81,7 @@ def fill_lists(
 def _centre_and_scale(X: Rows) -> tuple[np.ndarray, float]:
     """A centre and a scale under which the screen is sharp. Medians keep outliers from blunting it."""
     sample = read_rows(X, slice(None, None, -(-X.shape[0] // _SAMPLED_ROWS)))
-    centre = np.sort(sample, axis=0)[len(sample) // 2]
+    centre = column_medians(sample)
     with np.errstate(over="ignore"):
         spreads = np.sort(np.abs(sample - centre).max(axis=1))
     spread = float(spreads[len(spreads) // 2] or spreads[-1])

@@ -1,66 +1,85 @@
-"""Class scores spread over a sparse graph, and pulled toward known class shares."""
+"""Class scores spread over a sparse graph, and pulled toward class shares.
 
-from collections.abc import Callable
+Scores have a row for each point and a column for each class. With many classes they are a CSR array that
+keeps only each row's larger entries, so that memory is linear in the rows.
+"""
+
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
+Scores: TypeAlias = Any
+
 EDGE_SHARPNESS = 3.0  # Of a graph to spread over.
+MOST_DENSE_CLASSES = 128
+_LEAST_SPARSE_SHARE = 0.01
 _BALANCING_STEPS = 20
-_SCORE_FLOOR = 1e-6
 
 
-def spread_scores(
-    W: sp.csr_array, seeds: np.ndarray, trust: float | np.ndarray, n_steps: int = 20
-) -> np.ndarray:
+def class_scores(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> Scores:
+    """Each class's total weight in each row of `codes`, which lists voters' classes. -1 is no vote."""
+    rows, places = np.nonzero(codes >= 0)
+    values = np.ones(len(rows)) if weights is None else weights[rows, places]
+    scores = sp.coo_array((values, (rows, codes[rows, places])), (len(codes), n_classes))
+    return scores.toarray() if n_classes <= MOST_DENSE_CLASSES else scores.tocsr()
+
+
+def spread_scores(W: sp.csr_array, seeds: Scores, trust: float | np.ndarray, n_steps: int = 20) -> Scores:
     """Repeat F ← trust · (weighted mean of the neighbours' F) + (1 − trust) · seeds, and scale rows to sum 1.
 
-    `seeds` is n x classes, zero for unlabelled rows. `trust` in [0, 1] is one number, or one a row: 0 pins a
-    row to its seed. A row with no edge keeps its seed, and one that no seed reaches in `n_steps` stays zero.
+    `seeds` is zero for unlabelled rows. `trust` in [0, 1] is one number, or one a row: 0 pins a row to its
+    seed. A row with no edge keeps its seed, and one that no seed reaches in `n_steps` stays zero.
     """
-    degrees = W @ np.ones(W.shape[0])
-    trust = np.where(degrees > 0, trust, 0.0)
-    lengths = np.diff(W.indptr)
-    shares = W.data / np.repeat(np.where(degrees > 0, degrees, 1.0), lengths)
-    walk = sp.csr_array((shares * np.repeat(trust, lengths), W.indices, W.indptr), W.shape)
-    scores, anchor = seeds, (1 - trust)[:, None] * seeds
+    trust = np.where(row_sums(W) > 0, trust, 0.0)
+    walk, scores, anchor = scale_rows(unit_sums(W), trust), seeds, scale_rows(seeds, 1 - trust)
     for _ in range(n_steps):
-        scores = walk @ scores
-        scores += anchor
+        scores = walk @ scores + anchor
+        if sp.issparse(scores):
+            scores.data[unit_sums(scores).data < _LEAST_SPARSE_SHARE] = 0
+            scores.eliminate_zeros()
     return unit_sums(scores)
 
 
-def spread_and_balance(
-    W: sp.csr_array | None,
-    seeds: np.ndarray,
-    trust: np.ndarray,
-    free: np.ndarray | slice,
-    shares: np.ndarray,
-    limit: float,
-    n_steps: int = 20,
-    unreached: Callable[[np.ndarray], np.ndarray] | None = None,
-) -> np.ndarray:
-    """A class for each of the `free` rows. `unreached` labels the mask of rows that no seed reached."""
-    scores = seeds if W is None else spread_scores(W, seeds, trust, n_steps)
-    if unreached is not None and (lost := scores.sum(axis=1) == 0).any():
-        scores[lost, unreached(lost)] = 1
-    return balance_scores(unit_sums(scores[free] ** 2), shares, limit).argmax(axis=1)
-
-
-def balance_scores(scores: np.ndarray, shares: np.ndarray, limit: float) -> np.ndarray:
+def balance_scores(scores: Scores, shares: np.ndarray, limit: float) -> Scores:
     """Scale each class by a factor within exp(±limit), so that the mean scores come nearest to `shares`.
 
     These are Sinkhorn's steps, clipped. Under a small limit only rows in doubt change class.
     """
-    scores = scores + _SCORE_FLOOR
-    factors = np.ones(len(shares))
-    low, high = np.exp(-limit), np.exp(limit)
+    factors, low, high = np.ones(len(shares)), np.exp(-limit), np.exp(limit)
     for _ in range(_BALANCING_STEPS if limit > 0 else 0):
-        factors = np.clip(shares * len(scores) / ((1 / (scores @ factors)) @ scores), low, high)
-    return unit_sums(scores * factors)
+        totals = (1 / np.maximum(scores @ factors, 1e-100)) @ scores
+        factors = np.clip(shares * scores.shape[0] / np.maximum(totals, 1e-100), low, high)
+    return unit_sums(scores @ sp.diags_array(factors) if sp.issparse(scores) else scores * factors)
 
 
-def unit_sums(scores: np.ndarray) -> np.ndarray:
+def sharpen_and_balance(scores: Scores, shares: np.ndarray, limit: float) -> Scores:
+    """Spreading leaves scores flat, and lets large classes eat small ones. This repairs both."""
+    return balance_scores(unit_sums(scores**2), shares, limit)
+
+
+def best_classes(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best class, and its score."""
+    best = scores.max(axis=1)
+    return np.ravel(scores.argmax(axis=1)), np.ravel(best.toarray() if sp.issparse(best) else best)
+
+
+def row_sums(scores: Scores) -> np.ndarray:
+    return scores @ np.ones(scores.shape[1])
+
+
+def scale_rows(scores: Scores, factors: np.ndarray) -> Scores:
+    if not sp.issparse(scores):
+        return scores * factors[:, None]
+    data = scores.data * np.repeat(factors, np.diff(scores.indptr))
+    return sp.csr_array((data, scores.indices.copy(), scores.indptr.copy()), scores.shape)
+
+
+def unit_sums(scores: Scores) -> Scores:
     """Rows scaled to sum 1; a zero row stays zero."""
-    totals = (scores @ np.ones(scores.shape[1]))[:, None]
-    return scores / np.where(totals > 0, totals, 1.0)
+    totals = row_sums(scores)
+    totals[totals == 0] = 1
+    if not sp.issparse(scores):
+        return scores / totals[:, None]
+    data = scores.data / np.repeat(totals, np.diff(scores.indptr))
+    return sp.csr_array((data, scores.indices.copy(), scores.indptr.copy()), scores.shape)

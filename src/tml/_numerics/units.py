@@ -28,3 +28,8 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows scaled to unit length; a zero row stays zero."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
     return rows / np.where(lengths > 0, lengths, 1.0)
+
+
+def column_medians(rows: np.ndarray) -> np.ndarray:
+    """The upper ones, which are values of the columns, so that whole numbers stay whole."""
+    return np.sort(rows, axis=0)[len(rows) // 2]

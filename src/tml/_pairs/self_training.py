@@ -8,7 +8,13 @@ from tml._numerics.blocks import Rows, row_blocks
 from tml._numerics.graph import neighbor_graph
 from tml._numerics.psd import narrow_factor
 from tml._numerics.sampling import sample_by_class, why_no_pairs
-from tml._numerics.spreading import EDGE_SHARPNESS, spread_and_balance
+from tml._numerics.spreading import (
+    EDGE_SHARPNESS,
+    best_classes,
+    class_scores,
+    sharpen_and_balance,
+    spread_scores,
+)
 from tml._numerics.votes import nearest_codes
 from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.preparation import read_dense
@@ -90,16 +96,11 @@ def _spread(pool: Pool, factor: np.ndarray, settings: PairSettings) -> np.ndarra
     graph = neighbor_graph(embedded, count, n_threads=n_threads, sharpness=EDGE_SHARPNESS)
     # A few labels give noisy shares, so they are taken halfway to equal.
     shares = (counts / counts.sum() + 1 / len(counts)) / 2
-    codes[~known] = spread_and_balance(
-        graph,
-        (codes[:, None] == np.arange(len(present))).astype(np.float64),
-        np.where(known, 0.0, _TRUST_IN_NEIGHBORS),
-        ~known,
-        shares,
-        _BALANCE_LIMIT,
-        n_steps=30,
-        unreached=lambda lost: nearest_codes(embedded[lost], embedded[known], positions, n_threads),
-    )
+    trust = np.where(known, 0.0, _TRUST_IN_NEIGHBORS)
+    scores = spread_scores(graph, class_scores(codes[:, None], len(present)), trust, 30)
+    codes[~known], best = best_classes(sharpen_and_balance(scores[~known], shares, _BALANCE_LIMIT))
+    lost = np.flatnonzero(~known)[best == 0]
+    codes[lost] = nearest_codes(embedded[lost], embedded[known], positions, n_threads)
     return present[codes]
 
 

@@ -2,10 +2,18 @@
 
 import numpy as np
 
+from tml._numerics.blocks import read_rows
 from tml._numerics.graph import graph_of_lists
 from tml._numerics.neighbors import nearest_neighbors
-from tml._numerics.spreading import EDGE_SHARPNESS, spread_and_balance, unit_sums
-from tml._numerics.votes import count_votes, nearest_codes
+from tml._numerics.spreading import (
+    EDGE_SHARPNESS,
+    best_classes,
+    class_scores,
+    sharpen_and_balance,
+    spread_scores,
+    unit_sums,
+)
+from tml._numerics.votes import nearest_codes
 from tml._rtml.domains import Domains
 from tml._rtml.linear_labeller import LinearLabeller
 from tml._rtml.shift import Shift
@@ -90,13 +98,13 @@ class SpreadingLabeller:
         scores = np.zeros((len(target), domains.n_classes))
         scores[np.arange(n_pinned), pinned] = 1
         scores[n_pinned:] = (1 - self.linear_weight) * votes + self.linear_weight * linear
-        graph, trust = None, np.zeros(len(target))
         if self.n_edges:
             to_target, others = self._search(target, target, self.n_edges, exclude_self=True)
-            trust[n_pinned:] = self._trust(to_known, to_target[n_pinned:])
-            graph = graph_of_lists(to_target, others, EDGE_SHARPNESS)
-        free = slice(n_pinned, None)
-        return np.r_[pinned, spread_and_balance(graph, scores, trust, free, self.shares, self.balance_limit)]
+            trust = np.r_[np.zeros(n_pinned), self._trust(to_known, to_target[n_pinned:])]
+            scores = spread_scores(graph_of_lists(to_target, others, EDGE_SHARPNESS), scores, trust)
+        return np.r_[
+            pinned, best_classes(sharpen_and_balance(scores[n_pinned:], self.shares, self.balance_limit))[0]
+        ]
 
     def _trust(self, to_known: np.ndarray, to_target: np.ndarray) -> np.ndarray:
         """How far each row follows its target neighbours: more where they are nearer than any known row."""
@@ -118,7 +126,7 @@ class SpreadingLabeller:
 
 def neighbor_votes(squared: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
     """Each class's share of the votes, given each row's rising squared distances and its voters' classes."""
-    return unit_sums(count_votes(codes, n_classes, _closeness(squared, squared[:, :1])))
+    return read_rows(unit_sums(class_scores(codes, n_classes, _closeness(squared, squared[:, :1]))))
 
 
 def _closeness(squared: np.ndarray, nearest: np.ndarray) -> np.ndarray:

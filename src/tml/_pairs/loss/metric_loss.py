@@ -9,6 +9,7 @@ from tml._kernels.eigen import eigh
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import ordered_map
+from tml._numerics.units import column_medians
 from tml._pairs.loss.all_pairs import AllPairs
 from tml._pairs.loss.pair_sets import PairSet, weights_of_all_pairs
 
@@ -87,7 +88,7 @@ def _centre_and_units(X: Rows, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """A centre and a unit for each column. Medians and powers of two leave whole numbers exact."""
     every = slice(None, None, -(-len(rows) // _SAMPLED_ROWS))
     sample = read_rows(X, every if len(rows) == X.shape[0] else rows[every])  # Dask slices far faster.
-    centre = np.sort(sample, axis=0)[len(sample) // 2]
+    centre = column_medians(sample)
     spreads = np.abs(sample - centre).max(axis=0)
     return centre, np.ldexp(1.0, np.frexp(np.where(spreads > 0, spreads, spreads.max()))[1])
 
