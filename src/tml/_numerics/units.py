@@ -11,17 +11,21 @@ def column_units(sample: np.ndarray) -> np.ndarray:
     Pixels, counts and embeddings share a unit, and standardising them would inflate their quiet columns.
     They are told from a table of mixed measurements by their ranges, which a rare feature does not shrink.
     """
-    ranges = np.ptp(sample, axis=0)
-    varies = ranges > 1e-12 * np.abs(sample).max(axis=0)
+    deviations, unevenness = deviations_and_unevenness(sample)
+    return deviations if unevenness > _UNEVEN_RANGE_RATIO else np.ones(len(deviations))
+
+
+def deviations_and_unevenness(sample: np.ndarray) -> tuple[np.ndarray, float]:
+    """The columns' standard deviations, none of them 0, and the widest range over the median one."""
+    high, low = sample.max(axis=0), sample.min(axis=0)
+    ranges = high - low
+    varies = ranges > 1e-12 * np.maximum(high, -low)
     # A column far below all others holds rounding noise, such as a principal component past the rank.
     varies &= ranges > 1e-12 * ranges.max()
     if not varies.any():
-        return np.ones(len(ranges))
-    typical = np.quantile(ranges[varies], 0.5, method="lower")
-    if ranges.max() <= _UNEVEN_RANGE_RATIO * typical:
-        return np.ones(len(ranges))
-    deviations = sample.std(axis=0)
-    return np.where(varies, deviations, deviations.max())
+        return np.ones(len(ranges)), 1.0
+    deviations, typical = sample.std(axis=0), np.quantile(ranges[varies], 0.5, method="lower")
+    return np.where(varies, deviations, deviations.max()), float(ranges.max() / typical)
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

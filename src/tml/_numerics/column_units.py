@@ -1,0 +1,35 @@
+"""How far to standardise the columns: a mixture of plain and standardised distance, as the labels prefer."""
+
+import numpy as np
+from scipy.special import expit
+
+from tml._numerics import tuning
+from tml._numerics.likelihood import held_out_distances, losses_by_sharpness
+from tml._numerics.sampling import sample_by_class
+from tml._numerics.units import deviations_and_unevenness
+
+_MOST_JUDGED_ROWS = 300
+_STEPS = 4
+
+
+def choose_units(tasks: list[tuple[np.ndarray, np.ndarray]], generator: np.random.Generator) -> np.ndarray:
+    """What to divide the columns by: a power, from 0 to 1, of their deviations. A task is (rows, classes)."""
+    deviations, unevenness = deviations_and_unevenness(np.vstack([X - X.mean(axis=0) for X, _ in tasks]))
+    gain, n_judged = 0.0, 1
+    for X, codes in tasks:
+        rows = sample_by_class(codes, _MOST_JUDGED_ROWS, generator)
+        X, codes = X[rows] - X[rows].mean(axis=0), codes[rows]
+        if len(judged := np.flatnonzero(np.bincount(codes)[codes] > 1)):
+            gain += _loss(X, codes, judged) - _loss(X / deviations, codes, judged)
+            n_judged += len(judged)
+    log_odds = 2 * np.log(unevenness / tuning.UNEVEN_RANGES) + tuning.UNIT_EVIDENCE * gain / np.sqrt(n_judged)
+    # A coarse grid keeps rounding in the data from reaching the metric.
+    return deviations ** (np.round(_STEPS * expit(log_odds)) / _STEPS)
+
+
+def _loss(X: np.ndarray, codes: np.ndarray, judged: np.ndarray) -> float:
+    """Each judged row is held out in turn."""
+    X = X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
+    distances = held_out_distances(X, judged, np.arange(len(X)))
+    distances[np.arange(len(judged)), judged] = np.inf
+    return float(losses_by_sharpness(distances, codes[judged, None] == codes).min())

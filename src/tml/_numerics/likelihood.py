@@ -1,0 +1,32 @@
+"""The likelihood of held-out rows' classes under soft nearest neighbours, by which all choices are made.
+
+With a few dozen rows, it is far steadier than 1-NN accuracy.
+"""
+
+import numpy as np
+
+from tml._numerics import tuning
+
+N_CANDIDATES = 48
+_SHARPNESS = 2 ** (np.arange(14) / 2)
+
+
+def held_out_distances(embedded: np.ndarray, held_out: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Squared distances from held-out to training rows, up to a constant for each held-out row."""
+    known = embedded[train]
+    return np.einsum("ij,ij->i", known, known) - 2 * embedded[held_out] @ known.T
+
+
+def nearest_columns(distances: np.ndarray, count: int) -> np.ndarray:
+    return np.argpartition(distances, count - 1, axis=1)[:, :count]
+
+
+def losses_by_sharpness(distances: np.ndarray, same: np.ndarray) -> np.ndarray:
+    """Minus the log-likelihood, for distances with a mean near 1. `same` marks the right columns."""
+    columns = nearest_columns(distances, min(N_CANDIDATES, distances.shape[1]))
+    distances, same = (np.take_along_axis(table, columns, axis=1) for table in (distances, same))
+    distances -= distances.min(axis=1, keepdims=True)
+    votes = np.exp(np.maximum(-_SHARPNESS[:, None, None] * distances, -60))
+    return -np.log(np.einsum("sij,ij->si", votes, same) / votes.sum(axis=2) + tuning.LIKELIHOOD_FLOOR).sum(
+        axis=1
+    )

@@ -1,0 +1,6 @@
+"""The constants, chosen for accuracy, that all families share. docs/defaults.md says what each earns."""
+
+# Columns are half standardised, before any evidence, when the widest range is this many medians.
+UNEVEN_RANGES = 8.0
+UNIT_EVIDENCE = 2.0  # The weight of the held-out likelihood against that, per root of the number of rows.
+LIKELIHOOD_FLOOR = 0.02  # A class this unlikely counts as a miss, so that one wrong label cannot decide.
