@@ -17,6 +17,7 @@ from tml._inputs.abilities import abilities_of
 from tml._inputs.features import take_rows
 from tml._inputs.supervision import read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.strangers import LEAST_CONFIDENCE
 
 
 def last_step(learner: Any) -> Any:
@@ -58,6 +59,8 @@ def fit_learner(
         if not (use_transduction and abilities_of(final).transduces):
             return labels.answering_rows, labels.of(labels.answering_rows)
         rows = np.union1d(labels.answering_rows, np.flatnonzero(labels.in_target))
+        if hasattr(final, "confidence_"):
+            rows = rows[final.confidence_[rows] >= LEAST_CONFIDENCE]
         return rows, final.transduction_[rows]
     labels = read_supervision(y, sample_domain, n_rows, unlabeled, "pooled")
     labels.warn_of_dropped_rows()

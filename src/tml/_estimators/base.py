@@ -124,6 +124,9 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
             )
         return far & (self.scale == "auto")
 
+    def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
+        return used & ~self._far_rows(X, labels, used)
+
     def transform(self, X: Any) -> np.ndarray:
         """Map rows into the space where Euclidean distance is the learned one. float32 stays float32."""
         check_is_fitted(self)

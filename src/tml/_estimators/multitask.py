@@ -89,8 +89,11 @@ class MultiTaskMetric(CoupledLearner, Embedder):
             require_pairs(labels.codes[rows], "y" if sample_domain is None else f"task {task}")
         labels.warn_of_dropped_rows()
         self.tasks_ = np.array(list(tasks))
-        with self._settings(transfer_weight=self.transfer_weight, blend=self._blends(self.blend)) as settings:
-            factors, optimum = learn_tasks(X, list(tasks.values()), labels.codes, settings)
+        usable = self._usable_rows(X, labels, labels.codes >= 0)
+        with self._settings(transfer_weight=self.transfer_weight) as settings:
+            factors, optimum = learn_tasks(
+                X, [rows[usable[rows]] for rows in tasks.values()], labels.codes, settings
+            )
         rank = max(factor.shape[1] for factor in factors)
         padded = [np.pad(factor, ((0, 0), (0, rank - factor.shape[1]))) for factor in factors]
         self.task_components_ = np.array([components_of(factor, self.n_components) for factor in padded])

@@ -21,6 +21,7 @@ from tml._inputs.parameters import (
     make_generator,
     one_of,
 )
+from tml._numerics.choices import given_or
 from tml._numerics.progress import progress
 from tml._numerics.threads import resolve_threads
 from tml._pairs.loss.task import PairOptions
@@ -35,6 +36,7 @@ _AUTOMATIC_NEIGHBORS = 10
 
 class PairLearner(RequestsDomain):
     ridge: float | str
+    blend: bool | str
     margin: float
     pairs: str
     n_pair_neighbors: int | str
@@ -91,11 +93,10 @@ class PairLearner(RequestsDomain):
                 ridge=self.ridge,
                 prior_shape=self.prior_shape,
                 prior_rate=self.prior_rate,
+                blend=bool(given_or(self.blend, pairs.rescale)),
+                choose_pairs=self.pairs == "auto" and pairs.rescale,
                 **own,
             )
-
-    def _blends(self, blend: bool | str) -> bool:
-        return self.scale == "auto" if blend == "auto" else bool(blend)
 
     def _refuse_idle_parameters(self) -> None:
         if self.n_pair_neighbors != "auto" and self.pairs not in ("auto", "neighbors"):
@@ -127,7 +128,6 @@ class CoupledLearner(PairLearner):
     """A pair learner with a covariance Ω between its tasks."""
 
     transfer_weight: float | str
-    blend: bool | str
 
     transfer_weight_: Report[float]
     task_covariance_: Report[Annotated[np.ndarray, "float[tasks, tasks]"]]

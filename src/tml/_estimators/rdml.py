@@ -1,9 +1,12 @@
 """Regularised distance metric learning."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+import numpy as np
 
 from tml._estimators.base import MetricLearner, fit_context
 from tml._estimators.pair_learner import PairLearner
+from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
 from tml._pairs.transfer import learn_target
 
@@ -17,15 +20,20 @@ class RDML(PairLearner, MetricLearner):
     ----------
     ridge : float, "auto" or "bayes", default="auto"
         The weight λ1 of the regulariser. "auto" cross-validates it; "bayes" is Zhang and Yeung's scheme.
+    blend : bool or "auto", default="auto"
+        Average the optimum with plain distance, in shares chosen on held-out rows. "auto" does so unless
+        `scale=None`.
     margin : float, default=0.5
         Similar pairs should lie within a squared distance of `1 - margin`, others beyond `1 + margin`.
     pairs : {"auto", "neighbors", "balanced", "all"}, default="auto"
         "all" weighs every pair alike, as published. "balanced" gives half the weight to each sign.
-        "neighbors", which "auto" now means, pairs each row with its nearest of its own and of other classes.
+        "neighbors" pairs each row with its nearest of its own and of other classes. "auto" does too, but
+        draws the partners at random where held-out rows show that to be better, as wrong labels do.
     n_pair_neighbors : int or "auto", default="auto"
         How many neighbours of each kind a row is paired with; "auto" is 10.
     scale : "auto" or None, default="auto"
-        "auto" makes the result independent of the units of X. None solves the problem on X as given.
+        "auto" makes the result independent of the size of X, standardises columns as far as held-out rows
+        prefer, counts copies once and leaves out rows that lie far out. None takes X as given.
     max_samples : int, "auto" or None, default="auto"
         A task with more labelled rows is sampled. "auto" is 20,000 under `pairs="auto"`, and else no limit.
     prior_shape, prior_rate : float, default=1.0
@@ -53,10 +61,12 @@ class RDML(PairLearner, MetricLearner):
         The linear map, rows by falling eigenvalue.
     metric_ : ndarray of shape (n_features, n_features)
         `components_.T @ components_`, in the units of X.
+    blend_ : ndarray of shape (2,)
+        The shares in `metric_` of the identity and of the optimum.
     ridge_ : float
         The weight used, in the rescaled units.
     objective_ : float
-        The objective at the solution, in the rescaled units.
+        The objective at the optimum, before the blend, in the rescaled units.
     duality_gap_ : float
         A bound on how far `objective_` lies above the optimum, relative to the optimum.
     n_iter_ : int
@@ -67,10 +77,13 @@ class RDML(PairLearner, MetricLearner):
         The number of columns of X, and their names if it had any.
     """
 
+    blend_: Report[Annotated[np.ndarray, "float[2]"]]
+
     def __init__(
         self,
         *,
         ridge: float | str = "auto",
+        blend: bool | str = "auto",
         margin: float = 0.5,
         pairs: str = "auto",
         n_pair_neighbors: int | str = "auto",
@@ -95,10 +108,11 @@ class RDML(PairLearner, MetricLearner):
         X, labels = self._read(X, y, sample_domain)
         require_pairs(labels.codes)
         labels.warn_of_dropped_rows()
-        rows = labels.labelled_rows
+        rows = np.flatnonzero(self._usable_rows(X, labels, labels.codes >= 0))
         with self._settings() as settings:
             fit = learn_target(X, rows, labels.codes[rows], [], settings)
         self._store_factor(fit.factor)
+        self.blend_ = np.array([fit.blend.identity, fit.blend.target])
         self._store_optimum(fit.optimum)
         self._warn_unless_converged(fit.optimum.solution)
         return self

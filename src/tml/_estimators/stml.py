@@ -9,7 +9,7 @@ from tml._estimators.pair_learner import WEIGHT
 from tml._estimators.tml import TML
 from tml._inputs.abilities import Abilities
 from tml._inputs.fields import Report
-from tml._inputs.parameters import BOOLEAN, Rule, integer
+from tml._inputs.parameters import AUTO, BOOLEAN, Rule, integer
 from tml._pairs.self_training import learn_with_pool
 
 
@@ -21,13 +21,16 @@ class STML(TML):
     self_training : bool, default=True
         Spread the labels over the target's graph in the learned metric, refit on them, and spread again.
         False is the published method.
+    class_balance : bool or "auto", default="auto"
+        Self-training settles close guesses so that the classes come near to certain shares. True takes those
+        of the labelled rows, halfway to equal; "auto" leaves them where the guesses clearly differ.
     manifold_weight : float, "auto" or "bayes", default="auto"
         The weight λ3 of tr(M XᵀLX), which keeps neighbours in the target's graph close. "auto" is small.
     n_neighbors : int, default=10
         Neighbours of each row in the graphs.
     max_samples : int, "auto" or None, default="auto"
         As in `RDML`, counting unlabelled target rows too. Rows outside the sample take the label of the
-        nearest of 4,096 rows in it.
+        nearest of 4,096 rows in it. Both samples grow until they hold every class.
     source_metrics, transfer_weight, blend, solver, covariance_solver, learning_rate
         As in `TML`.
     ridge, margin, pairs, n_pair_neighbors, scale, prior_shape, prior_rate
@@ -39,6 +42,9 @@ class STML(TML):
     ----------
     transduction_ : ndarray of shape (n_samples,)
         A label for every row given to `fit`. Labelled rows keep theirs.
+    confidence_ : ndarray of shape (n_samples,)
+        From 0 to 1 for each of those labels; 1 if it was given. It ranks the guesses, and is no probability.
+        Below 0.5, the row seems to be of no known class, and `MetricKNN` does not answer from it.
     manifold_weight_ : float
         The weight used, in the rescaled units.
     source_relevance_, task_covariance_, task_correlation_, blend_, transfer_weight_
@@ -50,8 +56,10 @@ class STML(TML):
     manifold_weight: float | str
     n_neighbors: int
     self_training: bool
+    class_balance: bool | str
 
     transduction_: Report[Annotated[np.ndarray, "label[*]"]]
+    confidence_: Report[Annotated[np.ndarray, "float[*]"]]
     manifold_weight_: Report[float]
 
     _abilities = Abilities("transfer", transduces=True)
@@ -59,6 +67,7 @@ class STML(TML):
         "manifold_weight": WEIGHT,
         "n_neighbors": integer(1),
         "self_training": BOOLEAN,
+        "class_balance": BOOLEAN | AUTO,
     }
 
     def __init__(
@@ -70,6 +79,7 @@ class STML(TML):
         manifold_weight: float | str = "auto",
         n_neighbors: int = 10,
         self_training: bool = True,
+        class_balance: bool | str = "auto",
         blend: bool | str = "auto",
         solver: str = "batch",
         covariance_solver: str = "exact",
@@ -99,16 +109,20 @@ class STML(TML):
         sources = self._given_sources(labels)
         if len(labels.answering_rows) == 0:
             raise ValueError("The target has no labelled row. Label a few, or use RTML, which needs none.")
+        usable = self._usable_rows(X, labels, labels.in_target | (labels.codes >= 0))
         with self._settings(
             **self._transfer_settings(),
             manifold_weight=self.manifold_weight,
             n_graph_neighbors=self.n_neighbors,
             self_training=self.self_training,
+            class_balance=self.class_balance,
         ) as settings:
-            sources += self._learn_sources(X, labels, settings)
+            sources += self._learn_sources(X, labels, usable, settings)
             self._can_learn(labels.codes[labels.answering_rows])
-            fit, codes = learn_with_pool(X, np.flatnonzero(labels.in_target), labels.codes, sources, settings)
+            rows = np.flatnonzero(labels.in_target & usable)
+            fit, codes, confidence = learn_with_pool(X, rows, labels.codes, sources, settings)
         self.transduction_ = labels.classes[codes]
+        self.confidence_ = np.where(labels.in_target & ~usable & (labels.codes < 0), 0.0, confidence)
         self.manifold_weight_ = fit.optimum.weights.manifold
         self._store_fit(fit)
         self._warn_unless_converged(fit.optimum.solution)

@@ -16,11 +16,12 @@ from tml._inputs.parameters import AUTO, POSITIVE, Rule, one_of
 from tml._inputs.sources import check_source_factors
 from tml._inputs.supervision import Supervision
 from tml._numerics.blocks import Rows
+from tml._numerics.choices import given_or
 from tml._numerics.sampling import why_no_pairs
 from tml._pairs.fallback import fall_back_on_sources
-from tml._pairs.settings import PairSettings
+from tml._pairs.settings import PairSettings, TargetFit
 from tml._pairs.solver.socp import require_socp
-from tml._pairs.transfer import TargetFit, learn_target
+from tml._pairs.transfer import learn_target
 
 _PUBLISHED_LEARNING_RATE = 0.01
 
@@ -58,7 +59,8 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
     task_covariance_, task_correlation_ : ndarray of shape (n_sources + 1, n_sources + 1)
         Ω and its correlations, target last.
     blend_ : ndarray of shape (n_sources + 2,)
-        The shares in `metric_` of each source, of the identity and, last, of the optimum.
+        The shares in `metric_` of each source, less any multiple of the identity that it holds, of the
+        identity and, last, of the optimum.
     transfer_weight_ : float
         The weight used, in the rescaled units.
     components_, metric_, ridge_, objective_, duality_gap_, n_iter_, history_
@@ -112,14 +114,17 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Learn from the labelled target rows. Without `sample_domain`, every row is a target row."""
         X, labels = self._read(X, y, sample_domain)
-        sources, rows = self._given_sources(labels), labels.answering_rows
+        sources, usable = self._given_sources(labels), self._usable_rows(X, labels, labels.codes >= 0)
+        rows = np.flatnonzero(usable & labels.in_target)
         labels.warn_of_dropped_rows()
         with self._settings(**self._transfer_settings()) as settings:
-            sources += self._learn_sources(X, labels, settings)
+            sources += self._learn_sources(X, labels, usable, settings)
             if self._can_learn(labels.codes[rows]):
                 fit = learn_target(X, rows, labels.codes[rows], sources, settings)
             else:
-                fit = fall_back_on_sources(X, sources, settings)
+                fit = fall_back_on_sources(
+                    X, np.flatnonzero(labels.in_target & (usable | (labels.codes < 0))), sources, settings
+                )
         self._store_fit(fit)
         self._warn_unless_converged(fit.optimum.solution)
         return self
@@ -142,18 +147,26 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
         step = _PUBLISHED_LEARNING_RATE if self.learning_rate == "auto" else self.learning_rate
         return {
             "transfer_weight": self.transfer_weight,
-            "blend": self._blends(self.blend),
             "socp": self.covariance_solver == "socp",
             "learning_rate": step if self.solver == "online" else None,
         }
 
-    def _learn_sources(self, X: Rows, labels: Supervision, settings: PairSettings) -> list[np.ndarray]:
+    def _learn_sources(
+        self, X: Rows, labels: Supervision, usable: np.ndarray, settings: PairSettings
+    ) -> list[np.ndarray]:
         """RDML on each source's rows. A ridge that suits the few target rows would not suit these."""
         ridge = "auto" if self.scale == "auto" or isinstance(self.ridge, str) else self.ridge
-        plain = replace(settings, ridge=ridge, transfer_weight=0.0, manifold_weight=0.0, learning_rate=None)
+        plain = replace(
+            settings,
+            ridge=ridge,
+            transfer_weight=0.0,
+            manifold_weight=0.0,
+            learning_rate=None,
+            blend=settings.pairs.rescale,
+        )
         factors = []
         for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
-            fit = learn_target(X, rows, labels.codes[rows], [], plain)
+            fit = learn_target(X, rows[usable[rows]], labels.codes[rows[usable[rows]]], [], plain)
             self._warn_unless_converged(fit.optimum.solution)
             if not fit.factor.any():
                 raise ValueError(f"The source with sample_domain={source} gives a metric that is all zero.")
@@ -162,7 +175,8 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
 
     def _can_learn(self, codes: np.ndarray) -> bool:
         if reason := why_no_pairs(codes, "the target"):
-            message = f"{type(self).__name__} falls back on the mean of its sources: {reason}"
+            mixed = ", mixed with plain distance" * bool(given_or(self.blend, self.scale == "auto"))
+            message = f"{type(self).__name__} falls back on the mean of its sources{mixed}: {reason}"
             warnings.warn(message, stacklevel=4)
         return reason is None
 

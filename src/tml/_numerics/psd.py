@@ -64,3 +64,12 @@ def mean_factor(factors: list[np.ndarray], differences: np.ndarray | None = None
             for factor, size in zip(factors, sizes, strict=True)
         ]
     return np.hstack(factors) / np.sqrt(len(factors))
+
+
+def without_identity(factor: np.ndarray) -> np.ndarray:
+    """A factor of F Fᵀ less the largest multiple of the identity that it holds, unless that is all of it."""
+    if factor.shape[1] < len(factor):
+        return factor
+    values, vectors = eigh(factor @ factor.T)
+    keep = values - values[0] > np.sqrt(_EPSILON) * values[-1]
+    return vectors[:, keep] * np.sqrt(values[keep] - values[0]) if keep.any() else factor

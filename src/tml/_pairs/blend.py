@@ -5,33 +5,18 @@ generalises better than any one optimum. The weights maximise the held-out likel
 neighbours under their sum, with a log-normal prior that holds them steady when the evidence is thin.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from tml._numerics import tuning as shared_tuning
+from tml._numerics.likelihood import N_CANDIDATES, held_out_distances, nearest_columns
 from tml._numerics.psd import narrow_factor
-from tml._pairs.holdout import LIKELIHOOD_FLOOR, N_CANDIDATES, Fold, held_out_distances, nearest_columns
+from tml._pairs import tuning
+from tml._pairs.holdout import Fold
 from tml._pairs.loss.task import Task
 from tml._pairs.relevance import source_relevance
-
-# The prior's centre: shares of the target, the identity and all sources together, and their sum's sharpness.
-_TARGET_SHARE, _IDENTITY_SHARE, _SOURCES_SHARE, _SHARPNESS = 0.24, 0.06, 0.7, 8.0
-# Its deviations, in log weight.
-_TARGET_DEVIATION, _IDENTITY_DEVIATION, _SOURCE_DEVIATION = 1.0, 1.0, 0.7
-_ALL_SOURCES_DEVIATION, _SHARPNESS_DEVIATION = 1.0, 1.5
-# A source starts with less weight, down to this part, unless its relevance is this many times chance.
-_LEAST_TRUST, _TELLING_RELEVANCE = 0.03, 3.0
-
-
-@dataclass(frozen=True)
-class Blend:
-    """Shares of the mean squared distance of the pairs. They sum to 1."""
-
-    target: float
-    identity: float
-    sources: np.ndarray
+from tml._pairs.settings import Blend
 
 
 def choose_blend(
@@ -63,7 +48,9 @@ def choose_blend(
 
 def blended_factor(task: Task, blend: Blend, target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
     shares, factors = [blend.target, blend.identity, *blend.sources], [target, np.eye(len(target)), *sources]
-    parts = [share**0.5 * unit_factor(task, factor) for share, factor in zip(shares, factors, strict=True)]
+    parts = [
+        share**0.5 * unit_factor(task, factor) for share, factor in zip(shares, factors, strict=True) if share
+    ]
     return narrow_factor(np.hstack(parts))
 
 
@@ -76,10 +63,10 @@ def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
 
 def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the precision of the log weights."""
-    centre = np.log(_SHARPNESS * np.array([_TARGET_SHARE, _IDENTITY_SHARE, *_SOURCES_SHARE * trust]))
-    own = [_TARGET_DEVIATION, _IDENTITY_DEVIATION, *[_SOURCE_DEVIATION] * len(trust)]
-    covariance = np.diag(np.square(own)) + _SHARPNESS_DEVIATION**2
-    covariance[2:, 2:] += _ALL_SOURCES_DEVIATION**2
+    centre = np.log(tuning.TARGET_SHARPNESS * np.r_[1, tuning.IDENTITY_WEIGHT, tuning.SOURCES_WEIGHT * trust])
+    own = [tuning.BLEND_DEVIATION] * 2 + [tuning.SOURCE_DEVIATION] * len(trust)
+    covariance = np.diag(np.square(own)) + tuning.SHARPNESS_DEVIATION**2
+    covariance[2:, 2:] += tuning.BLEND_DEVIATION**2
     return centre, np.linalg.inv(covariance)
 
 
@@ -88,9 +75,11 @@ def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
     width = len(target)
     # Between unrelated metrics, relevance has a deviation of about √2 / d.
     evidence = source_relevance(target, sources, width) * width / np.sqrt(2)
-    weights = np.maximum(evidence, 0) ** 2 + _TELLING_RELEVANCE**2
+    weights = np.maximum(evidence, 0) ** 2 + tuning.TELLING_RELEVANCE**2
     return (
-        weights / weights.sum() * (_LEAST_TRUST + (1 - _LEAST_TRUST) * expit(evidence - _TELLING_RELEVANCE))
+        weights
+        / weights.sum()
+        * (tuning.LEAST_TRUST + (1 - tuning.LEAST_TRUST) * expit(evidence - tuning.TELLING_RELEVANCE))
     )
 
 
@@ -107,7 +96,10 @@ def _candidates(
     distances, same = [], []
     for fold, (own, *sources) in zip(folds, parts, strict=True):
         each = np.array(
-            [held_out_distances(X @ unit_factor(task, F), fold) for F in [own, identity, *sources]]
+            [
+                held_out_distances(X @ unit_factor(task, F), fold.held_out, fold.train)
+                for F in [own, identity, *sources]
+            ]
         )
         columns = nearest_columns(np.tensordot(weights, each, 1), count)
         distances.append(np.take_along_axis(each, columns[None], axis=2))
@@ -127,7 +119,7 @@ def _loss(
     votes = np.exp(np.maximum(blended.min(axis=1, keepdims=True) - blended, -60))
     votes /= votes.sum(axis=1, keepdims=True)
     right = (votes * same).sum(axis=1, keepdims=True)
-    slopes = votes * (same - right) / (right + LIKELIHOOD_FLOOR)
+    slopes = votes * (same - right) / (right + shared_tuning.LIKELIHOOD_FLOOR)
     pull = precision @ (log_weights - centre)
-    value = pull @ (log_weights - centre) / 2 - np.log(right + LIKELIHOOD_FLOOR).sum()
+    value = pull @ (log_weights - centre) / 2 - np.log(right + shared_tuning.LIKELIHOOD_FLOOR).sum()
     return float(value), pull + weights * (flat @ slopes.ravel())

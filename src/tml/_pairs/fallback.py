@@ -1,25 +1,44 @@
-"""The metric for a target whose labels give no pairs to learn from."""
+"""The metric for a target whose labels give no pairs to learn from, or to hold out."""
 
 import numpy as np
 
 from tml._numerics.blocks import Rows
+from tml._numerics.column_units import choose_units
 from tml._numerics.psd import mean_factor, narrow_factor
-from tml._pairs.blend import Blend
+from tml._pairs import tuning
 from tml._pairs.preparation import read_dense
-from tml._pairs.settings import Optimum, PairSettings, Weights
+from tml._pairs.principal_frame import make_frame
+from tml._pairs.settings import Blend, Optimum, PairSettings, TargetFit, Weights
 from tml._pairs.solver.batch import Solution
-from tml._pairs.transfer import TargetFit
 
 _ROWS_FOR_SIZES = 2000
+_WIDEST_WHOLE_IDENTITY = 1024
 
 
-def fall_back_on_sources(X: Rows, sources: list[np.ndarray], settings: PairSettings) -> TargetFit:
-    """The mean of the sources; with rescaling, after each is brought to the same variance on X."""
-    count, sample = len(sources), None
-    if settings.pairs.rescale:
-        sample = read_dense(X, np.arange(0, X.shape[0], -(-X.shape[0] // _ROWS_FOR_SIZES)))
-        sample = sample - sample.mean(axis=0)
-    factor = narrow_factor(mean_factor(sources, sample))
+def fall_back_on_sources(
+    X: Rows, rows: np.ndarray, sources: list[np.ndarray], settings: PairSettings
+) -> TargetFit:
+    """The mean of the sources and, in a blend, the identity: a metric of other classes overfits those.
+
+    With rescaling, each first gives the listed rows the same variance.
+    """
+    count = len(sources)
+    sample = read_dense(X, rows[:: -(-len(rows) // _ROWS_FOR_SIZES)])
+    sample = sample - sample.mean(axis=0)
+    share = tuning.UNTESTED_IDENTITY * settings.blend if count else 1.0
+    parts = []
+    if count:
+        parts.append(np.sqrt(1 - share) * mean_factor(sources, sample if settings.pairs.rescale else None))
+    if share:
+        units = np.ones(X.shape[1])
+        if settings.pairs.rescale:
+            units = choose_units([(sample, np.arange(len(sample)))], settings.generator())
+        frame = make_frame(sample, units, sources, whole_space=X.shape[1] <= _WIDEST_WHOLE_IDENTITY)
+        identity = frame.factor_out(np.eye(frame.width))
+        parts.append(np.sqrt(share) * mean_factor([identity], sample if settings.pairs.rescale else None))
+    factor = narrow_factor(np.hstack(parts))
     unsolved = Solution([factor], np.inf, np.inf, 0, {"objective": np.zeros(0)}, converged=True)
     optimum = Optimum(unsolved, Weights(0.0), np.eye(count + 1) / (count + 1))
-    return TargetFit(factor, optimum, np.zeros(count), Blend(0.0, 0.0, np.full(count, 1 / count)))
+    return TargetFit(
+        factor, optimum, np.zeros(count), Blend(0.0, share, np.full(count, (1 - share) / (count or 1)))
+    )

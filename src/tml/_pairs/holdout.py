@@ -1,30 +1,20 @@
-"""Cross-validation of target-only metrics, which chooses the ridge and feeds the blend.
+"""Cross-validation of target-only metrics, which chooses the pairs and the ridge, and feeds the blend."""
 
-A metric is scored by the likelihood of each held-out row's class under soft nearest neighbours. With a few
-dozen rows, that is far steadier than 1-NN accuracy.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tml._numerics.likelihood import held_out_distances, losses_by_sharpness
 from tml._numerics.sampling import sample_by_class, stratified_folds
+from tml._pairs import tuning
 from tml._pairs.loss.task import PairOptions, Task, make_task
+from tml._pairs.settings import PairSettings
 from tml._pairs.solver.batch import improve
 from tml._pairs.solver.problem import Problem
 
-# Ridges in a task's `ridge_unit`, falling, so that each fit starts from the one before.
-RIDGES = np.array([0.15, 0.025, 0.004])
-# A class this unlikely counts as a miss, so that one mislabelled row cannot decide.
-LIKELIHOOD_FLOOR = 0.02
-N_CANDIDATES = 48
-
-# Where held-out rows cannot tell, the classes are easy, and the largest ridge only blurs them.
-_RIDGE_PRIOR = np.array([0.3, 1.0, 1.0])
 _N_FOLDS = 4
 _MOST_ROWS = 2000
 _ENOUGH_HELD_OUT = 250
-_SHARPNESS = 2 ** (np.arange(14) / 2)
 
 
 @dataclass(frozen=True)
@@ -55,42 +45,57 @@ def fit_folds(
 def ridge_path(task: Task) -> list[np.ndarray]:
     """A rough factor for each of RIDGES."""
     factors = [task.start()]
-    for ridge in RIDGES:
+    for ridge in tuning.RIDGES:
         factors += improve(Problem([task], ridge * task.ridge_unit), factors[-1:])
     return factors[1:]
 
 
-def held_out_distances(embedded: np.ndarray, fold: Fold) -> np.ndarray:
-    """Squared distances from held-out to training rows, up to a constant for each held-out row."""
-    train = embedded[fold.train]
-    return np.einsum("ij,ij->i", train, train) - 2 * embedded[fold.held_out] @ train.T
-
-
-def nearest_columns(distances: np.ndarray, count: int) -> np.ndarray:
-    return np.argpartition(distances, count - 1, axis=1)[:, :count]
-
-
 def ridge_losses(X: np.ndarray, codes: np.ndarray, folds: list[Fold]) -> np.ndarray:
-    """Minus the held-out log-likelihood under each of RIDGES, each at its best sharpness."""
-    losses = np.zeros((len(RIDGES), len(_SHARPNESS)))
-    for fold in folds:
-        for loss, factor in zip(losses, fold.factors, strict=True):
-            distances = held_out_distances(X @ (factor / fold.task.scale), fold)
-            columns = nearest_columns(distances, min(N_CANDIDATES, len(fold.train)))
-            same = codes[fold.train][columns] == codes[fold.held_out, None]
-            distances = np.take_along_axis(distances, columns, axis=1)
-            distances -= distances.min(axis=1, keepdims=True)
-            votes = np.exp(np.maximum(-_SHARPNESS[:, None, None] * distances, -60))
-            loss -= np.log(np.einsum("sij,ij->si", votes, same) / votes.sum(axis=2) + LIKELIHOOD_FLOOR).sum(
-                axis=1
-            )
-    return losses.min(axis=1)
+    """Minus the held-out log-likelihood under each of RIDGES."""
+    return np.array(
+        [_loss(X, codes, folds, [f.factors[i] for f in folds]) for i in range(len(tuning.RIDGES))]
+    )
+
+
+def _loss(X: np.ndarray, codes: np.ndarray, folds: list[Fold], factors: list[np.ndarray] | None) -> float:
+    """At the best sharpness. None stands for no learning."""
+    losses = np.zeros(1)
+    for index, fold in enumerate(folds):
+        embedded = X / fold.task.scale if factors is None else X @ (factors[index] / fold.task.scale)
+        distances = held_out_distances(embedded, fold.held_out, fold.train)
+        losses = losses + losses_by_sharpness(distances, codes[fold.train] == codes[fold.held_out, None])
+    return float(losses.min())
+
+
+def cross_validate(
+    tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSettings
+) -> tuple[str, list[list[Fold]], np.ndarray]:
+    """The kind of pairs, the folds of each task (rows, classes) under it, and the losses of RIDGES."""
+
+    def attempt(pairs: str) -> tuple[str, list[list[Fold]], np.ndarray]:
+        options = replace(settings.pairs, rescale=True, pairs=pairs)
+        folds = [fit_folds(*task, options, settings.generator()) for task in tasks]
+        return (
+            pairs,
+            folds,
+            np.sum([ridge_losses(*task, own) for task, own in zip(tasks, folds, strict=True)], axis=0),
+        )
+
+    first = _, folds, losses = attempt(settings.pairs.pairs)
+    if not (settings.choose_pairs and tuning.RANDOM_PAIRS):
+        return first
+    # Where labels are wrong, a row's nearest rows of other classes are mostly the mistakes.
+    unlearned = sum(_loss(*task, own, None) for task, own in zip(tasks, folds, strict=True))
+    if losses.min() <= unlearned or max(len(codes) for _, codes in tasks) <= 4 * settings.pairs.n_neighbors:
+        return first
+    return min(first, attempt("random"), key=lambda result: result[2].min())
 
 
 def choose_ridge(losses: np.ndarray) -> float:
     """The posterior mean of the logarithm of the ridge, in `ridge_unit`."""
-    weights = _RIDGE_PRIOR * np.exp(losses.min() - losses)
-    return snap(float(np.exp(np.log(RIDGES) @ weights / weights.sum())))
+    weights = np.exp(losses.min() - losses)
+    weights[0] *= tuning.LARGEST_RIDGE_PRIOR
+    return snap(float(np.exp(np.log(tuning.RIDGES) @ weights / weights.sum())))
 
 
 def snap(weight: float) -> float:

@@ -12,12 +12,13 @@ from tml._numerics.blocks import Rows
 from tml._numerics.choices import given_or
 from tml._numerics.frame import Frame
 from tml._numerics.memory import require_memory
-from tml._pairs.blend import Blend, blended_factor, choose_blend
-from tml._pairs.holdout import Fold, choose_ridge, fit_folds, ridge_losses, ridge_path, snap
-from tml._pairs.loss.task import Task, pool_tasks
+from tml._pairs import tuning
+from tml._pairs.blend import blended_factor, choose_blend
+from tml._pairs.holdout import Fold, choose_ridge, cross_validate, ridge_losses, ridge_path, snap
+from tml._pairs.loss.task import Task, pool_tasks, with_pairs
 from tml._pairs.preparation import select_rows, task_in_frame, units_of
 from tml._pairs.principal_frame import make_frame
-from tml._pairs.settings import Optimum, PairSettings, Weights
+from tml._pairs.settings import Blend, Optimum, PairSettings, Weights
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.coupling import JointCoupling
 from tml._pairs.solver.dispatch import Dispatcher
@@ -38,28 +39,35 @@ def learn_tasks(
 ) -> tuple[list[np.ndarray], Optimum]:
     """A factor in the units of X for each list of labelled rows, and the optimum behind them."""
     frame, members = _prepare(X, task_rows, codes, settings)
-    tasks, pooled = [member.task for member in members], pool_tasks([member.task for member in members])
-    shares = len(tasks) > 1 and settings.transfer_weight != 0
-    weighs_pool = shares and (settings.blend or isinstance(settings.transfer_weight, str))
+    shares = len(members) > 1 and settings.transfer_weight != 0
+    weighs = settings.blend or (shares and isinstance(settings.transfer_weight, str))
     ridge, transfer = 0.0, 0.0
-    if weighs_pool or isinstance(settings.ridge, str):
-        options = replace(settings.pairs, rescale=True)
-        folds = [fit_folds(member.preview, member.codes, options, settings.generator()) for member in members]
-        losses = _total_losses(members, folds)
-        ridge = choose_ridge(losses) * float(np.mean([task.ridge_unit for task in tasks]))
-        if weighs_pool:
-            pooled_ridge, blends = _weigh_pool(members, folds, int(losses.argmin()))
+    if weighs or settings.choose_pairs or isinstance(settings.ridge, str):
+        pairs, folds, losses = cross_validate(
+            [(member.preview, member.codes) for member in members], settings
+        )
+        if pairs != settings.pairs.pairs:
+            members = [
+                replace(m, task=with_pairs(m.task, replace(settings.pairs, pairs=pairs))) for m in members
+            ]
+        ridge = choose_ridge(losses) * float(np.mean([member.task.ridge_unit for member in members]))
+        if weighs:
+            pooled_ridge, blends = _weigh(members, folds, int(losses.argmin()), shares)
+        if weighs and shares:
             transfer = ridge * snap(max(float(np.mean([blend.sources for blend in blends])), 1e-3))
+    tasks = [member.task for member in members]
     weights = Weights(
         float(given_or(settings.ridge, ridge)), float(given_or(settings.transfer_weight, transfer))
     )
     dispatcher = Dispatcher(tasks, JointCoupling(), None, X.shape[1], settings)
     optimum = dispatcher.minimise(weights, [task.start() for task in tasks])
     factors = optimum.solution.factors
-    if shares and settings.blend:
-        common = solve(
-            Problem([pooled], pooled_ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP
-        ).factors
+    if settings.blend:
+        pooled, common = pool_tasks(tasks), []
+        if shares:
+            common = solve(
+                Problem([pooled], pooled_ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP
+            ).factors
         factors = [blended_factor(*parts, common) for parts in zip(tasks, blends, factors, strict=True)]
     return [frame.factor_out(F) / task.scale for task, F in zip(tasks, factors, strict=True)], optimum
 
@@ -71,7 +79,7 @@ def _prepare(
     selections = [select_rows(X, rows, codes[rows], settings) for rows in task_rows]
     centred = np.vstack([selection.preview - selection.preview.mean(axis=0) for selection in selections])
     whole = all(selection.is_whole for selection in selections)
-    frame = make_frame(centred, units_of(centred, settings), [], whole_space=not whole)
+    frame = make_frame(centred, units_of(selections, settings), [], whole_space=not whole)
     width = frame.width
     require_memory(
         45 * len(task_rows) * width**2,
@@ -87,26 +95,25 @@ def _prepare(
     return frame, members
 
 
-def _total_losses(members: list[_Member], folds: list[list[Fold]]) -> np.ndarray:
-    return np.sum(
-        [ridge_losses(m.preview, m.codes, own) for m, own in zip(members, folds, strict=True)], axis=0
-    )
-
-
-def _weigh_pool(members: list[_Member], folds: list[list[Fold]], own_ridge: int) -> tuple[float, list[Blend]]:
-    """The ridge of the common metric, and each task's blend with it, from the same held-out rows."""
-    paths = [
-        ridge_path(pool_tasks([own[index].task for own in folds if index < len(own)]))
-        for index in range(max(map(len, folds)))
-    ]
-    pooled_folds = [
-        [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)] for own in folds
-    ]
-    losses = _total_losses(members, pooled_folds)
+def _weigh(
+    members: list[_Member], folds: list[list[Fold]], own_ridge: int, shares: bool
+) -> tuple[float, list[Blend]]:
+    """The ridge of the common metric, if the tasks share one, and each task's blend, from the same folds."""
+    ridge = 0.0
+    common: list[list[np.ndarray]] = [[]] * max(map(len, folds))
+    if shares:
+        paths = [
+            ridge_path(pool_tasks([own[i].task for own in folds if i < len(own)])) for i in range(len(common))
+        ]
+        losses = np.zeros(len(tuning.RIDGES))
+        for member, own in zip(members, folds, strict=True):
+            pooled = [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)]
+            losses += ridge_losses(member.preview, member.codes, pooled)
+        ridge, common = choose_ridge(losses), [[path[losses.argmin()]] for path in paths]
     blends = []
     for member, own in zip(members, folds, strict=True):
-        parts = [
-            [fold.factors[own_ridge], path[losses.argmin()]] for fold, path in zip(own, paths, strict=False)
-        ]
-        blends.append(choose_blend(member.task, member.preview, member.codes, own, parts, np.ones(1)))
-    return choose_ridge(losses), blends
+        parts = [[fold.factors[own_ridge], *others] for fold, others in zip(own, common, strict=False)]
+        blends.append(
+            choose_blend(member.task, member.preview, member.codes, own, parts, np.ones(int(shares)))
+        )
+    return ridge, blends

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._numerics.blocks import Rows, read_rows
+from tml._numerics.column_units import choose_units
+from tml._numerics.copies import distinct_rows
 from tml._numerics.frame import Frame
 from tml._numerics.memory import require_memory
-from tml._numerics.sampling import order_by_value, renumber, sample_by_class
+from tml._numerics.sampling import order_by_value, renumber, sample_by_class, why_no_pairs
 from tml._numerics.units import column_units
 from tml._pairs.loss.task import Task, make_task
 from tml._pairs.settings import PairSettings
@@ -28,10 +30,7 @@ class Selection:
     codes: np.ndarray
     preview: np.ndarray
     preview_codes: np.ndarray
-
-    @property
-    def is_whole(self) -> bool:
-        return len(self.preview) == len(self.rows)
+    is_whole: bool  # The preview lacks nothing but copies.
 
 
 def select_rows(X: Rows, rows: np.ndarray, codes: np.ndarray, settings: PairSettings) -> Selection:
@@ -41,8 +40,14 @@ def select_rows(X: Rows, rows: np.ndarray, codes: np.ndarray, settings: PairSett
     limit = None if settings.pairs.pairs == "neighbors" else _MOST_PREVIEWED_ROWS
     shown = sample_by_class(codes, limit, settings.generator())
     preview = read_dense(X, rows[shown])
-    order = order_by_value(preview)
-    return Selection(rows, codes, preview[order], renumber(codes[shown][order]))
+    order, is_whole = order_by_value(preview), len(shown) == len(rows)
+    preview, shown = preview[order], shown[order]
+    if settings.pairs.rescale:
+        distinct = distinct_rows(preview / column_units(preview), codes[shown], settings.pairs.n_threads)
+        # Where copies are the only similar pairs, only a blend can do without them.
+        if len(distinct) < len(shown) and (settings.blend or why_no_pairs(codes[shown[distinct]]) is None):
+            preview, shown = preview[distinct], shown[distinct]
+    return Selection(rows, codes, preview, renumber(codes[shown]), is_whole)
 
 
 def read_dense(X: Rows, rows: np.ndarray) -> np.ndarray:
@@ -54,8 +59,10 @@ def read_dense(X: Rows, rows: np.ndarray) -> np.ndarray:
     return read_rows(X, rows)
 
 
-def units_of(preview: np.ndarray, settings: PairSettings) -> np.ndarray:
-    return column_units(preview) if settings.pairs.rescale else np.ones(preview.shape[1])
+def units_of(selections: list[Selection], settings: PairSettings) -> np.ndarray:
+    if not settings.pairs.rescale:
+        return np.ones(selections[0].preview.shape[1])
+    return choose_units([(own.preview, own.preview_codes) for own in selections], settings.generator())
 
 
 def task_in_frame(

@@ -22,10 +22,12 @@ class PairSettings:
     prior_shape: float = 1.0
     prior_rate: float = 1.0
     blend: bool = False
+    choose_pairs: bool = False
     socp: bool = False
     learning_rate: float | None = None  # Set for the online metric step.
     n_graph_neighbors: int = 10
     self_training: bool = False
+    class_balance: bool | str = False
 
     def generator(self) -> np.random.Generator:
         """A fresh stream for each use, so that skipping one random step does not move the others."""
@@ -46,3 +48,20 @@ class Optimum:
     solution: Solution
     weights: Weights
     covariance: np.ndarray
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Shares of the mean squared distance of the pairs. They sum to 1."""
+
+    target: float
+    identity: float
+    sources: np.ndarray
+
+
+@dataclass(frozen=True)
+class TargetFit:
+    factor: np.ndarray  # In the units of X.
+    optimum: Optimum
+    relevance: np.ndarray
+    blend: Blend

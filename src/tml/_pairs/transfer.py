@@ -4,38 +4,31 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from tml._numerics.blocks import Rows
 from tml._numerics.choices import given_or
 from tml._numerics.frame import Frame
-from tml._numerics.graph import laplacian_scatter, neighbor_graph
-from tml._numerics.psd import mean_factor, narrow_factor, psd_factor
-from tml._pairs.blend import Blend, blended_factor, choose_blend, prior_trust, unit_factor
-from tml._pairs.holdout import choose_ridge, fit_folds, ridge_losses, snap
-from tml._pairs.loss.task import Task, make_task
-from tml._pairs.preparation import select_rows, task_in_frame, units_of
+from tml._numerics.graph import laplacian_scatter
+from tml._numerics.psd import mean_factor, narrow_factor, psd_factor, without_identity
+from tml._numerics.sampling import why_no_pairs
+from tml._pairs import tuning
+from tml._pairs.blend import blended_factor, choose_blend, prior_trust, unit_factor
+from tml._pairs.fallback import fall_back_on_sources
+from tml._pairs.holdout import choose_ridge, cross_validate, snap
+from tml._pairs.loss.task import Task, make_task, with_pairs
+from tml._pairs.preparation import Selection, select_rows, task_in_frame, units_of
 from tml._pairs.principal_frame import make_frame
 from tml._pairs.relevance import source_relevance
-from tml._pairs.settings import Optimum, PairSettings, Weights
+from tml._pairs.settings import Blend, PairSettings, TargetFit, Weights
 from tml._pairs.solver.batch import improve
 from tml._pairs.solver.coupling import SourceCoupling
 from tml._pairs.solver.dispatch import Dispatcher
 from tml._pairs.solver.problem import Problem, flat_metrics
 
-# Automatic weights, small against the loss: larger ones cost accuracy, and the blend does the leaning.
-_TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
-_MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
 _UNREACHED = 1e-18
 # The start leaves out this share of its squared norm. The solver adds back the columns that it needs.
 _START_TAIL = 0.01
-
-
-@dataclass(frozen=True)
-class TargetFit:
-    factor: np.ndarray  # In the units of X.
-    optimum: Optimum
-    relevance: np.ndarray
-    blend: Blend
 
 
 @dataclass(frozen=True)
@@ -56,6 +49,11 @@ class Target:
         reached = np.flatnonzero(energies > _UNREACHED * energies.max())
         return np.ascontiguousarray(self.preview[:, : reached.max(initial=0) + 1])
 
+    @cached_property
+    def bare_sources(self) -> list[np.ndarray]:
+        """The sources as parts of a blend. It weighs the identity itself, so they must not force any in."""
+        return [without_identity(source) for source in self.sources]
+
     def widen(self, factor: np.ndarray) -> np.ndarray:
         """A factor on `own_preview`, as one on the whole frame."""
         return np.pad(factor, ((0, self.preview.shape[1] - len(factor)), (0, 0)))
@@ -67,65 +65,78 @@ def learn_target(
     codes: np.ndarray,
     sources: list[np.ndarray],
     settings: PairSettings,
-    graph_rows: np.ndarray | None = None,
+    graph: sp.csr_array | None = None,
 ) -> TargetFit:
     """Learn from the listed rows of X and their classes. `sources` are factors in the units of X.
 
-    `graph_rows` are the dense target rows, labelled or not, over whose graph the metric should be smooth.
+    The metric should be smooth over `graph`, which joins all rows of a dense X, labelled or not.
     """
-    target = prepare_target(X, rows, codes, sources, settings, graph_rows)
-    return solve_target(target, *calibrate(target, settings), settings)
+    selection = select_rows(X, rows, codes, settings)
+    if why_no_pairs(selection.preview_codes):  # Its only pairs of one sign were copies or far rows.
+        return fall_back_on_sources(X, rows, sources, settings)
+    target = prepare_target(X, selection, sources, settings, graph)
+    return solve_target(*calibrate(target, settings))
 
 
 def prepare_target(
     X: Rows,
-    rows: np.ndarray,
-    codes: np.ndarray,
+    selection: Selection,
     sources: list[np.ndarray],
     settings: PairSettings,
-    graph_rows: np.ndarray | None = None,
+    graph: sp.csr_array | None = None,
 ) -> Target:
-    selection = select_rows(X, rows, codes, settings)
-    units = units_of(selection.preview, settings)
-    spanned = selection.preview if graph_rows is None else np.vstack([selection.preview, graph_rows])
+    units = units_of([selection], settings)
+    spanned = selection.preview if graph is None else np.vstack([selection.preview, X])
     frame = make_frame(spanned, units, sources, whole_space=not selection.is_whole)
     task, preview = task_in_frame(X, selection, frame, settings)
     sources = [frame.factor_in(source) for source in sources]
     if settings.pairs.rescale:
         sources = [unit_factor(task, source) for source in sources]
     manifold = None
-    if graph_rows is not None:
-        n_threads = settings.pairs.n_threads
-        graph = neighbor_graph(graph_rows / units, settings.n_graph_neighbors, n_threads=n_threads)
-        manifold = laplacian_scatter(frame.rows(graph_rows), graph, n_threads) / task.scale**2
+    if graph is not None:
+        manifold = laplacian_scatter(frame.rows(X), graph, settings.pairs.n_threads) / task.scale**2
     return Target(frame, task, preview, selection.preview_codes, sources, manifold)
 
 
-def calibrate(target: Target, settings: PairSettings) -> tuple[Weights, Blend]:
-    """Numbers for the weights that are not numbers, and the blend.
+def calibrate(target: Target, settings: PairSettings) -> tuple[Target, Weights, Blend, PairSettings]:
+    """The target and the settings with the chosen pairs, numbers for all weights, and the blend.
 
     The choices do not depend on the weights that are given, so that passing them back repeats a fit.
     """
     task, n_sources = target.task, len(target.sources)
-    transfers = n_sources > 0 and settings.transfer_weight != 0
-    weighs_sources = transfers and (settings.blend or isinstance(settings.transfer_weight, str))
+    sources = target.sources if settings.transfer_weight != 0 else []
+    weighs = settings.blend or (sources and isinstance(settings.transfer_weight, str))
     ridge, transfer, manifold = 0.0, 0.0, 0.0
     blend = unblended = Blend(1.0, 0.0, np.zeros(n_sources))
-    if weighs_sources or isinstance(settings.ridge, str):
-        X, codes = target.own_preview, target.preview_codes
-        folds = fit_folds(X, codes, replace(settings.pairs, rescale=True), settings.generator())
-        losses = ridge_losses(X, codes, folds)
+    if weighs or settings.choose_pairs or isinstance(settings.ridge, str):
+        codes = target.preview_codes
+        pairs, [folds], losses = cross_validate([(target.own_preview, codes)], settings)
+        if pairs != settings.pairs.pairs:
+            settings = replace(settings, pairs=replace(settings.pairs, pairs=pairs))
+            task = with_pairs(task, settings.pairs)
+            target = replace(target, task=task)
         ridge = choose_ridge(losses) * task.ridge_unit
-        if weighs_sources:
+        if weighs:
             own = [target.widen(fold.factors[losses.argmin()]) for fold in folds]
-            trust = prior_trust(narrow_factor(np.hstack(own or [task.start()])), target.sources)
-            blend = choose_blend(
-                task, target.preview, codes, folds, [[factor, *target.sources] for factor in own], trust
+            trust = (
+                prior_trust(narrow_factor(np.hstack(own or [task.start()])), sources)
+                if sources
+                else np.zeros(0)
             )
-            total = float(np.square([np.linalg.norm(source.T @ source) for source in target.sources]).sum())
-            transfer = snap(_TRANSFER_STRENGTH * max(blend.sources.sum(), 1e-3)) / total
+            blend = choose_blend(
+                task,
+                target.preview,
+                codes,
+                folds,
+                [[F, *target.bare_sources[: len(sources)]] for F in own],
+                trust,
+            )
+            blend = replace(blend, sources=blend.sources if sources else unblended.sources)
+        if weighs and sources:
+            total = float(np.square([np.linalg.norm(source.T @ source) for source in sources]).sum())
+            transfer = snap(tuning.TRANSFER_STRENGTH * max(blend.sources.sum(), 1e-3)) / total
     if target.manifold is not None:
-        manifold = _MANIFOLD_STRENGTH * float(
+        manifold = tuning.MANIFOLD_STRENGTH * float(
             np.trace(task.pair_scatter) / (np.trace(target.manifold) or 1.0)
         )
     weights = Weights(
@@ -133,7 +144,7 @@ def calibrate(target: Target, settings: PairSettings) -> tuple[Weights, Blend]:
         float(given_or(settings.transfer_weight, transfer)),
         float(given_or(settings.manifold_weight, manifold)),
     )
-    return weights, blend if transfers and settings.blend else unblended
+    return target, weights, blend if settings.blend else unblended, settings
 
 
 def solve_target(target: Target, weights: Weights, blend: Blend, settings: PairSettings) -> TargetFit:
@@ -150,7 +161,7 @@ def solve_target(target: Target, weights: Weights, blend: Blend, settings: PairS
     optimum = Dispatcher([task], coupling, target.manifold, n_features, settings).minimise(weights, [start])
     [factor] = optimum.solution.factors
     if blend.target < 1:
-        factor = blended_factor(task, blend, factor, target.sources)
+        factor = blended_factor(task, blend, factor, target.bare_sources)
     return TargetFit(frame.factor_out(factor) / task.scale, optimum, relevance, blend)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._numerics.neighbors import class_neighbors
-from tml._numerics.sampling import fingerprints
+from tml._numerics.sampling import fingerprints, places_in_class
 
 # Far above rounding, far below any real difference between two distances.
 _TIE_BREAK_SIZE = 1e-7
@@ -39,11 +39,25 @@ def every_pair(codes: np.ndarray, balanced: bool) -> PairSet:
 
 def neighbor_pairs(X: np.ndarray, codes: np.ndarray, n_neighbors: int, n_threads: int) -> PairSet:
     """Each row with its nearest rows of its own class and of other classes, half the weight to each sign."""
-    n_rows = len(X)
-    count = min(n_neighbors, n_rows - 1)
+    count = min(n_neighbors, len(X) - 1)
     # float32 only screens candidates: the lists are those of float64.
     _, same, _, other = class_neighbors(_without_ties(X), codes, count, n_threads=n_threads, dtype=np.float32)
-    keys, weights = [], []
+    return _merged(same, other)
+
+
+def random_pairs(codes: np.ndarray, n_partners: int) -> PairSet:
+    """Each row with random rows of its own class and of other classes: "balanced", in linear time."""
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    start, size = (np.cumsum(sizes) - sizes)[codes, None], sizes[codes, None]
+    draws = np.random.default_rng(0).random((2, len(codes), n_partners))
+    same = start + (places_in_class(codes)[:, None] + 1 + (draws[0] * (size - 1)).astype(np.intp)) % size
+    other = (start + size + (draws[1] * (len(codes) - size)).astype(np.intp)) % len(codes)
+    return _merged(np.where(size > 1, order[same], -1), np.where(size < len(codes), order[other], -1))
+
+
+def _merged(same: np.ndarray, other: np.ndarray) -> PairSet:
+    """Each row with its listed partners, where -1 is none."""
+    n_rows, keys, weights = len(same), [], []
     for sign, neighbors in ((1.0, same), (-1.0, other)):
         rows, ranks = np.nonzero(neighbors >= 0)
         partners = neighbors[rows, ranks]

@@ -11,7 +11,7 @@ from tml._numerics.dask_tasks import sum_row_blocks
 from tml._numerics.psd import psd_factor
 from tml._pairs.loss.all_pairs import AllPairs
 from tml._pairs.loss.pair_loss import ListedPairLoss, PairLoss, PooledPairLoss, TiledPairLoss
-from tml._pairs.loss.pair_sets import PairSet, every_pair, neighbor_pairs, weights_of_all_pairs
+from tml._pairs.loss.pair_sets import PairSet, every_pair, neighbor_pairs, random_pairs, weights_of_all_pairs
 
 # Up to here a list of all pairs is small, and its anchors save more passes than tiles would save time.
 _MOST_LISTED_ROWS = 500
@@ -19,7 +19,7 @@ _MOST_LISTED_ROWS = 500
 
 @dataclass(frozen=True)
 class PairOptions:
-    pairs: str  # "neighbors", "balanced" or "all"
+    pairs: str  # "neighbors", "random", "balanced" or "all"
     n_neighbors: int
     margin: float
     rescale: bool
@@ -58,11 +58,13 @@ class Task:
 
 def make_task(X: Rows, codes: np.ndarray, options: PairOptions) -> Task:
     """The task of the centred rows X, all of them labelled."""
-    if options.pairs != "neighbors" and len(codes) > _MOST_LISTED_ROWS:
+    if options.pairs in ("balanced", "all") and len(codes) > _MOST_LISTED_ROWS:
         return _tiled_task(X, codes, options)
     X = read_rows(X)
     if options.pairs == "neighbors":
         pair_set = neighbor_pairs(X, codes, options.n_neighbors, options.n_threads)
+    elif options.pairs == "random":
+        pair_set = random_pairs(codes, options.n_neighbors)
     else:
         pair_set = every_pair(codes, balanced=options.pairs == "balanced")
     unscaled = ListedPairLoss(X, pair_set, options.margin, options.n_threads)
@@ -72,6 +74,11 @@ def make_task(X: Rows, codes: np.ndarray, options: PairOptions) -> Task:
     X = X / scale
     loss = ListedPairLoss(X, pair_set, options.margin, options.n_threads, options.dtype)
     return Task(X, codes, scale, pair_set, loss, similar / scale**2, total / scale**2)
+
+
+def with_pairs(task: Task, options: PairOptions) -> Task:
+    """The task with other pairs, in the same units."""
+    return replace(make_task(task.X, task.codes, replace(options, rescale=False)), scale=task.scale)
 
 
 def pool_tasks(tasks: list[Task]) -> Task:

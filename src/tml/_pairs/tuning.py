@@ -1,0 +1,29 @@
+"""Every constant of the pair learners' defaults that was chosen for accuracy.
+
+`python -m bench.accuracy ablations` measures what each earns, and docs/pair-learners.md has the result.
+"""
+
+# Held-out rows.
+RIDGES = (0.15, 0.025, 0.004)  # In a task's `ridge_unit`, falling, so that each fit starts from the last.
+LARGEST_RIDGE_PRIOR = 0.3  # Where held-out rows cannot tell, classes are easy, and it only blurs them.
+RANDOM_PAIRS = True  # Try them where neighbours do no better than no learning.
+
+# The blend's log-normal prior: its centre, and its deviation in log weight.
+IDENTITY_WEIGHT, SOURCES_WEIGHT = 0.25, 3.0  # Against 1 for the target's own metric.
+TARGET_SHARPNESS = 2.0
+BLEND_DEVIATION = 1.0
+SOURCE_DEVIATION = 0.7
+SHARPNESS_DEVIATION = 1.5
+TELLING_RELEVANCE = 3.0  # A source starts with little weight unless its relevance is this many times chance.
+LEAST_TRUST = 0.03
+UNTESTED_IDENTITY = 0.5  # Its share beside the sources where nothing can be held out.
+
+# Automatic weights, small against the loss: larger ones cost accuracy, and the blend does the leaning.
+TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
+MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
+
+# Self-training.
+EDGE_SHARPNESS = 3.0
+CLASS_MEANS_WEIGHT = 0.5  # Against 1 for the spread labels.
+BALANCE_LIMIT = 0.6  # On the logarithm of a class's factor.
+REFIT_SHARE = 0.3  # Guessed labels cannot be cross-validated, since they favour the metric that made them.
