@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from bench.accuracy.papers.cells import Cell, run
+from tml._numerics import tuning as shared_tuning
 
 FAMILIES = ("pairs", "rtml")
 RESULTS = Path(__file__).parents[1] / "results" / "ablations"
@@ -22,11 +23,15 @@ def family_of(name):
     return import_module(f"bench.accuracy.{name}_cases")
 
 
+def home_of(constant, family):
+    return family.tuning if hasattr(family.tuning, constant) else shared_tuning
+
+
 def measure(name, case, constant, split, quick):
     family = family_of(name)
     if constant == DEFAULTS:
         return {"score": float(family.CASES[case]())}
-    with patch.object(family.tuning, constant, family.NEUTRAL[constant]):
+    with patch.object(home_of(constant, family), constant, family.NEUTRAL[constant]):
         return {"score": float(family.CASES[case]())}
 
 
@@ -44,7 +49,7 @@ def report(name, options):
     idle = []
     for constant in constants:
         gains = sorted((scores[case, DEFAULTS] - scores[case, constant], case) for case in cases)
-        values = f"{getattr(family.tuning, constant)} | {family.NEUTRAL[constant]}"
+        values = f"{getattr(home_of(constant, family), constant)} | {family.NEUTRAL[constant]}"
         print(
             f"| `{constant}` | {values} | "
             + " | ".join(f"{g:+.1f} {c}" for g, c in (gains[-1], gains[0]))

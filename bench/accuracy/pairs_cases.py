@@ -11,8 +11,35 @@ from sklearn.preprocessing import normalize
 
 from bench.accuracy import few_label_trials as trials
 from tml import RDML, STML, TML, MetricKNN, datasets
+from tml._pairs import tuning
 
-NEUTRAL = {}
+__all__ = ["CASES", "NEUTRAL", "tuning"]
+
+NEUTRAL = {
+    "UNEVEN_RANGES": 1e9,
+    "UNIT_EVIDENCE": 0.0,
+    "LIKELIHOOD_FLOOR": 1e-9,
+    "STRANGER_CHANCE": 1e-9,
+    "STRANGER_SMOOTHING": 0.0,
+    "RIDGES": (0.025, 0.025, 0.025),
+    "LARGEST_RIDGE_PRIOR": 1.0,
+    "RANDOM_PAIRS": False,
+    "IDENTITY_WEIGHT": 1.0,
+    "SOURCES_WEIGHT": 1.0,
+    "TARGET_SHARPNESS": 1.0,
+    "BLEND_DEVIATION": 10.0,
+    "SOURCE_DEVIATION": 1.0,
+    "SHARPNESS_DEVIATION": 0.0,
+    "TELLING_RELEVANCE": 1e-3,
+    "LEAST_TRUST": 1e-9,
+    "UNTESTED_IDENTITY": 0.0,
+    "TRANSFER_STRENGTH": 1e-6,
+    "MANIFOLD_STRENGTH": 0.0,
+    "EDGE_SHARPNESS": 1.0,
+    "CLASS_MEANS_WEIGHT": 1e-9,
+    "BALANCE_LIMIT": 0.0,
+    "REFIT_SHARE": 0.0,
+}
 
 HOME = Path(os.environ.get("TML_DATA", "."))
 EMBEDDINGS = HOME / "embedded" / "banking77.npz"
@@ -118,6 +145,18 @@ def pool(name, count, tail, seed):
     return 100 * np.mean(model.transduction_[len(few) :] == y[rest])
 
 
+def strangers(name, count, seed):
+    """The share of rows of other classes that lie beyond 95% of the rest, with some of them in the pool."""
+    X, y = shuffled(*table(name), seed)
+    own, other = np.flatnonzero(y % 2 == 0), np.flatnonzero(y % 2)
+    few = np.concatenate([np.flatnonzero(y == c)[:count] for c in np.unique(y[own])])
+    rest, new = np.array_split(np.setdiff1d(own, few), 2)
+    rest = np.r_[rest, other[: len(rest) // 4]]
+    model = MetricKNN(STML()).fit(X[np.r_[few, rest]], np.r_[y[few], np.full(len(rest), -1)])
+    near, far = (model.kneighbors(X[rows])[0] for rows in (new, other[len(rest) :]))
+    return 100 * np.mean(far > np.quantile(near, 0.95))
+
+
 CASES = {
     "TML, wine 5%": mean_of(6, transfer, "wine", 0.05, "TML"),
     "TML, letters 2%": mean_of(14, transfer, "letters", 0.02, "TML"),
@@ -136,8 +175,10 @@ CASES = {
     "RDML, 160 raw red wines": mean_of(5, alone, "red wine", 160),
     "wrong labels, digits": mean_of(2, wrong_labels, "digits", 1000, 0.4),
     "wrong labels, Isolet": mean_of(2, wrong_labels, "isolet", 500, 0.3),
+    "wrong labels, 100 tumours": mean_of(8, wrong_labels, "breast cancer", 100, 0.4),
     "uneven units, wine": mean_of(10, uneven_units, "wine", 40, 12),
     "uneven units, tumours": mean_of(10, uneven_units, "breast cancer", 60, 30),
+    "strangers rejected, digits": mean_of(4, strangers, "digits", 10),
     "even pool, digits": mean_of(5, pool, "digits", 2, 0),
     "even pool, Isolet": mean_of(5, pool, "isolet", 3, 0),
     "long tail, digits": mean_of(10, pool, "digits", 2, 1),

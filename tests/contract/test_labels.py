@@ -188,8 +188,12 @@ def test_labels_that_teach_nothing(subject, labels, cause, with_domain, problem)
 def test_tml_falls_back_on_its_sources(labels, cause, problem):
     source = np.diag(np.arange(1.0, problem.width + 1))
     with pytest.warns(UserWarning, match=cause):
-        metric = TML(source_metrics=[source]).fit(problem.X, labels(len(problem.y))).metric_
-    assert np.allclose(metric / metric[0, 0], source)
+        bare, mixed = (
+            TML(source_metrics=[source], blend=blend).fit(problem.X, labels(len(problem.y))).metric_
+            for blend in (False, "auto")
+        )
+    assert np.allclose(bare / bare[0, 0], source)
+    assert np.allclose(mixed, (bare + np.eye(problem.width) / problem.X.var(axis=0).sum()) / 2)
 
 
 def test_pairs_of_one_kind_are_named(problem):

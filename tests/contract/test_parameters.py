@@ -34,6 +34,7 @@ OTHER_VALUES = {
     "blend": False,
     "bounds": (1.0, 5.0),
     "class_balance": True,
+    ("STML", "class_balance"): False,
     "class_wise": False,
     "corruption": 0.1,
     "covariance_solver": "socp",

@@ -67,7 +67,9 @@ def test_a_change_of_task_is_followed():
 def test_a_few_wild_rows_do_little_harm():
     X, y, ideal = task()
     X[:3] *= 1000
-    assert_nearly_ideal(OnlineTML(preprocessor=X).fit(*stream(y, 30_000)), X, y, ideal)
+    with pytest.warns(UserWarning, match="far out.*: 0, 1, 2"):
+        model = OnlineTML(preprocessor=X).fit(*stream(y, 30_000))
+    assert_nearly_ideal(model, X, y, ideal)
 
 
 def test_a_related_source_helps_early_and_an_unrelated_one_is_dropped():

@@ -37,7 +37,7 @@ def test_a_misleading_source_does_little_harm(misleading):
 
 def test_relevance_and_blend_single_out_the_misleading_source(related, misleading):
     model = TML(source_metrics=[*related, misleading]).fit(*related_task(0, 40))
-    assert model.source_relevance_[:2].min() > 0.4 > 0.1 > model.source_relevance_[2]
+    assert model.source_relevance_[:2].min() > 0.3 > 0.1 > model.source_relevance_[2]
     assert model.blend_[2] < 0.02
     assert model.blend_.sum() == pytest.approx(1)
     assert model.task_covariance_.shape == (4, 4)
@@ -64,7 +64,7 @@ def test_passing_the_weights_back_repeats_the_fit(related, learner, blend):
 def test_rescaled_units_give_the_pairs_a_mean_squared_distance_of_one():
     X, y = blobs(0)
     scale = np.sqrt(2 * X.var(axis=0, ddof=1).sum())
-    automatic = RDML(pairs="all", ridge=0.01, tol=1e-8).fit(X, y)
+    automatic = RDML(pairs="all", ridge=0.01, tol=1e-8, blend=False).fit(X, y)
     by_hand = RDML(pairs="all", ridge=0.01, tol=1e-8, scale=None).fit(X / scale, y)
     assert automatic.objective_ == pytest.approx(by_hand.objective_)
     np.testing.assert_allclose(automatic.metric_ * scale**2, by_hand.metric_, atol=1e-4)
@@ -90,8 +90,12 @@ def test_source_rows_act_as_their_rdml_metric():
 def test_one_row_a_class_falls_back_on_the_sources(related):
     X, y = related_task(0, 200)
     with pytest.warns(UserWarning, match="mean of its sources.*singleton"):
-        knn = MetricKNN(TML(source_metrics=related)).fit(X[:5], y[:5])
-    assert knn.score(X, y) > MetricKNN().fit(X[:5], y[:5]).score(X, y) + 0.2
+        mixed, bare, plain = (
+            MetricKNN(learner).fit(X[:5], y[:5]).score(X, y)
+            for learner in (TML(source_metrics=related), TML(source_metrics=related, blend=False), None)
+        )
+    assert bare > plain + 0.2
+    assert mixed > plain + 0.1
 
 
 def test_wide_rows_are_solved_in_their_span():

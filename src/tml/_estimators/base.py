@@ -1,7 +1,6 @@
 """What every learner shares: the fitted metric, `transform` and distances between pairs."""
 
 import inspect
-import warnings
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Annotated, Any, ClassVar, TypeVar, cast
@@ -17,7 +16,7 @@ from tml._inputs.parameters import check_parameters
 from tml._inputs.supervision import Supervision, read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
-from tml._numerics.far_rows import far_rows
+from tml._numerics.far_rows import far_rows, warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas
@@ -114,14 +113,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         far = np.zeros(len(used), dtype=bool)
         for domain in np.unique(labels.domain[used]):
             far[far_rows(X, np.flatnonzero(used & (labels.domain == domain)), labels.codes)] = True
-        if len(rows := np.flatnonzero(far)):
-            listed = ", ".join(map(str, rows[:10])) + f" and {len(rows) - 10:,} more" * (len(rows) > 10)
-            fate = "learns without them" if self.scale == "auto" else "takes them as given under scale=None"
-            warnings.warn(
-                f"These rows of X lie far out, as typos or codes for missing values would: {listed}. "
-                f"{type(self).__name__} {fate}. Correct them, or take logarithms of long-tailed columns.",
-                stacklevel=4,
-            )
+        fate = "learns without them" if self.scale == "auto" else "takes them as given under scale=None"
+        warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}", stacklevel=6)
         return far & (self.scale == "auto")
 
     def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:

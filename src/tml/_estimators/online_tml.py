@@ -16,12 +16,15 @@ from tml._inputs.features import check_n_components
 from tml._inputs.pairs import both_classes, check_pair_labels, check_pairs
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
 from tml._inputs.sources import check_source_factors, check_symmetric, source_list
+from tml._numerics.far_rows import far_rows, warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml._numerics.psd import project_psd
 from tml._numerics.threads import resolve_threads, single_threaded_blas
 from tml._streams import state as stream_state
 from tml._streams.chunks import n_pairs_seen, running_loss
+from tml._streams.pair_batch import PairBatch
+from tml._streams.sorted_lists import in_random_order
 from tml._streams.state import Stream, StreamSettings
 
 
@@ -118,7 +121,9 @@ class OnlineTML(KeepsSources, PairVerifier):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Start afresh, and learn from the pairs in their order.
+        """Start afresh, and learn from a list of pairs. One that is sorted, as by class, is shuffled first.
+
+        `batch_size=1` keeps the order.
 
         Parameters
         ----------
@@ -128,9 +133,10 @@ class OnlineTML(KeepsSources, PairVerifier):
             1 or True for similar pairs; -1, 0 or False for the others.
         """
         with progress(self.verbose, "OnlineTML", "pairs") as report:
-            signs = self._learn(X, y, afresh=True, report=report)
+            batch = self._learn(X, y, afresh=True, report=report, may_shuffle=self.batch_size != 1)
         stream_state.results(self._stream)
-        if self.batch_size != 1 and signs.min() == signs.max():
+        self._warn_of_far_rows(batch, by_row=np.ndim(X) == 2 and not callable(self.preprocessor))
+        if self.batch_size != 1 and batch.signs.min() == batch.signs.max():
             warnings.warn(
                 "y has only one class. The metric stays at its start until it has met both similar and "
                 "dissimilar pairs.",
@@ -139,7 +145,7 @@ class OnlineTML(KeepsSources, PairVerifier):
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Go on with more pairs, given as in `fit`. A batch that is refused leaves the model as it was."""
+        """Go on with more pairs, given as in `fit`, in their order. A refused batch changes nothing."""
         self._learn(X, y, afresh=not hasattr(self, "_stream"))
         return self
 
@@ -198,15 +204,16 @@ class OnlineTML(KeepsSources, PairVerifier):
         afresh: bool,
         report: Callable[..., None] | None = None,
         may_be_empty: bool = False,
-    ) -> np.ndarray:
-        """Check one batch and learn from it. Returns its signs."""
+        may_shuffle: bool = False,
+    ) -> PairBatch:
+        """Check one batch, learn from it and return it."""
         settings = self._settings()
         batch = check_pairs(X, self.preprocessor, None if afresh else self.n_features_in_)
         signs, labels = check_pair_labels(y, len(batch), None if afresh else self._stream["labels"])
         if len(batch) == 0:
             if afresh and not may_be_empty:
                 raise ValueError("X holds no pairs: found 0 samples, while a minimum of 1 is required.")
-            return signs
+            return batch
         check_n_components(self.n_components, batch.table.shape[1])
         before, batch = vars(self).copy(), replace(batch, signs=signs)
         with single_threaded_blas():
@@ -217,7 +224,8 @@ class OnlineTML(KeepsSources, PairVerifier):
                 attributes = before
             state, threads = attributes["_stream"], resolve_threads(self.n_threads)
             try:
-                for new in stream_state.advance(state, settings, batch, labels, threads):
+                parts = in_random_order(batch) if may_shuffle else [batch]
+                for new in stream_state.advance(state, settings, parts, labels, threads):
                     self.__dict__ = attributes | {"_stream": new}
                     if report is not None and self.verbose:
                         done = n_pairs_seen(new["progress"]) - n_pairs_seen(state["progress"])
@@ -226,7 +234,13 @@ class OnlineTML(KeepsSources, PairVerifier):
             except Exception:  # Not Ctrl-C, which keeps what has been learned.
                 self.__dict__ = before
                 raise
-        return signs
+        return batch
+
+    def _warn_of_far_rows(self, batch: PairBatch, *, by_row: bool) -> None:
+        far = far_rows(batch.table, batch.rows())
+        what, places = ("rows of preprocessor", far) if by_row else ("pairs of X", np.unique(far // 2))
+        fate = "takes them as given under batch_size=1" if self.batch_size == 1 else "limits their weight"
+        warn_of_far_rows(what, places, f"OnlineTML {fate}", stacklevel=4)
 
     def _settings(self) -> StreamSettings:
         check_parameters(self)

@@ -17,7 +17,8 @@ def choose_units(tasks: list[tuple[np.ndarray, np.ndarray]], generator: np.rando
     deviations, unevenness = deviations_and_unevenness(np.vstack([X - X.mean(axis=0) for X, _ in tasks]))
     gain, n_judged = 0.0, 1
     for X, codes in tasks:
-        rows = sample_by_class(codes, _MOST_JUDGED_ROWS, generator)
+        rows = np.flatnonzero(codes >= 0)
+        rows = rows[sample_by_class(codes[rows], _MOST_JUDGED_ROWS, generator)]
         X, codes = X[rows] - X[rows].mean(axis=0), codes[rows]
         if len(judged := np.flatnonzero(np.bincount(codes)[codes] > 1)):
             gain += _loss(X, codes, judged) - _loss(X / deviations, codes, judged)

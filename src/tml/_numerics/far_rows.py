@@ -1,5 +1,6 @@
 """Rows so far from the rest that they would decide any sum of squares: typos, and codes such as −9999."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ _FEWEST_VALUES = 4  # To judge a column's spread, or a table's, by.
 _FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_VALUES = 31, 255, 2**16
 
 
-def far_rows(X: Rows, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def far_rows(X: Rows, rows: np.ndarray, codes: np.ndarray | None = None) -> np.ndarray:
     """Which of the listed, rising rows are far out, whatever the columns' units. `codes` covers all of X."""
     if len(rows) <= _FEWEST_VALUES:
         return rows[:0]
@@ -32,10 +33,22 @@ def far_rows(X: Rows, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
         # A rare feature in large units is no fault, and the sample may have missed it.
         more = read_rows(X, np.union1d(picked, far[:size]))
         far = _beyond(X, far, sample, centre, np.where(spreads > 0, spreads, _spreads(more - centre)))
+    if codes is None:
+        return far
     # Nor is a class that lies far out as a whole.
     n_far, sizes = (np.bincount(codes[part] + 1, minlength=codes.max() + 2) for part in (far, rows))
     is_far_class = (n_far > 1) & (2 * n_far > sizes)
     return far[~is_far_class[codes[far] + 1]]
+
+
+def warn_of_far_rows(what: str, places: np.ndarray, fate: str, stacklevel: int) -> None:
+    if len(places):
+        listed = ", ".join(map(str, places[:10])) + f" and {len(places) - 10:,} more" * (len(places) > 10)
+        warnings.warn(
+            f"These {what} lie far out, as typos or codes for missing values would: {listed}. {fate}. "
+            "Correct them, or take logarithms of long-tailed columns.",
+            stacklevel=stacklevel,
+        )
 
 
 def _spreads(deviations: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from tml._numerics.blocks import Rows
 from tml._numerics.choices import given_or
 from tml._numerics.frame import Frame
 from tml._numerics.memory import require_memory
+from tml._numerics.sampling import why_no_pairs
 from tml._pairs import tuning
 from tml._pairs.blend import blended_factor, choose_blend
 from tml._pairs.holdout import Fold, choose_ridge, cross_validate, ridge_losses, ridge_path, snap
@@ -112,6 +113,10 @@ def _weigh(
         ridge, common = choose_ridge(losses), [[path[losses.argmin()]] for path in paths]
     blends = []
     for member, own in zip(members, folds, strict=True):
+        if why_no_pairs(member.codes):  # Its only pairs of one sign were copies or far rows.
+            identity = tuning.UNTESTED_IDENTITY if shares else 1.0
+            blends.append(Blend(0.0, identity, np.full(int(shares), 1 - identity)))
+            continue
         parts = [[fold.factors[own_ridge], *others] for fold, others in zip(own, common, strict=False)]
         blends.append(
             choose_blend(member.task, member.preview, member.codes, own, parts, np.ones(int(shares)))

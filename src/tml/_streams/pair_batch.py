@@ -35,6 +35,12 @@ class PairBatch:
     def __getitem__(self, where: Any) -> "PairBatch":
         return PairBatch(self.table, self.pairs[where], self.signs[where])
 
+    def rows(self) -> np.ndarray:
+        """The rising rows of the table that the pairs name."""
+        if self.table.shape[0] > self.pairs.size:
+            return np.unique(self.pairs)
+        return np.flatnonzero(np.bincount(self.pairs.ravel()))
+
     def differences(self) -> np.ndarray:
         """First point minus second, in float64. A table may be too large to check whole, so this checks."""
         ready = self.for_kernel()

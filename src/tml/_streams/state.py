@@ -1,6 +1,6 @@
 """An estimator's stream in progress: its settings, the rule's state, and the results read from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, TypedDict
 
 import numpy as np
@@ -69,7 +69,7 @@ def begin(
 
 
 def advance(
-    state: Stream, settings: StreamSettings, batch: PairBatch, labels: np.ndarray, n_threads: int
+    state: Stream, settings: StreamSettings, batches: Iterable[PairBatch], labels: np.ndarray, n_threads: int
 ) -> Iterator[Stream]:
     """Yield whole states, so that one assignment commits each and an interruption cannot tear it."""
     for name in ("batch_size", "scale"):
@@ -78,8 +78,11 @@ def advance(
                 f"{name} was {state['settings'][name]!r} when this stream began, and cannot change to "
                 f"{settings[name]!r} on the way. Set it back, or start afresh with fit or a clone."
             )
-    for progress in chunks.advance(_rule(settings), state["progress"], batch, settings["margin"], n_threads):
-        yield {"settings": settings, "progress": progress, "labels": labels, "results": None}
+    rule, margin = _rule(settings), settings["margin"]
+    for batch in batches:
+        for progress in chunks.advance(rule, state["progress"], batch, margin, n_threads):
+            state = {"settings": settings, "progress": progress, "labels": labels, "results": None}
+            yield state
 
 
 def results(state: Stream) -> Results:

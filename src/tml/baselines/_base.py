@@ -8,11 +8,13 @@ from tml._estimators.base import Embedder, RequestsDomain, fit_context
 from tml._inputs.abilities import Abilities
 from tml._inputs.labels import require_pairs
 from tml._numerics.blocks import Rows, read_rows
+from tml._numerics.column_units import choose_units
 from tml._numerics.memory import require_memory
-from tml._numerics.units import column_units
 
 
-def dense_rows(estimator: Any, X: Rows, rows: np.ndarray, n_squares: int) -> tuple[np.ndarray, np.ndarray]:
+def dense_rows(
+    estimator: Any, X: Rows, rows: np.ndarray, codes: np.ndarray, n_squares: int
+) -> tuple[np.ndarray, np.ndarray]:
     """A copy of the rows divided by their units, and the units. The fit holds `n_squares` d x d arrays."""
     width = X.shape[1]
     require_memory(
@@ -21,7 +23,9 @@ def dense_rows(estimator: Any, X: Rows, rows: np.ndarray, n_squares: int) -> tup
         "Reduce the features first, for instance by PCA or TruncatedSVD, or pass fewer rows.",
     )
     dense = read_rows(X, rows)
-    units = column_units(dense) if estimator.scale == "auto" else np.ones(width)
+    units = np.ones(width)
+    if estimator.scale == "auto":
+        units = choose_units([(dense, codes[rows])], np.random.default_rng(0))
     return dense / units, units
 
 
@@ -37,10 +41,11 @@ class Adapter(RequestsDomain, Embedder):
         Without `sample_domain`, the unlabelled rows are the target.
         """
         X, labels = self._read(X, y, sample_domain)
-        require_pairs(labels.codes, "the source's y")
-        rows, units = dense_rows(self, X, np.arange(X.shape[0]), self._count_square_arrays())
+        used = np.flatnonzero(self._usable_rows(X, labels, np.ones(X.shape[0], dtype=bool)))
+        require_pairs(labels.codes[used], "the source's y")
+        rows, units = dense_rows(self, X, used, labels.codes, self._count_square_arrays())
         labels.warn_if_no_target(self)
-        self._adapt(rows, units, labels.codes, labels.in_target)
+        self._adapt(rows, units, labels.codes[used], labels.in_target[used])
         return self
 
     def _count_square_arrays(self) -> int:

@@ -131,10 +131,11 @@ class ITML(RequestsDomain, MetricLearner):
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Learn from every labelled row, whatever its domain."""
         X, labels = self._read(X, y, sample_domain)
-        require_pairs(labels.codes)
+        used = np.flatnonzero(self._usable_rows(X, labels, labels.codes >= 0))
+        require_pairs(labels.codes[used])
         labels.warn_of_dropped_rows()
-        rows, units = dense_rows(self, X, labels.labelled_rows, n_squares=6)
-        self._store_factor(self._learn_factor(rows, labels.codes[labels.labelled_rows]) / units[:, None])
+        rows, units = dense_rows(self, X, used, labels.codes, n_squares=6)
+        self._store_factor(self._learn_factor(rows, labels.codes[used]) / units[:, None])
         return self
 
     def _learn_factor(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:

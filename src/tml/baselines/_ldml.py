@@ -124,13 +124,19 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Learn from the labelled target rows. Without `sample_domain`, every row is a target row."""
         X, labels = self._read(X, y, sample_domain)
-        target, sources = labels.answering_rows, labels.labelled_rows_by_domain(sources_only=True)
+        usable = self._usable_rows(X, labels, labels.codes >= 0)
+        target = np.flatnonzero(usable & labels.in_target)
+        sources = {
+            s: own[usable[own]] for s, own in labels.labelled_rows_by_domain(sources_only=True).items()
+        }
         require_pairs(labels.codes[target], "the target's y")
         labels.warn_of_dropped_rows()
         factors = check_source_factors(
             self.source_metrics, X.shape[1], getattr(self, "feature_names_in_", None)
         )
-        rows, units = dense_rows(self, X, target, n_squares=10 + 2 * (len(factors) + len(sources)))
+        rows, units = dense_rows(
+            self, X, target, labels.codes, n_squares=10 + 2 * (len(factors) + len(sources))
+        )
         factors = [factor * units[:, None] for factor in factors]
         for source, own in sources.items():
             require_pairs(labels.codes[own], f"the y of source {source}")
