@@ -129,12 +129,14 @@ class RTML(RequestsDomain, CentredLearner):
     """
 
     transduction_: Report[Annotated[np.ndarray, "label[*]"]]
+    confidence_: Report[Annotated[np.ndarray, "float[*]"]]
     classes_: Report[Annotated[np.ndarray, "label[*]"]]
     adaptation_: Report[dict[str, Any]]
     denoise_weight_: Report[float]
     within_class_weight_: Report[float]
     history_: Report[dict[str, np.ndarray]]
     n_iter_: Report[int]
+    _is_plain: Report[bool]  # Models of release 0.1 lack it, and keep unit length after a fall back.
 
     _abilities = Abilities("adaptation", transduces=True)
     _parameter_rules: ClassVar[dict[str, Rule]] = {
@@ -211,14 +213,15 @@ class RTML(RequestsDomain, CentredLearner):
         rates = np.asarray(self.corruption, dtype=np.float64)
         if rates.ndim and len(rates) != X.shape[1]:
             raise ValueError(f"corruption holds {len(rates)} rates, but X has {X.shape[1]} features.")
-        require_pairs(labels.codes[~labels.in_target], "y" if sample_domain is None else "the source")
+        usable = self._usable_rows(X, labels, labels.in_target | (labels.codes >= 0))
+        require_pairs(labels.codes[usable & ~labels.in_target], "y" if sample_domain is None else "the source")
         labels.warn_if_no_target(self)
         settings = resolve_settings(
             self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes)
         )
         with progress(self.verbose, "RTML", "round", settings.max_iter) as advance:
-            frame, result, codes = learn_across_domains(
-                X, labels.codes, labels.in_target, settings, make_generator(self.random_state), advance
+            frame, result, codes, self.confidence_ = learn_across_domains(
+                X, labels.codes, labels.in_target, usable, settings, make_generator(self.random_state), advance
             )
         self._warn_if_unsettled(result, settings)
         self._store_factor(frame.factor_out(result.factor))
@@ -227,7 +230,13 @@ class RTML(RequestsDomain, CentredLearner):
         self.denoise_weight_, self.within_class_weight_ = settings.denoise_weight, result.view.within_weight
         self.adaptation_, self.history_ = result.report, result.history
         self.n_iter_ = len(result.history["objective"])
+        self._is_plain = result.fell_back
         return self
+
+    def _embed(self, block: np.ndarray) -> np.ndarray:
+        if getattr(self, "_is_plain", False):
+            return (block - self.mean_) @ self.components_.T
+        return super()._embed(block)
 
     def _check_combination(self) -> None:
         closed_form = self.solver == "closed_form"

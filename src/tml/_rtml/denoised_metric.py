@@ -8,7 +8,6 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr
 
 from tml._kernels.eigen import eigh
 from tml._numerics.psd import psd_factor
@@ -30,12 +29,6 @@ class MetricProblem:
         keep = values > _NULL_VARIANCE * values[-1]
         values = values[keep]
         return values, np.ascontiguousarray(vectors[:, keep]), values[:, None] + values
-
-    @cached_property
-    def effective_rank(self) -> float:
-        """The exponential of the entropy of the variance's shares over the principal directions."""
-        variances = np.maximum(np.linalg.eigvalsh(self.cross), 0)
-        return float(np.exp(entr(variances / (variances.sum() or 1.0)).sum()))
 
     def closed_form(self, penalty: np.ndarray, floor: float = 0.0) -> np.ndarray:
         """Solve V M + M V = U + Uᵀ − Φ/α, and keep the r largest positive eigenvalues.

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tml._numerics.sampling import sample_by_class
+from tml._numerics.sampling import places_in_class, sample_by_class
 from tml._numerics.statistics import group_means
+from tml._rtml import tuning
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Domains:
     @property
     def known(self) -> slice:
         return slice(len(self.codes))
+
+    @property
+    def unknown(self) -> slice:
+        return slice(len(self.codes), None)
 
     @property
     def n_target(self) -> int:
@@ -63,6 +68,21 @@ class Domains:
     def known_within(self) -> np.ndarray:
         return within_covariance(self.rows[self.known], self.codes, self.n_classes)
 
+    @cached_property
+    def known_means(self) -> np.ndarray:
+        return group_means(self.rows[self.known], self.codes, self.n_classes)[1]
+
+    @cached_property
+    def halves(self) -> tuple[np.ndarray, np.ndarray]:
+        """Known rows to fit, and others to judge, dealt alternately within each class. Neither is empty."""
+        second = places_in_class(self.codes) % 2 == 1
+        return np.flatnonzero(~second), np.flatnonzero(second)
+
+    @cached_property
+    def half_within(self) -> np.ndarray:
+        fitted = self.halves[0]
+        return within_covariance(self.rows[fitted], self.codes[fitted], self.n_classes)
+
     def class_gaps(self, target_codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each class in both domains: the gap between its means, and the ratio of its shares."""
         source_sizes, source_means = self.source_classes
@@ -87,11 +107,18 @@ def within_covariance(rows: np.ndarray, codes: np.ndarray, n_classes: int) -> np
     return residuals.T @ residuals / len(rows)
 
 
+def with_ridge(within: np.ndarray) -> np.ndarray:
+    """Positive definite. Where classes have no spread but rounding, a multiple of the identity."""
+    spread = np.trace(within) / len(within)
+    return within + tuning.RIDGE * spread * np.eye(len(within)) if spread > 1e-14 else np.eye(len(within))
+
+
 def draw_rows(
-    codes: np.ndarray, in_target: np.ndarray, limit: int | None, generator: np.random.Generator
+    codes: np.ndarray, in_target: np.ndarray, usable: np.ndarray, limit: int | None, generator: np.random.Generator
 ) -> np.ndarray:
     """About `limit` rows at most from each run of `Domains`, with two of each class where it has them."""
-    runs = map(np.flatnonzero, (~in_target & (codes >= 0), in_target & (codes >= 0), in_target & (codes < 0)))
+    masks = ~in_target & (codes >= 0), in_target & (codes >= 0), in_target & (codes < 0)
+    runs = (np.flatnonzero(mask & usable) for mask in masks)
     drawn = [run[sample_by_class(codes[run], limit, generator, 2, every_class=True)] for run in runs]
     return np.sort(np.concatenate(drawn))
 

@@ -1,75 +1,68 @@
-"""Class probabilities from ridge regression, in which no row's own label counts toward its score."""
+"""Class probabilities from the angles to the known classes' means, after whitening within classes."""
 
 import numpy as np
 import scipy.linalg
+from scipy.special import softmax
 
-from tml._numerics.spreading import unit_sums
-from tml._rtml.domains import Domains
+from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.spreading import MOST_DENSE_CLASSES, Scores, class_scores
+from tml._numerics.statistics import group_means
+from tml._numerics.tuning import LIKELIHOOD_FLOOR
+from tml._numerics.units import unit_rows
+from tml._rtml import tuning
+from tml._rtml.domains import Domains, with_ridge
 
-_RIDGE = 0.3  # In units of the mean variance of a coordinate.
-_TARGET_WEIGHT = 0.5  # Of a pseudo-label, against a true one.
-# Sharper scales can suit the source, but are overconfident on a shifted target.
-_SCALES = 2.0 ** np.arange(0, 4.5, 0.5)
+_SHARPNESS_GRID = 2.0 ** np.arange(0, 7, 0.5)
 
 
 class LinearLabeller:
-    """Regresses one-hot classes on the rows. `drift` is first taken off the target rows."""
+    """Its sharpness is fitted, and its errors counted, on the known rows that `domains.halves` holds out.
 
-    def __init__(self, domains: Domains, drift: np.ndarray) -> None:
-        centred = domains.rows - domains.rows.mean(axis=0)
-        deviation = np.sqrt(np.vdot(centred, centred) / centred.size) or 1.0
-        centred[domains.target] -= drift
-        # A large constant column leaves the intercept all but free of the ridge.
-        design = np.column_stack([centred / deviation, np.full(len(centred), 100.0)])
-        known, self.unknown = design[domains.known], design[len(domains.codes) :]
-        self.n_classes = domains.n_classes
-        truth = self._one_hot(domains.codes)
-        gram, self.moments = known.T @ known, known.T @ truth
+    Angles, unlike distances, survive a change of gain or contrast.
+    """
 
-        inverse = _ridge_inverse(gram, len(known))
-        coefficients = inverse @ self.moments
-        held_out = _leave_one_out(known @ coefficients, _leverage(known @ inverse, known), truth)
-        self.error = float(np.mean(held_out.argmax(axis=1) != domains.codes))
-        own = np.arange(len(known)), domains.codes
-        self.scale = max(_SCALES, key=lambda scale: np.log(_softmax(scale * held_out)[own] + 0.01).sum())
+    def __init__(self, domains: Domains, n_threads: int) -> None:
+        self.domains, self.n_threads = domains, n_threads
+        self.centre = domains.rows[domains.known].mean(axis=0)
+        fitted, judged = domains.halves
+        means = self._means(fitted)
+        cosines, classes = self._cosines(domains.rows[judged], means, domains.half_within)
+        right, log_shares = classes == domains.codes[judged, None], _log(domains.shares)[classes]
 
-        weight = len(known) + _TARGET_WEIGHT * len(self.unknown)
-        self.solved = self.unknown @ _ridge_inverse(
-            gram + _TARGET_WEIGHT * self.unknown.T @ self.unknown, weight
+        def likelihood(sharpness: float) -> float:
+            chances = softmax(sharpness * cosines + log_shares, axis=1)
+            return np.log((chances * right).sum(axis=1) + LIKELIHOOD_FLOOR).sum().round(6)
+
+        self.sharpness = max(_SHARPNESS_GRID, key=likelihood)
+        best = (self.sharpness * cosines + log_shares).argmax(axis=1)
+        self.n_errors = np.count_nonzero(~right[np.arange(len(best)), best])
+        self.means = self._means(domains.known)
+
+    def probabilities(self, within: np.ndarray, shares: np.ndarray) -> Scores:
+        """For the rows of unknown class, given a covariance within classes and the classes' prior weights."""
+        domains = self.domains
+        cosines, classes = self._cosines(domains.rows[domains.unknown], self.means, within)
+        chances = softmax(self.sharpness * cosines + _log(shares)[classes], axis=1)
+        return chances if classes.shape[1] == len(shares) else class_scores(classes, len(shares), chances)
+
+    def _means(self, rows: np.ndarray | slice) -> np.ndarray:
+        domains = self.domains
+        return group_means(domains.rows[rows] - self.centre, domains.codes[rows], domains.n_classes)[1]
+
+    def _cosines(self, rows: np.ndarray, means: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each row's cosines to the means, and their classes. Among many classes, only the nearest."""
+        root = scipy.linalg.cholesky(with_ridge(within), lower=True, check_finite=False)
+        rows, means = (
+            unit_rows(scipy.linalg.solve_triangular(root, part.T, lower=True, check_finite=False).T)
+            for part in (rows - self.centre, means)
         )
-        self.leverage = _TARGET_WEIGHT * _leverage(self.solved, self.unknown)
-        # The known rows alone trust directions in which only the target varies. A fit that also asks the
-        # target for constant scores mutes those, but favours features that the target lacks. So take the mean
-        # of both.
-        muted = self._scores(np.tile(domains.shares, (len(self.unknown), 1))) * weight / len(known)
-        self.first_scores = (self.unknown @ coefficients + muted) / 2
-
-    def probabilities(self, codes: np.ndarray | None) -> np.ndarray:
-        """For the rows of unknown class, given their pseudo-labels if they have any yet."""
-        return _softmax(
-            self.scale * (self.first_scores if codes is None else self._scores(self._one_hot(codes)))
-        )
-
-    def _scores(self, targets: np.ndarray) -> np.ndarray:
-        fitted = self.solved @ (self.moments + _TARGET_WEIGHT * self.unknown.T @ targets)
-        return _leave_one_out(fitted, self.leverage, targets)
-
-    def _one_hot(self, codes: np.ndarray) -> np.ndarray:
-        return (codes[:, None] == np.arange(self.n_classes)).astype(np.float64)
+        if len(means) <= MOST_DENSE_CLASSES:
+            return rows @ means.T, np.broadcast_to(np.arange(len(means)), (len(rows), len(means)))
+        present = np.flatnonzero(self.domains.shares)
+        k = min(tuning.NEIGHBORS, len(present))
+        squared, nearest = nearest_neighbors(rows, means[present], k, n_threads=self.n_threads, dtype=np.float32)
+        return 1 - squared / 2, present[nearest]
 
 
-def _ridge_inverse(gram: np.ndarray, n_rows: float) -> np.ndarray:
-    identity = np.eye(len(gram))
-    return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram + _RIDGE * n_rows * identity), identity)
-
-
-def _leverage(solved: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", solved, rows)[:, None]
-
-
-def _leave_one_out(fitted: np.ndarray, leverage: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return (fitted - leverage * targets) / (1 - leverage)
-
-
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    return unit_sums(np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -50)))
+def _log(shares: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(shares, 1e-100))

@@ -3,77 +3,59 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy.linalg
 
-from tml._kernels.eigen import eigh
-from tml._numerics.neighbors import nearest_neighbors
-from tml._rtml.domains import Domains
+from tml._rtml import tuning
+from tml._rtml.domains import Domains, with_ridge
+from tml._rtml.votes import search
 
-_WHITENING_RIDGE = 0.3
-_REVERSE_NEIGHBORS = 5
+_RATIO_GRID = np.r_[0, 2.0 ** np.arange(-10, 20)]
 
 
 @dataclass(frozen=True)
 class Shift:
     separation: float  # 0 where the domains mix as two halves of one would, 1 where they never meet.
-    explained_by_shares: float  # The part of the gap between the means that other class shares could cause.
-    drift: np.ndarray  # That gap, less what class shares do cause.
-    shares: np.ndarray  # The target's class shares, as far as the gap shows them.
+    explained_by_shares: float  # The part of the gap between the means that other class shares cause.
+    shares: np.ndarray  # The estimate of the target's class shares.
 
 
 def measure_shift(domains: Domains, embedded: np.ndarray, n_threads: int) -> Shift:
     if domains.n_target < 2:
-        return Shift(0.0, 0.0, domains.mean_gap, domains.shares)
-    return Shift(_separation(domains, embedded, n_threads), *_split_mean_gap(domains))
+        return Shift(0.0, 0.0, domains.shares)
+    separation = _separation(domains, embedded, n_threads)
+    explained, shares = shares_from_gap(domains)
+    # The gap shows the target's shares only as far as the domains overlap. Beyond that, less is known of
+    # them, and the source's lean toward even ones.
+    shares = (shares + separation**2 * (domains.shares - shares)) ** (1 - tuning.EVENNESS * separation)
+    return Shift(separation, explained, shares / shares.sum())
 
 
 def _separation(domains: Domains, embedded: np.ndarray, n_threads: int) -> float:
     """From how often a target row's nearest row is in the source, compared with chance."""
     source, target = embedded[domains.source], embedded[domains.target]
-    across, _ = nearest_neighbors(target, source, 1, n_threads=n_threads, dtype=np.float32)
-    within, _ = nearest_neighbors(target, target, 1, n_threads=n_threads, exclude_self=True, dtype=np.float32)
+    across, within = search(target, source, 1, n_threads)[0], search(target, None, 1, n_threads)[0]
     # A tie, up to rounding, counts as chance would have it.
     chance, margin = len(source) / (len(embedded) - 1), 1e-9 * within.mean()
     crossing = np.where(np.abs(across - within) <= margin, chance, across < within).mean()
     return max(0.0, float(1 - crossing / chance))
 
 
-def _split_mean_gap(domains: Domains) -> tuple[float, np.ndarray, np.ndarray]:
-    """Fit the target's mean by a mixture of the source's class means, after whitening within classes.
+def shares_from_gap(domains: Domains) -> tuple[float, np.ndarray]:
+    """The part of the gap between the means that a change of class shares explains, and the changed shares.
 
-    Removing the fitted part of the gap would remove the directions that tell classes apart. Any drift has
-    some such part by chance, so the fit is shrunk by its F statistic, as James and Stein would.
+    The gap is taken as the sum of two normal terms: a drift, whose covariance is a multiple of that within
+    classes, and the effect of new shares, with a multiple of that between them. The two multiples are those
+    of greatest likelihood, and the shares are the posterior mean.
     """
-    sizes, means = domains.source_classes
-    offsets = (means - sizes @ means / sizes.sum())[sizes > 0]
-    values, vectors = eigh(domains.known_within)
-    if values[-1] <= 0:
-        values = np.ones(len(values))
-    whiten = vectors / np.sqrt(values + _WHITENING_RIDGE * values.mean())
-    classes, gap = offsets @ whiten, domains.mean_gap @ whiten
-    size = float(np.abs(classes).max())
-    if size == 0 or gap @ gap <= 1e-20 * size**2:
-        return 0.0, domains.mean_gap, domains.shares
-    # A heavy last equation makes the mixture sum to 1.
-    heavy = 1e3 * max(size, float(np.abs(gap).max()))
-    system = np.vstack([classes.T, np.full(len(classes), heavy)])
-    mixture = nnls(system / heavy, np.r_[gap / heavy, 1.0], maxiter=50 * len(classes))[0]
-    residual = gap - mixture @ classes
-    explained = float(np.clip(1 - residual @ residual / (gap @ gap), 0, 1))
-    n_fitted = len(classes) - 1
-    n_left = max(int(np.count_nonzero(values > 1e-10 * values[-1])) - n_fitted, 1)
-    by_chance = (1 - explained) * n_fitted / n_left
-    kept = 1 - by_chance / explained if explained > by_chance else 0.0
-    shares = domains.shares.copy()
-    shares[sizes > 0] += kept * (mixture * shares[sizes > 0].sum() - shares[sizes > 0])
-    return explained, domains.mean_gap - kept * mixture @ offsets, shares
-
-
-def reverse_agreement(
-    domains: Domains, embedded: np.ndarray, target_codes: np.ndarray, n_threads: int
-) -> np.ndarray:
-    """For each source row, the share of its nearest target rows that were given its class."""
-    k = min(_REVERSE_NEIGHBORS, domains.n_target)
-    source, target = embedded[domains.source], embedded[domains.target]
-    _, nearest = nearest_neighbors(source, target, k, n_threads=n_threads, dtype=np.float32)
-    return (target_codes[nearest] == domains.codes[domains.source, None]).mean(axis=1)
+    shares, means = domains.shares, domains.known_means
+    offsets, gap = means - shares @ means, domains.rows[domains.target].mean(axis=0) - shares @ means
+    between, axes = scipy.linalg.eigh((offsets.T * shares) @ offsets, with_ridge(domains.known_within))
+    between, gap = np.where(between > 1e-12 * max(between[-1], 0), between, 0.0), gap @ axes
+    if gap @ gap <= 1e-20:
+        return 0.0, shares
+    variances = 1 + _RATIO_GRID[:, None] * between
+    deviances = len(gap) * np.log((gap**2 / variances).sum(axis=1)) + np.log(variances).sum(axis=1)
+    best = deviances.round(6).argmin()
+    drift = gap / variances[best]
+    changed = np.maximum(shares * (1 + _RATIO_GRID[best] * offsets @ (axes @ (drift * (between > 0)))), 0)
+    return float(1 - drift @ drift / (gap @ gap)), changed / changed.sum()

@@ -1,18 +1,19 @@
 """The coordinates in which RTML works: centred, rescaled, and cut to the leading principal directions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
 from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._numerics.dask_tasks import is_dask
+from tml._numerics.dask_tasks import is_dask, sum_row_blocks
 from tml._numerics.denoising import denoising_expectations
 from tml._numerics.frame import Frame, leading_eigenvectors
 from tml._numerics.memory import require_memory
-from tml._numerics.statistics import group_means, scatter_matrix
-from tml._numerics.units import column_units
+from tml._numerics.statistics import group_means
 
 # Past this side, an eigendecomposition takes too long for Ctrl-C, and subspace iteration takes over.
 LARGEST_EXACT_SIDE = 1500
@@ -31,33 +32,36 @@ class Moments:
 
 
 def fit_subspace(
-    X: Rows, rows: np.ndarray, size: int, rates: np.ndarray, *, rescale: bool, n_threads: int
+    X: Rows, rows: np.ndarray, summed: np.ndarray, size: int, rates: np.ndarray, *, units_of: Callable[[np.ndarray, slice], np.ndarray] | None, n_threads: int
 ) -> tuple[Frame, Moments, np.ndarray]:
     """At most `size` directions, the moments in them, and the coordinates of the listed rows.
 
-    With `rescale`, rows are centred and have a mean squared length of 1, and moments are means over rows.
-    Without it, they are sums over X as given. Very wide data takes its moments from the listed rows alone.
+    Moments cover the rows of the mask `summed` or, for very wide data, the listed rows alone. `units_of` is
+    given some listed rows and their places in the list, and says what to divide the columns by. Rows are then
+    centred and have a mean squared length of 1, and moments are means. Without it, they are sums over X.
     """
-    n_rows, width = X.shape
+    n_rows, width, rescale = int(np.count_nonzero(summed)), X.shape[1], units_of is not None
     mean, units = np.zeros(width), np.ones(width)
-    if is_dask(X) or len(rows) < n_rows:
+    if is_dask(X) or len(rows) < X.shape[0]:
         sample = _gather(X, rows)
         rows = np.arange(len(rows))
     else:
         sample = X
-    if rescale:
-        mean = group_means(X, np.zeros(n_rows, np.int64), 1, n_threads=n_threads)[1][0]
-        few = read_rows(sample, rows[:: -(-len(rows) * width // _DENSE_VALUES)])
+    if units_of:
+        mean = group_means(X, np.where(summed, 0, -1), 1, n_threads=n_threads)[1][0]
+        places = slice(None, None, -(-len(rows) * width // _DENSE_VALUES))
+        few = read_rows(sample, places)
         # Rounding in the mean would turn a constant column into a varying one.
         mean = np.where(np.abs(mean - few[0]) <= 1e-13 * np.abs(mean), few[0], mean)
-        units = column_units(few)
+        units = units_of(few, places)
     if width <= size or width <= min(n_rows, LARGEST_EXACT_SIDE):
         require_memory(
             (20 if width <= size else 5) * width**2,
             f"Solving for a dense metric on {width:,} features",
             "Lower subspace_size.",
         )
-        scatter = scatter_matrix(X, mean, n_threads=n_threads) / np.outer(units, units)
+        scatter = sum_row_blocks(partial(_scatter, mean), X, summed, n_threads=n_threads)[0]
+        scatter = scatter / np.outer(units, units)
         basis = None if width <= size else _leading_eigenvectors(scatter, size)
         cross, corrupted = denoising_expectations(scatter, rates)
         if basis is not None:
@@ -78,6 +82,12 @@ def fit_subspace(
     share = 1 / (n_summed * length**2) if rescale else n_rows / n_summed
     moments = Moments(cross * share, corrupted * share, energy * share)
     return Frame(mean, units * length, basis), moments, coordinates / length
+
+
+def _scatter(centre: np.ndarray, block: np.ndarray, summed: np.ndarray) -> tuple[np.ndarray]:
+    centred = block - centre
+    centred[~summed] = 0
+    return (centred.T @ centred,)
 
 
 def _gather(X: Rows, rows: np.ndarray) -> Rows:

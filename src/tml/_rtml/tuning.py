@@ -1,0 +1,28 @@
+"""RTML's constants that were chosen for accuracy. docs/rtml.md says what each earns."""
+
+# The metric.
+SUBSPACE = 200  # Principal directions to work in.
+RANK = 100
+DENOISE_WEIGHT = 0.15
+# Shares of the weight that would just remove a direction with no variance between classes.
+WITHIN_SHARES = (0.57, 1.05)
+ROUNDS = 10
+
+# The labellers.
+NEIGHBORS = 10
+CLASS_TO_NEIGHBORHOOD = 4  # A neighbourhood must lie well inside a class.
+CLOSENESS_POWER = 4
+PLAIN_VOTES = 0.25  # The say of plain distance, which no wrong pseudo-label can bend.
+RIDGE = 0.3  # Of the covariance within classes, in units of its mean variance.
+TARGET_PREFERENCE = 2.0  # Of a target neighbour over a known row at the same distance.
+
+# The classes' shares.
+EVENNESS = 0.5  # How far they lean toward even ones, as a power.
+BALANCE_RATE = 1.5  # The bound on the log of a class's factor, for each unit of the labellers' disagreement,
+MOST_BALANCE = 1.0  # and its ceiling.
+
+# The safeguards.
+JUDGING_NEIGHBORS = 3
+CLEAR_EVIDENCE = 2.0  # In standard errors.
+FAR_ORIGIN = 5.0  # In root mean squared lengths of the embedded rows.
+VOTERS_PER_SAMPLE = 5  # Times `max_samples`: the known rows that vote last, where there is no shift.
