@@ -24,17 +24,10 @@ NEUTRAL = {
     "RIDGES": (0.025, 0.025, 0.025),
     "LARGEST_RIDGE_PRIOR": 1.0,
     "RANDOM_PAIRS": False,
-    "IDENTITY_WEIGHT": 1.0,
-    "SOURCES_WEIGHT": 1.0,
-    "TARGET_SHARPNESS": 1.0,
+    "BLEND_RATIO": 1.0,
     "BLEND_DEVIATION": 10.0,
-    "SOURCE_DEVIATION": 1.0,
-    "SHARPNESS_DEVIATION": 0.0,
-    "TELLING_RELEVANCE": 1e-3,
-    "LEAST_TRUST": 1e-9,
+    "TELLING_RELEVANCE": -100.0,
     "UNTESTED_IDENTITY": 0.0,
-    "TRANSFER_STRENGTH": 1e-6,
-    "MANIFOLD_STRENGTH": 0.0,
     "EDGE_SHARPNESS": 1.0,
     "CLASS_MEANS_WEIGHT": 1e-9,
     "BALANCE_LIMIT": 0.0,
@@ -145,16 +138,16 @@ def pool(name, count, tail, seed):
     return 100 * np.mean(model.transduction_[len(few) :] == y[rest])
 
 
-def strangers(name, count, seed):
-    """The share of rows of other classes that lie beyond 95% of the rest, with some of them in the pool."""
+def told_apart(name, count, of_strangers, seed):
+    """How many of a pool's rows of other classes STML doubts, or how many of the rest it does not."""
     X, y = shuffled(*table(name), seed)
-    own, other = np.flatnonzero(y % 2 == 0), np.flatnonzero(y % 2)
+    own = np.flatnonzero(y % 2 == 0)
     few = np.concatenate([np.flatnonzero(y == c)[:count] for c in np.unique(y[own])])
-    rest, new = np.array_split(np.setdiff1d(own, few), 2)
-    rest = np.r_[rest, other[: len(rest) // 4]]
-    model = MetricKNN(STML()).fit(X[np.r_[few, rest]], np.r_[y[few], np.full(len(rest), -1)])
-    near, far = (model.kneighbors(X[rows])[0] for rows in (new, other[len(rest) :]))
-    return 100 * np.mean(far > np.quantile(near, 0.95))
+    rest = np.setdiff1d(own, few)[:500]
+    rows = np.r_[few, rest, np.flatnonzero(y % 2)[:125]]
+    model = STML().fit(X[rows], np.where(np.arange(len(rows)) < len(few), y[rows], -1))
+    kept, strange = np.split(model.confidence_[len(few) :] >= 0.5, [len(rest)])
+    return 100 * np.mean(~strange if of_strangers else kept)
 
 
 CASES = {
@@ -163,7 +156,7 @@ CASES = {
     "TML, USPS 2%": mean_of(5, transfer, "usps", 0.02, "TML"),
     "TML, Isolet 5%": mean_of(5, transfer, "isolet", 0.05, "TML"),
     "useless sources, letters 2%": mean_of(7, transfer, "letters", 0.02, "useless"),
-    "useless sources, Isolet 5%": mean_of(5, transfer, "isolet", 0.05, "useless"),
+    "useless sources, Isolet 5%": mean_of(20, transfer, "isolet", 0.05, "useless"),
     "STML, letters 2%": mean_of(5, transfer, "letters", 0.02, "STML"),
     "STML, Isolet 5%": mean_of(3, transfer, "isolet", 0.05, "STML"),
     "RDML, 3,000 letters": mean_of(1, alone, "letters", 3000),
@@ -175,10 +168,12 @@ CASES = {
     "RDML, 160 raw red wines": mean_of(5, alone, "red wine", 160),
     "wrong labels, digits": mean_of(2, wrong_labels, "digits", 1000, 0.4),
     "wrong labels, Isolet": mean_of(2, wrong_labels, "isolet", 500, 0.3),
+    "wrong labels, letters": mean_of(2, wrong_labels, "letters", 1000, 0.4),
     "wrong labels, 100 tumours": mean_of(8, wrong_labels, "breast cancer", 100, 0.4),
     "uneven units, wine": mean_of(10, uneven_units, "wine", 40, 12),
     "uneven units, tumours": mean_of(10, uneven_units, "breast cancer", 60, 30),
-    "strangers rejected, digits": mean_of(4, strangers, "digits", 10),
+    "strangers doubted, digits": mean_of(4, told_apart, "digits", 10, True),
+    "other rows kept, digits": mean_of(4, told_apart, "digits", 10, False),
     "even pool, digits": mean_of(5, pool, "digits", 2, 0),
     "even pool, Isolet": mean_of(5, pool, "isolet", 3, 0),
     "long tail, digits": mean_of(10, pool, "digits", 2, 1),

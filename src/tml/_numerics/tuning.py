@@ -6,5 +6,5 @@ UNIT_EVIDENCE = 2.0  # The weight of the held-out likelihood against that, per r
 LIKELIHOOD_FLOOR = 0.02  # A class this unlikely counts as a miss, so that one wrong label cannot decide.
 
 # Rows are strangers where so small a share of the labelled rows lies as far from all other labelled rows.
-STRANGER_CHANCE = 0.2
-STRANGER_SMOOTHING = 0.9  # The weight of a row's neighbours in that.
+STRANGER_CHANCE = 0.15
+STRANGER_SMOOTHING = 0.5  # The weight of a row's neighbours in that.

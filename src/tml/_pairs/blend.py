@@ -63,24 +63,19 @@ def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
 
 def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the precision of the log weights."""
-    centre = np.log(tuning.TARGET_SHARPNESS * np.r_[1, tuning.IDENTITY_WEIGHT, tuning.SOURCES_WEIGHT * trust])
-    own = [tuning.BLEND_DEVIATION] * 2 + [tuning.SOURCE_DEVIATION] * len(trust)
-    covariance = np.diag(np.square(own)) + tuning.SHARPNESS_DEVIATION**2
-    covariance[2:, 2:] += tuning.BLEND_DEVIATION**2
-    return centre, np.linalg.inv(covariance)
+    centre = np.log(np.r_[1, 1 / tuning.BLEND_RATIO, tuning.BLEND_RATIO * trust])
+    # Each weight strays on its own, with the other sources' if it is one, and with all, which is sharpness.
+    covariance = np.eye(len(centre)) + 1
+    covariance[2:, 2:] += 1
+    return centre, np.linalg.inv(tuning.BLEND_DEVIATION**2 * covariance)
 
 
 def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
-    """Prior weights that follow the square of relevance. They sum to 1, or less if all are near chance."""
+    """Equal prior weights that sum to 1, less those of the sources whose relevance is near chance."""
     width = len(target)
     # Between unrelated metrics, relevance has a deviation of about √2 / d.
-    evidence = source_relevance(target, sources, width) * width / np.sqrt(2)
-    weights = np.maximum(evidence, 0) ** 2 + tuning.TELLING_RELEVANCE**2
-    return (
-        weights
-        / weights.sum()
-        * (tuning.LEAST_TRUST + (1 - tuning.LEAST_TRUST) * expit(evidence - tuning.TELLING_RELEVANCE))
-    )
+    evidence = np.maximum(source_relevance(target, sources, width), 0) * width / np.sqrt(2)
+    return expit(evidence - tuning.TELLING_RELEVANCE) / len(sources)
 
 
 def _candidates(

@@ -1,6 +1,7 @@
 """Cross-validation of target-only metrics, which chooses the pairs and the ridge, and feeds the blend."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tml._pairs.solver.problem import Problem
 _N_FOLDS = 4
 _MOST_ROWS = 2000
 _ENOUGH_HELD_OUT = 250
+_PLAIN_SHARES = (0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
@@ -52,43 +54,53 @@ def ridge_path(task: Task) -> list[np.ndarray]:
 
 def ridge_losses(X: np.ndarray, codes: np.ndarray, folds: list[Fold]) -> np.ndarray:
     """Minus the held-out log-likelihood under each of RIDGES."""
-    return np.array(
-        [_loss(X, codes, folds, [f.factors[i] for f in folds]) for i in range(len(tuning.RIDGES))]
-    )
+    return np.array([_loss(X, codes, folds, ridge) for ridge in range(len(tuning.RIDGES))])
 
 
-def _loss(X: np.ndarray, codes: np.ndarray, folds: list[Fold], factors: list[np.ndarray] | None) -> float:
-    """At the best sharpness. None stands for no learning."""
+def _loss(X: np.ndarray, codes: np.ndarray, folds: list[Fold], ridge: int, plain: float = 0.0) -> float:
+    """At the best sharpness, under that one of RIDGES, with a share of `plain` distance."""
     losses = np.zeros(1)
-    for index, fold in enumerate(folds):
-        embedded = X / fold.task.scale if factors is None else X @ (factors[index] / fold.task.scale)
-        distances = held_out_distances(embedded, fold.held_out, fold.train)
+    for fold in folds:
+        rows, distances = X / fold.task.scale, np.zeros(1)
+        if plain < 1:
+            factor = fold.factors[ridge]
+            size = fold.task.mean_distance(factor) if plain else 1.0
+            distances = (
+                (1 - plain) / (size or 1.0) * held_out_distances(rows @ factor, fold.held_out, fold.train)
+            )
+        if plain > 0:
+            distances = distances + plain * held_out_distances(rows, fold.held_out, fold.train)
         losses = losses + losses_by_sharpness(distances, codes[fold.train] == codes[fold.held_out, None])
     return float(losses.min())
 
 
-def cross_validate(
-    tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSettings
-) -> tuple[str, list[list[Fold]], np.ndarray]:
-    """The kind of pairs, the folds of each task (rows, classes) under it, and the losses of RIDGES."""
+class Validation(NamedTuple):
+    pairs: str
+    folds: list[list[Fold]]  # Of each task.
+    losses: np.ndarray  # Of RIDGES, over all tasks.
 
-    def attempt(pairs: str) -> tuple[str, list[list[Fold]], np.ndarray]:
+
+def cross_validate(tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSettings) -> Validation:
+    """The folds of each task (rows, classes) under the better kind of pairs."""
+
+    def attempt(pairs: str) -> Validation:
         options = replace(settings.pairs, rescale=True, pairs=pairs)
         folds = [fit_folds(*task, options, settings.generator()) for task in tasks]
-        return (
-            pairs,
-            folds,
-            np.sum([ridge_losses(*task, own) for task, own in zip(tasks, folds, strict=True)], axis=0),
-        )
+        losses = [ridge_losses(*task, own) for task, own in zip(tasks, folds, strict=True)]
+        return Validation(pairs, folds, np.sum(losses, axis=0))
 
-    first = _, folds, losses = attempt(settings.pairs.pairs)
-    if not (settings.choose_pairs and tuning.RANDOM_PAIRS):
-        return first
+    def mixed(tried: Validation, plain: float) -> float:
+        ridge = int(tried.losses.argmin())
+        return sum(_loss(*task, own, ridge, plain) for task, own in zip(tasks, tried.folds, strict=True))
+
+    def as_blended(tried: Validation) -> float:
+        return min([tried.losses.min(), *(mixed(tried, plain) for plain in _PLAIN_SHARES if settings.blend)])
+
+    first = attempt(settings.pairs.pairs)
     # Where labels are wrong, a row's nearest rows of other classes are mostly the mistakes.
-    unlearned = sum(_loss(*task, own, None) for task, own in zip(tasks, folds, strict=True))
-    if losses.min() <= unlearned or max(len(codes) for _, codes in tasks) <= 4 * settings.pairs.n_neighbors:
-        return first
-    return min(first, attempt("random"), key=lambda result: result[2].min())
+    if settings.choose_pairs and tuning.RANDOM_PAIRS and first.losses.min() > mixed(first, 1.0):
+        return min(first, attempt("random"), key=as_blended)
+    return first
 
 
 def choose_ridge(losses: np.ndarray) -> float:

@@ -12,7 +12,6 @@ from tml._numerics.frame import Frame
 from tml._numerics.graph import laplacian_scatter
 from tml._numerics.psd import mean_factor, narrow_factor, psd_factor, without_identity
 from tml._numerics.sampling import why_no_pairs
-from tml._pairs import tuning
 from tml._pairs.blend import blended_factor, choose_blend, prior_trust, unit_factor
 from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.holdout import choose_ridge, cross_validate, snap
@@ -26,6 +25,9 @@ from tml._pairs.solver.coupling import SourceCoupling
 from tml._pairs.solver.dispatch import Dispatcher
 from tml._pairs.solver.problem import Problem, flat_metrics
 
+# The paper's two terms earn under half a point beside the blend, and harm when large, so "auto" is small.
+_TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
+_MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
 _UNREACHED = 1e-18
 # The start leaves out this share of its squared norm. The solver adds back the columns that it needs.
 _START_TAIL = 0.01
@@ -134,9 +136,9 @@ def calibrate(target: Target, settings: PairSettings) -> tuple[Target, Weights, 
             blend = replace(blend, sources=blend.sources if sources else unblended.sources)
         if weighs and sources:
             total = float(np.square([np.linalg.norm(source.T @ source) for source in sources]).sum())
-            transfer = snap(tuning.TRANSFER_STRENGTH * max(blend.sources.sum(), 1e-3)) / total
+            transfer = snap(_TRANSFER_STRENGTH * max(blend.sources.sum(), 1e-3)) / total
     if target.manifold is not None:
-        manifold = tuning.MANIFOLD_STRENGTH * float(
+        manifold = _MANIFOLD_STRENGTH * float(
             np.trace(task.pair_scatter) / (np.trace(target.manifold) or 1.0)
         )
     weights = Weights(

@@ -8,19 +8,11 @@ RIDGES = (0.15, 0.025, 0.004)  # In a task's `ridge_unit`, falling, so that each
 LARGEST_RIDGE_PRIOR = 0.3  # Where held-out rows cannot tell, classes are easy, and it only blurs them.
 RANDOM_PAIRS = True  # Try them where neighbours do no better than no learning.
 
-# The blend's log-normal prior: its centre, and its deviation in log weight.
-IDENTITY_WEIGHT, SOURCES_WEIGHT = 0.25, 3.0  # Against 1 for the target's own metric.
-TARGET_SHARPNESS = 2.0
-BLEND_DEVIATION = 1.0
-SOURCE_DEVIATION = 0.7
-SHARPNESS_DEVIATION = 1.5
+# The blend's log-normal prior.
+BLEND_RATIO = 3.5  # Of the sources' weight to that of the target's own metric, and of that to the identity's.
+BLEND_DEVIATION = 1.0  # In log weight.
 TELLING_RELEVANCE = 3.0  # A source starts with little weight unless its relevance is this many times chance.
-LEAST_TRUST = 0.03
 UNTESTED_IDENTITY = 0.5  # Its share beside the sources where nothing can be held out.
-
-# Automatic weights, small against the loss: larger ones cost accuracy, and the blend does the leaning.
-TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
-MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
 
 # Self-training.
 EDGE_SHARPNESS = 3.0
