@@ -77,6 +77,7 @@ OTHER_VALUES = {
     "source_ridge": 1.0,
     "subspace_size": 2,
     "tol": 0.9,
+    ("RTML", "tol"): 1.0,
     "transfer_weight": 0.9,
     "unlabeled": 2,
     "use_target_labels": True,

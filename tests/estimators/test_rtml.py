@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -12,8 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.reference.rtml import shifted_blobs
 from tml import RTML, MetricKNN
-from tml._rtml import adaptation, extension
-from tml._rtml.safeguards import should_fall_back
+from tml._rtml import adaptation, tuning
 from tml.datasets import load_coil, load_msrc_voc, load_usps_mnist
 
 X, Y, DOMAIN = shifted_blobs(d=20, spread=1.3)
@@ -119,7 +116,8 @@ def test_unit_length_keeps_a_class_that_lies_at_the_mean():
         fitted_rows, new = np.split(np.random.default_rng(seed).permutation(150), [100])
         model = MetricKNN(RTML()).fit(X[fitted_rows], y[fitted_rows], np.repeat([0, -1], 50))
         scores.append(model.score(X[new], y[new]))
-        assert_allclose(np.linalg.norm(model.learner_.transform(X), axis=1), 1)
+        if model.learner_.adaptation_["adapted"]:
+            assert_allclose(np.linalg.norm(model.learner_.transform(X), axis=1), 1)
     assert np.mean(scores) > 0.93
 
 
@@ -140,22 +138,14 @@ def test_poor_pseudo_labels_fall_back_on_euclidean_distance(monkeypatch):
     assert_array_equal(model.transduction_, MetricKNN().fit(X[:120], y[:120]).predict(X))
 
 
-def test_alignment_yields_where_it_would_merge_source_classes():
-    rng = np.random.default_rng(0)
-    y, domain = np.arange(400) % 2, np.repeat([0, -1], 200)
-    X = rng.normal(size=(400, 6))
-    X[:, 0] += 6 * y + 30 * (domain < 0)
-    report = RTML().fit(X, y, domain).adaptation_
-    assert report["alignment"] <= report["separation"] ** 2 / 4
-
-
-def test_few_dimensions_need_stronger_evidence():
-    adapted, plain = np.full(50, 0.8), np.full(50, 0.7)
-    narrow, wide = (SimpleNamespace(effective_rank=rank) for rank in (3, 30))
-    assert should_fall_back(narrow, adapted, plain, separation=1, changed=0.2)
-    assert not should_fall_back(narrow, adapted + 0.1, plain, separation=1, changed=0.2)
-    assert not should_fall_back(narrow, adapted, plain, separation=0, changed=0.2)
-    assert not should_fall_back(wide, adapted, plain, separation=1, changed=0.2)
+def test_a_linear_rule_that_is_clearly_better_gives_the_labels(monkeypatch):
+    X, y, domain = shifted_blobs(n=300, d=60, shift=0, spread=4)
+    noise = np.random.default_rng(0).integers(3, size=300)
+    monkeypatch.setattr(adaptation.SpreadingLabeller, "labels", lambda *_: noise)
+    model = MetricKNN(RTML()).fit(X, y, domain)
+    assert model.learner_.adaptation_["rule"] == "linear"
+    assert model.learner_.adaptation_["alignment"] == 0
+    assert model.score(X[300:], y[300:]) > accuracy(None, X, y, domain) + 0.05
 
 
 @pytest.mark.parametrize(
@@ -201,7 +191,7 @@ def test_sampling_still_uses_a_large_source_where_there_is_no_shift(monkeypatch)
     X, y = load_digits(return_X_y=True)
     domain = -(np.random.default_rng(0).permutation(len(y)) % 2)
     with_more_voters = accuracy(RTML(max_samples=100), X, y, domain)
-    monkeypatch.setattr(extension, "_APART", 0)
+    monkeypatch.setattr(tuning, "VOTERS_PER_SAMPLE", 1)
     assert with_more_voters > accuracy(RTML(max_samples=100), X, y, domain) + 0.02
 
 

@@ -8,6 +8,12 @@ from tml._rtml import subspace as module
 from tml._rtml.subspace import fit_subspace
 
 
+def project(X, rows, size, rates, rescale, summed=None):
+    summed = np.ones(X.shape[0], bool) if summed is None else summed
+    units_of = (lambda few, _: np.ones(few.shape[1])) if rescale else None
+    return fit_subspace(X, rows, summed, size, rates, units_of=units_of, n_threads=1)
+
+
 @pytest.mark.parametrize("rescale", [True, False])
 @pytest.mark.parametrize("one_rate", [True, False])
 @pytest.mark.parametrize("route", ["scatter", "gram", "sparse gram", "iteration", "sparse iteration"])
@@ -21,7 +27,7 @@ def test_every_route_projects_the_moments_of_the_features(route, one_rate, resca
     if "sparse" in route:
         monkeypatch.setattr(module, "_DENSE_VALUES", 1000)
     table = sp.csr_array(X) if "sparse" in route else X
-    space, found, coordinates = fit_subspace(table, np.arange(n), size, rates, rescale=rescale, n_threads=1)
+    space, found, coordinates = project(table, np.arange(n), size, rates, rescale)
 
     Z = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).sum()) if rescale else X
     S, U, V = np.divide(moments(Z, rates), n if rescale else 1)
@@ -36,15 +42,21 @@ def test_every_route_projects_the_moments_of_the_features(route, one_rate, resca
 
 def test_moments_cover_rows_outside_the_sample():
     X = np.random.default_rng(0).normal(size=(50, 4))
-    _, found, coordinates = fit_subspace(X, np.array([7, 3]), 4, np.zeros(4), rescale=False, n_threads=1)
+    _, found, coordinates = project(X, np.array([7, 3]), 4, np.zeros(4), False)
     assert_allclose(found.cross, X.T @ X)
     assert_allclose(coordinates, X[[7, 3]])
+
+
+def test_rows_that_are_not_summed_leave_no_trace():
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    X[0] = 1e200
+    frame, found, _ = project(X, np.array([7, 3]), 4, np.zeros(4), True, np.arange(50) > 0)
+    expected = project(X[1:], np.array([6, 2]), 4, np.zeros(4), True)
+    assert_allclose(frame.mean, expected[0].mean)
+    assert_allclose(found.cross, expected[1].cross)
 
 
 def test_directions_stop_at_the_rank():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 3)) @ rng.normal(size=(3, 50))
-    assert fit_subspace(X, np.arange(30), 10, np.zeros(50), rescale=True, n_threads=1)[0].basis.shape == (
-        50,
-        3,
-    )
+    assert project(X, np.arange(30), 10, np.zeros(50), True)[0].basis.shape == (50, 3)

@@ -214,14 +214,22 @@ class RTML(RequestsDomain, CentredLearner):
         if rates.ndim and len(rates) != X.shape[1]:
             raise ValueError(f"corruption holds {len(rates)} rates, but X has {X.shape[1]} features.")
         usable = self._usable_rows(X, labels, labels.in_target | (labels.codes >= 0))
-        require_pairs(labels.codes[usable & ~labels.in_target], "y" if sample_domain is None else "the source")
+        require_pairs(
+            labels.codes[usable & ~labels.in_target], "y" if sample_domain is None else "the source"
+        )
         labels.warn_if_no_target(self)
         settings = resolve_settings(
             self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes)
         )
         with progress(self.verbose, "RTML", "round", settings.max_iter) as advance:
             frame, result, codes, self.confidence_ = learn_across_domains(
-                X, labels.codes, labels.in_target, usable, settings, make_generator(self.random_state), advance
+                X,
+                labels.codes,
+                labels.in_target,
+                usable,
+                settings,
+                make_generator(self.random_state),
+                advance,
             )
         self._warn_if_unsettled(result, settings)
         self._store_factor(frame.factor_out(result.factor))

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from tml._rtml import tuning
 from tml._rtml.denoised_metric import MetricProblem
 from tml._rtml.domains import Domains
 from tml._rtml.pseudo_labels import SpreadingLabeller, nearest_labels
-from tml._rtml.safeguards import EIGENVALUE_FLOOR, View, choose_view, clearly_above, far_origin, reverse_agreement
+from tml._rtml.safeguards import EIGENVALUE_FLOOR, View, choose_view, far_origin, judge
 from tml._rtml.settings import RtmlSettings
 from tml._rtml.shift import measure_shift
 
@@ -60,7 +61,7 @@ class _Alternation:
         self.view = View(settings.within_weights[0], settings.normalize)
         if settings.safeguards:
             self.view = choose_view(problem, domains, settings.within_weights, settings.normalize, n_threads)
-        self.alignment = 1.0
+        self.alignment, self.shares = 1.0, domains.shares
         self.labeller: SpreadingLabeller | None = None
         self.report: dict[str, Any] = {"adapted": domains.n_target > 0}
         if domains.n_target and (settings.safeguards or settings.propagate):
@@ -78,14 +79,19 @@ class _Alternation:
     def _survey(self) -> None:
         """Look at both domains in a metric that the known rows alone have shaped."""
         domains, settings = self.domains, self.settings
-        factor = self.problem.closed_form(self.view.within_weight * domains.known_within, self.floor)
-        embedded = self.view.embed(domains.rows, factor)
+        embedded = self.view.embed(domains.rows, self._unaligned_factor())
         shift = measure_shift(domains, embedded, settings.n_threads)
+        self.shares = shift.shares
         self.report |= {"separation": shift.separation, "explained_by_shares": shift.explained_by_shares}
         if settings.propagate and domains.n_unknown:
-            self.labeller = SpreadingLabeller(domains, shift, embedded, settings.class_balance, settings.n_threads)
+            self.labeller = SpreadingLabeller(
+                domains, shift, embedded, settings.class_balance, settings.n_threads
+            )
         if settings.safeguards:
-            self.alignment = shift.separation**2
+            self.alignment = shift.separation**tuning.SEPARATION_POWER
+
+    def _unaligned_factor(self) -> np.ndarray:
+        return self.problem.closed_form(self.view.within_weight * self.domains.known_within, self.floor)
 
     def _uses_labels(self, number: int) -> bool:
         """Plain nearest neighbours are too poor a start for the closed form, which would commit to them."""
@@ -126,24 +132,29 @@ class _Alternation:
         return np.vstack([self.domains.mean_gap, class_gaps])
 
     def result(self, history: dict[str, np.ndarray], last_change: float, converged: bool) -> Adaptation:
-        """The last round, or no adaptation where that labels the source back clearly better."""
-        domains, n_threads = self.domains, self.settings.n_threads
-        factor, labels, view, fell_back = self.factor, self.labels, self.view, False
+        """The last round, unless a rule that uses the known rows alone labels the source back clearly better."""
+        domains, settings = self.domains, self.settings
+        factor, labels, view, rule = self.factor, self.labels, self.view, "adapted"
         report = self.report | {"alignment": self.alignment, "unit_length": view.unit_length}
+        rivals = {"nearest": self.plain_labels}
         if self.labeller:
             report |= {
                 "linear_weight": self.labeller.linear_weight,
                 "balance_limit": self.labeller.balance_limit,
             }
-        if self.settings.safeguards and domains.n_unknown:
-            adapted = reverse_agreement(domains, self.embedded, labels, n_threads)
-            plain = reverse_agreement(domains, domains.rows, self.plain_labels, n_threads)
-            report |= {"reverse_agreement": float(adapted.mean()), "plain_agreement": float(plain.mean())}
-            if fell_back := clearly_above(plain, adapted):
-                report["adapted"] = False
-                factor, labels = self.problem.unadapted(self.settings.n_components), self.plain_labels
-                view = View(view.within_weight, False)
+        if settings.safeguards and domains.n_unknown:
+            if self.labeller and self.labeller.linear_weight >= 1 / 2:  # It errs no more than the votes.
+                rivals = {"linear": self.labeller.linear_labels()} | rivals
+            rule, evidence = judge(domains, self.embedded, labels, rivals, self.shares, settings.n_threads)
+            report |= evidence | {"rule": rule, "adapted": rule != "nearest"}
+            labels = rivals.get(rule, labels)
+        if rule == "nearest":
+            factor, view = self.problem.unadapted(settings.n_components), View(view.within_weight, False)
+        elif rule == "linear":
+            factor, report["alignment"] = self._unaligned_factor(), 0.0
         origin = np.zeros(len(factor))
-        if self.settings.normalize and not (view.unit_length or fell_back):
+        if settings.normalize and not view.unit_length and rule != "nearest":
             origin = far_origin(domains, factor)
-        return Adaptation(factor, origin, labels, view, fell_back, history, last_change, converged, report)
+        return Adaptation(
+            factor, origin, labels, view, rule == "nearest", history, last_change, converged, report
+        )

@@ -114,7 +114,11 @@ def with_ridge(within: np.ndarray) -> np.ndarray:
 
 
 def draw_rows(
-    codes: np.ndarray, in_target: np.ndarray, usable: np.ndarray, limit: int | None, generator: np.random.Generator
+    codes: np.ndarray,
+    in_target: np.ndarray,
+    usable: np.ndarray,
+    limit: int | None,
+    generator: np.random.Generator,
 ) -> np.ndarray:
     """About `limit` rows at most from each run of `Domains`, with two of each class where it has them."""
     masks = ~in_target & (codes >= 0), in_target & (codes >= 0), in_target & (codes < 0)

@@ -1,6 +1,7 @@
 """How far each target row can be trusted to belong to a known class."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from tml._numerics.graph import neighbor_graph
 from tml._numerics.strangers import belonging
@@ -14,6 +15,8 @@ def confidence_in(domains: Domains, result: Adaptation, n_threads: int) -> np.nd
     if domains.n_unknown == 0:
         return np.ones(len(domains.rows))
     known = np.arange(len(domains.rows)) < len(domains.codes)
-    graph = neighbor_graph(domains.rows, tuning.NEIGHBORS, n_threads=n_threads)
-    doubt = 1 - belonging(domains.rows, known, graph, n_threads)
-    return 1 - (1 - result.report.get("separation", 0) ** 2) * doubt
+    among_unknown = neighbor_graph(domains.rows[domains.unknown], tuning.NEIGHBORS, n_threads=n_threads)
+    graph = sp.block_diag([sp.csr_array((len(domains.codes),) * 2), among_unknown], format="csr")
+    # A shift puts every target row far from the source, so distance counts only as far as the domains mix.
+    overlap = 1 - result.report.get("separation", 0)
+    return 1 - overlap**tuning.SEPARATION_POWER * (1 - belonging(domains.rows, known, graph, n_threads))

@@ -48,7 +48,11 @@ def learn_across_domains(
         result = replace(result, factor=np.eye(frame.width), origin=np.zeros(frame.width))
     voters, asked = choose_voters(given, in_target, usable, sample, settings.max_samples, result, generator)
     if asked.any():
-        codes, confidence = vote_labels(X, codes, confidence, voters, asked, frame, result, settings.n_threads)
+        codes, confidence = vote_labels(
+            X, codes, confidence, voters, asked, frame, result, settings.n_threads
+        )
     # After a fall back no guess answers a query, so that the answers are those of plain distance.
-    confidence[given < 0] *= usable[given < 0] * (np.nextafter(LEAST_CONFIDENCE, 0) if result.fell_back else 1)
+    confidence[given < 0] *= usable[given < 0] * (
+        np.nextafter(LEAST_CONFIDENCE, 0) if result.fell_back else 1
+    )
     return frame, result, codes, confidence

@@ -60,7 +60,9 @@ class LinearLabeller:
             return rows @ means.T, np.broadcast_to(np.arange(len(means)), (len(rows), len(means)))
         present = np.flatnonzero(self.domains.shares)
         k = min(tuning.NEIGHBORS, len(present))
-        squared, nearest = nearest_neighbors(rows, means[present], k, n_threads=self.n_threads, dtype=np.float32)
+        squared, nearest = nearest_neighbors(
+            rows, means[present], k, n_threads=self.n_threads, dtype=np.float32
+        )
         return 1 - squared / 2, present[nearest]
 
 

@@ -59,12 +59,23 @@ class SpreadingLabeller:
         to_known, voters = search(
             embedded[domains.unknown], embedded[domains.known], self.n_voters, self.n_threads
         )
-        votes = (1 - tuning.PLAIN_VOTES) * self._votes(to_known, voters) + tuning.PLAIN_VOTES * self.plain_votes
+        votes = (1 - tuning.PLAIN_VOTES) * self._votes(
+            to_known, voters
+        ) + tuning.PLAIN_VOTES * self.plain_votes
         linear = self.linear.probabilities(within, self.shares ** (1 - tuning.EVENNESS))
         if self.balance_limit is None:
             self.balance_limit = self._room_to_balance(votes, linear)
         scores = (1 - self.linear_weight) * votes + self.linear_weight * linear
-        scores = sharpen_and_balance(self._spread(scores, embedded, to_known), self.shares, self.balance_limit)
+        scores = sharpen_and_balance(
+            self._spread(scores, embedded, to_known), self.shares, self.balance_limit
+        )
+        scores = keep_rare_classes(scores, self.plain_codes, domains.shares)
+        return np.r_[domains.known_target_codes, best_classes(scores)[0]]
+
+    def linear_labels(self) -> np.ndarray:
+        """Those of the linear rule, fitted to the known rows alone."""
+        domains = self.domains
+        scores = self.linear.probabilities(domains.known_within, domains.shares)
         scores = keep_rare_classes(scores, self.plain_codes, domains.shares)
         return np.r_[domains.known_target_codes, best_classes(scores)[0]]
 
@@ -93,7 +104,8 @@ class SpreadingLabeller:
         known, target = (closeness(part, nearest).sum(axis=1) for part in (to_known, to_target))
         # Where votes err more than a linear rule, neighbours share something other than their class.
         known *= max(1, self.linear_weight / (1 - self.linear_weight)) / tuning.TARGET_PREFERENCE
-        trust = np.r_[np.zeros(len(pinned)), (1 + self.separation) / 2 * target / (target + known)]
+        most = tuning.UNSHIFTED_TRUST + (1 - tuning.UNSHIFTED_TRUST) * self.separation
+        trust = np.r_[np.zeros(len(pinned)), most * target / (target + known)]
         stack = sp.vstack if sp.issparse(scores) else np.vstack
         seeds = stack([class_scores(pinned[:, None], domains.n_classes), scores])
         return spread_scores(graph_of_lists(squared, others, EDGE_SHARPNESS), seeds, trust)[len(pinned) :]

@@ -62,13 +62,40 @@ def far_origin(domains: Domains, factor: np.ndarray) -> np.ndarray:
     return factor @ (reach * weakest / np.einsum("ij,ij->j", factor, factor))
 
 
+def judge(
+    domains: Domains,
+    embedded: np.ndarray,
+    labels: np.ndarray,
+    rivals: dict[str, np.ndarray],
+    shares: np.ndarray,
+    n_threads: int,
+) -> tuple[str, dict[str, float]]:
+    """The name of the first rival labelling of the target that is clearly better, or "adapted"; and the evidence.
+
+    A source row counts less where `shares` says that the target holds less of its class.
+    """
+    codes = domains.codes[domains.source]
+    weights = np.minimum(shares[codes] / domains.shares[codes], 1)
+    weights /= weights.mean() or 1.0
+    adapted = weights * reverse_agreement(domains, embedded, [labels], n_threads)[0]
+    found = dict(
+        zip(
+            rivals,
+            weights * reverse_agreement(domains, domains.rows, list(rivals.values()), n_threads),
+            strict=True,
+        )
+    )
+    evidence = {"reverse_agreement": float(adapted.mean()), "plain_agreement": float(found["nearest"].mean())}
+    return next((name for name in found if clearly_above(found[name], adapted)), "adapted"), evidence
+
+
 def reverse_agreement(
-    domains: Domains, embedded: np.ndarray, target_codes: np.ndarray, n_threads: int
+    domains: Domains, embedded: np.ndarray, labellings: list[np.ndarray], n_threads: int
 ) -> np.ndarray:
-    """For each source row, the share of its nearest target rows that were given its class."""
+    """For each labelling and source row, the share of its nearest target rows that were given its class."""
     source, target = embedded[domains.source], embedded[domains.target]
     nearest = search(source, target, tuning.JUDGING_NEIGHBORS, n_threads)[1]
-    return (target_codes[nearest] == domains.codes[domains.source, None]).mean(axis=1)
+    return (np.array(labellings)[:, nearest] == domains.codes[domains.source, None]).mean(axis=2)
 
 
 def clearly_above(first: np.ndarray, second: np.ndarray) -> bool:

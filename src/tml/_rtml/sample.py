@@ -10,7 +10,6 @@ from tml._numerics.copies import originals
 from tml._numerics.frame import Frame
 from tml._numerics.sampling import why_no_pairs
 from tml._numerics.tuning import UNEVEN_RANGES
-from tml._numerics.units import deviations_and_unevenness
 from tml._rtml.domains import draw_rows
 from tml._rtml.settings import RtmlSettings
 from tml._rtml.subspace import Moments, fit_subspace
@@ -69,7 +68,8 @@ def draw_sample(
 
 def _units(rows: np.ndarray, codes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """Columns of much the same range, such as pixels, keep their unit without a trial."""
-    if deviations_and_unevenness(rows)[1] < UNEVEN_RANGES / 2:
+    ranges = np.ptp(rows, axis=0)
+    if not ranges.any() or ranges.max() < UNEVEN_RANGES / 2 * np.median(ranges[ranges > 0]):
         return np.ones(rows.shape[1])
     return choose_units([(rows, codes)], generator)
 

@@ -26,7 +26,10 @@ def measure_shift(domains: Domains, embedded: np.ndarray, n_threads: int) -> Shi
     explained, shares = shares_from_gap(domains)
     # The gap shows the target's shares only as far as the domains overlap. Beyond that, less is known of
     # them, and the source's lean toward even ones.
-    shares = (shares + separation**2 * (domains.shares - shares)) ** (1 - tuning.EVENNESS * separation)
+    shares = shares + separation**tuning.SEPARATION_POWER * (domains.shares - shares)
+    # No class that has a known row is ruled out.
+    shares = np.maximum(shares, np.minimum(domains.shares, 1 / domains.n_target))
+    shares **= 1 - tuning.EVENNESS * separation
     return Shift(separation, explained, shares / shares.sum())
 
 

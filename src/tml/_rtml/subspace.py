@@ -32,7 +32,14 @@ class Moments:
 
 
 def fit_subspace(
-    X: Rows, rows: np.ndarray, summed: np.ndarray, size: int, rates: np.ndarray, *, units_of: Callable[[np.ndarray, slice], np.ndarray] | None, n_threads: int
+    X: Rows,
+    rows: np.ndarray,
+    summed: np.ndarray,
+    size: int,
+    rates: np.ndarray,
+    *,
+    units_of: Callable[[np.ndarray, slice], np.ndarray] | None,
+    n_threads: int,
 ) -> tuple[Frame, Moments, np.ndarray]:
     """At most `size` directions, the moments in them, and the coordinates of the listed rows.
 

@@ -15,6 +15,7 @@ CLOSENESS_POWER = 4
 PLAIN_VOTES = 0.25  # The say of plain distance, which no wrong pseudo-label can bend.
 RIDGE = 0.3  # Of the covariance within classes, in units of its mean variance.
 TARGET_PREFERENCE = 2.0  # Of a target neighbour over a known row at the same distance.
+UNSHIFTED_TRUST = 0.5  # The most that a row follows its target neighbours, where there is no shift.
 
 # The classes' shares.
 EVENNESS = 0.5  # How far they lean toward even ones, as a power.
@@ -22,6 +23,7 @@ BALANCE_RATE = 1.5  # The bound on the log of a class's factor, for each unit of
 MOST_BALANCE = 1.0  # and its ceiling.
 
 # The safeguards.
+SEPARATION_POWER = 2  # Chance alone separates small domains a little, so low values count for less.
 JUDGING_NEIGHBORS = 3
 CLEAR_EVIDENCE = 2.0  # In standard errors.
 FAR_ORIGIN = 5.0  # In root mean squared lengths of the embedded rows.
