@@ -126,7 +126,7 @@ def test_half_of_the_classes_absent_between_usps_and_mnist(data_home, by_parity)
         assert accuracy(RTML(), both_ways) >= accuracy(None, both_ways) - 1
 
 
-@pytest.mark.parametrize(("name", "n_known"), [("digits", 7), ("wine", 2)])
+@pytest.mark.parametrize(("name", "n_known"), [("digits", 7), ("iris", 2)])
 @pytest.mark.parametrize("sampled", [False, True])
 def test_rows_of_no_known_class_do_not_answer(name, n_known, sampled):
     source, target = halves(name, 0)
@@ -161,7 +161,7 @@ def test_no_worse_than_logistic_regression_on_the_source(data_home, load, file, 
 @pytest.mark.parametrize("prepare", [tuple, cases.standardised_apart])
 @pytest.mark.filterwarnings("ignore:These rows of X lie far out")
 def test_drifting_sensors_with_uneven_classes(prepare):
-    tasks = [prepare(simulated.sensors(seed, 0.2, 0.1)) for seed in range(8)]
+    tasks = [prepare(simulated.sensors(seed, 0.2, 0.1)) for seed in range(16)]
     assert accuracy(RTML(), tasks) >= accuracy(None, tasks) - 1
 
 

@@ -139,7 +139,7 @@ def test_poor_pseudo_labels_fall_back_on_euclidean_distance(monkeypatch):
 
 
 def test_a_linear_rule_that_is_clearly_better_gives_the_labels(monkeypatch):
-    X, y, domain = shifted_blobs(n=300, d=60, shift=0, spread=4)
+    X, y, domain = shifted_blobs(n=300, d=6, shift=0, spread=1.8)
     noise = np.random.default_rng(0).integers(3, size=300)
     monkeypatch.setattr(adaptation.SpreadingLabeller, "labels", lambda *_: noise)
     model = MetricKNN(RTML()).fit(X, y, domain)

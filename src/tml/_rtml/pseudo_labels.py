@@ -63,11 +63,13 @@ class SpreadingLabeller:
             to_known, voters
         ) + tuning.PLAIN_VOTES * self.plain_votes
         linear = self.linear.probabilities(within, self.shares ** (1 - tuning.EVENNESS))
-        if self.balance_limit is None:
-            self.balance_limit = self._room_to_balance(votes, linear)
+        limit = self.balance_limit
+        if limit is None:
+            # The first round has yet to align the classes. Rows forced into absent ones now would stay there.
+            limit, self.balance_limit = 0.0, self._room_to_balance(votes, linear)
         scores = (1 - self.linear_weight) * votes + self.linear_weight * linear
         scores = sharpen_and_balance(
-            self._spread(scores, embedded, to_known), self.shares, self.balance_limit
+            self._spread(scores, embedded, to_known), self.shares, limit
         )
         scores = keep_rare_classes(scores, self.plain_codes, domains.shares)
         return np.r_[domains.known_target_codes, best_classes(scores)[0]]
@@ -103,7 +105,7 @@ class SpreadingLabeller:
         nearest = np.minimum(to_known[:, :1], to_target[:, :1])
         known, target = (closeness(part, nearest).sum(axis=1) for part in (to_known, to_target))
         # Where votes err more than a linear rule, neighbours share something other than their class.
-        known *= max(1, self.linear_weight / (1 - self.linear_weight)) / tuning.TARGET_PREFERENCE
+        known *= max(1, self.linear_weight / (1 - self.linear_weight))
         most = tuning.UNSHIFTED_TRUST + (1 - tuning.UNSHIFTED_TRUST) * self.separation
         trust = np.r_[np.zeros(len(pinned)), most * target / (target + known)]
         stack = sp.vstack if sp.issparse(scores) else np.vstack

@@ -13,6 +13,7 @@ from tml._rtml.votes import search
 
 # No direction is dropped outright, or unit-length rows could fall onto a few points.
 EIGENVALUE_FLOOR = 1e-4
+_FAR = 5.0  # In root mean squared lengths of the embedded rows. Any larger value ranks rows alike.
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def far_origin(domains: Domains, factor: np.ndarray) -> np.ndarray:
         return np.zeros(len(factor))
     variances, directions = eigh(embedded.T @ embedded / len(embedded))
     weakest = directions[:, 0] * (1 if np.sum((embedded @ directions[:, 0]) ** 3) >= 0 else -1)
-    reach = tuning.FAR_ORIGIN * np.sqrt(variances.sum())
+    reach = _FAR * np.sqrt(variances.sum())
     return factor @ (reach * weakest / np.einsum("ij,ij->j", factor, factor))
 
 

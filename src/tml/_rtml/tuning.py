@@ -14,7 +14,6 @@ CLASS_TO_NEIGHBORHOOD = 4  # A neighbourhood must lie well inside a class.
 CLOSENESS_POWER = 4
 PLAIN_VOTES = 0.25  # The say of plain distance, which no wrong pseudo-label can bend.
 RIDGE = 0.3  # Of the covariance within classes, in units of its mean variance.
-TARGET_PREFERENCE = 2.0  # Of a target neighbour over a known row at the same distance.
 UNSHIFTED_TRUST = 0.5  # The most that a row follows its target neighbours, where there is no shift.
 
 # The classes' shares.
@@ -26,5 +25,4 @@ MOST_BALANCE = 1.0  # and its ceiling.
 SEPARATION_POWER = 2  # Chance alone separates small domains a little, so low values count for less.
 JUDGING_NEIGHBORS = 3
 CLEAR_EVIDENCE = 2.0  # In standard errors.
-FAR_ORIGIN = 5.0  # In root mean squared lengths of the embedded rows.
 VOTERS_PER_SAMPLE = 5  # Times `max_samples`: the known rows that vote last, where there is no shift.
