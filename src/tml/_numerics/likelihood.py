@@ -8,13 +8,19 @@ import numpy as np
 from tml._numerics import tuning
 
 N_CANDIDATES = 48
-_SHARPNESS = 2 ** (np.arange(14) / 2)
+_SHARPNESS = 2 ** (np.arange(14, dtype=np.float32) / 2)
 
 
 def held_out_distances(embedded: np.ndarray, held_out: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Squared distances from held-out to training rows, up to a constant for each held-out row."""
+    """Squared distances from held-out to training rows, up to a constant for each held-out row.
+
+    The rows are centred and of a size near 1, and all that is read from these is rounded, so float32 will do.
+    """
+    embedded = embedded.astype(np.float32, copy=False)
     known = embedded[train]
-    return np.einsum("ij,ij->i", known, known) - 2 * embedded[held_out] @ known.T
+    distances = (-2 * embedded[held_out]) @ known.T
+    distances += np.einsum("ij,ij->i", known, known)
+    return distances
 
 
 def nearest_columns(distances: np.ndarray, count: int) -> np.ndarray:
@@ -27,6 +33,5 @@ def losses_by_sharpness(distances: np.ndarray, same: np.ndarray) -> np.ndarray:
     distances, same = (np.take_along_axis(table, columns, axis=1) for table in (distances, same))
     distances -= distances.min(axis=1, keepdims=True)
     votes = np.exp(np.maximum(-_SHARPNESS[:, None, None] * distances, -60))
-    return -np.log(np.einsum("sij,ij->si", votes, same) / votes.sum(axis=2) + tuning.LIKELIHOOD_FLOOR).sum(
-        axis=1
-    )
+    right = np.einsum("sij,ij->si", votes, same.astype(np.float32)) / votes.sum(axis=2)
+    return -np.log(right + tuning.LIKELIHOOD_FLOOR).sum(axis=1, dtype=np.float64)

@@ -87,19 +87,16 @@ def _candidates(
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each part's distances from held-out rows to their likely neighbours, and which of those are right."""
-    identity, count = np.eye(X.shape[1]), min(N_CANDIDATES, *(len(fold.train) for fold in folds))
+    count = min(N_CANDIDATES, *(len(fold.train) for fold in folds))
+    plain = X / np.sqrt(np.trace(task.pair_scatter) or 1.0)
     distances, same = [], []
     for fold, (own, *sources) in zip(folds, parts, strict=True):
-        each = np.array(
-            [
-                held_out_distances(X @ unit_factor(task, F), fold.held_out, fold.train)
-                for F in [own, identity, *sources]
-            ]
-        )
-        columns = nearest_columns(np.tensordot(weights, each, 1), count)
+        spaces = [X @ unit_factor(task, own), plain, *(X @ unit_factor(task, F) for F in sources)]
+        each = np.array([held_out_distances(rows, fold.held_out, fold.train) for rows in spaces])
+        columns = nearest_columns(np.tensordot(weights.astype(np.float32), each, 1), count)
         distances.append(np.take_along_axis(each, columns[None], axis=2))
         same.append(codes[fold.train][columns] == codes[fold.held_out, None])
-    return np.concatenate(distances, axis=1), np.concatenate(same)
+    return np.concatenate(distances, axis=1, dtype=np.float64), np.concatenate(same)
 
 
 def _loss(

@@ -61,15 +61,12 @@ def _loss(X: np.ndarray, codes: np.ndarray, folds: list[Fold], ridge: int, plain
     """At the best sharpness, under that one of RIDGES, with a share of `plain` distance."""
     losses = np.zeros(1)
     for fold in folds:
-        rows, distances = X / fold.task.scale, np.zeros(1)
+        parts = [np.sqrt(plain) / fold.task.scale * X] if plain else []
         if plain < 1:
             factor = fold.factors[ridge]
-            size = fold.task.mean_distance(factor) if plain else 1.0
-            distances = (
-                (1 - plain) / (size or 1.0) * held_out_distances(rows @ factor, fold.held_out, fold.train)
-            )
-        if plain > 0:
-            distances = distances + plain * held_out_distances(rows, fold.held_out, fold.train)
+            size = fold.task.mean_distance(factor) / (1 - plain) if plain else 1.0
+            parts.append(X @ (factor / (fold.task.scale * np.sqrt(size or 1.0))))
+        distances = held_out_distances(np.hstack(parts, dtype=np.float32), fold.held_out, fold.train)
         losses = losses + losses_by_sharpness(distances, codes[fold.train] == codes[fold.held_out, None])
     return float(losses.min())
 

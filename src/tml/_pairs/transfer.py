@@ -43,6 +43,7 @@ class Target:
     preview_codes: np.ndarray
     sources: list[np.ndarray]
     manifold: np.ndarray | None
+    rough: np.ndarray | None = None  # A fold's factor on `own_preview`, to start from.
 
     @cached_property
     def own_preview(self) -> np.ndarray:
@@ -118,6 +119,8 @@ def calibrate(target: Target, settings: PairSettings) -> tuple[Target, Weights, 
             task = with_pairs(task, settings.pairs)
             target = replace(target, task=task)
         ridge = choose_ridge(losses) * task.ridge_unit
+        if folds and settings.blend:  # Otherwise giving the weights, which skips the folds, would move it.
+            target = replace(target, rough=folds[0].factors[losses.argmin()] / folds[0].task.scale)
         if weighs:
             own = [target.widen(fold.factors[losses.argmin()]) for fold in folds]
             trust = (
@@ -157,7 +160,7 @@ def solve_target(target: Target, weights: Weights, blend: Blend, settings: PairS
         relevance = source_relevance(start, target.sources, n_features)
         coupling = SourceCoupling(flat_metrics(target.sources))
         if weights.transfer > 0:
-            start = _with_sources(task, start, target.sources)
+            start = _with_sources(task, start, target.bare_sources)
     else:
         start = task.start()
     optimum = Dispatcher([task], coupling, target.manifold, n_features, settings).minimise(weights, [start])
@@ -173,7 +176,7 @@ def _alone(target: Target, ridge: float, settings: PairSettings) -> np.ndarray:
     if X.shape != task.X.shape:
         task = make_task(X, target.preview_codes, replace(settings.pairs, rescale=False))
     problem = Problem([task], ridge)
-    [factor] = improve(problem, improve(problem, [task.start()]))
+    [factor] = improve(problem, improve(problem, [task.start()]) if target.rough is None else [target.rough])
     return target.widen(factor)
 
 
