@@ -153,7 +153,7 @@ def told_apart(name, count, of_strangers, seed):
 CASES = {
     "TML, wine 5%": mean_of(6, transfer, "wine", 0.05, "TML"),
     "TML, letters 2%": mean_of(14, transfer, "letters", 0.02, "TML"),
-    "TML, USPS 2%": mean_of(5, transfer, "usps", 0.02, "TML"),
+    "TML, USPS 2%": mean_of(18, transfer, "usps", 0.02, "TML"),
     "TML, Isolet 5%": mean_of(5, transfer, "isolet", 0.05, "TML"),
     "useless sources, letters 2%": mean_of(7, transfer, "letters", 0.02, "useless"),
     "useless sources, Isolet 5%": mean_of(20, transfer, "isolet", 0.05, "useless"),

@@ -108,8 +108,9 @@ def test_pixels_keep_their_common_unit():
     assert np.ptp(choose_units([bundled("digits")], np.random.default_rng(0))) == 0
 
 
-@given(SEEDS, st.integers(2, 8), st.integers(1, 7))
-def test_the_identity_is_taken_out_of_a_metric(seed, width, rank):
-    bare = np.random.default_rng(seed).normal(size=(width, min(rank, width - 1)))
-    factor = without_identity(np.hstack([bare, 0.7 * np.eye(width)]))
-    np.testing.assert_allclose(factor @ factor.T, bare @ bare.T, atol=1e-6)
+@given(SEEDS, st.integers(3, 8), st.integers(1, 6), st.integers(0, 2))
+def test_the_identity_is_taken_out_of_a_metric(seed, width, rank, n_unseen):
+    bare = np.random.default_rng(seed).normal(size=(width, min(rank, width - 2)))
+    bare, mixed = (np.pad(F, ((0, n_unseen), (0, 0))) for F in (bare, np.hstack([bare, 0.7 * np.eye(width)])))
+    for factor in map(without_identity, (mixed, bare)):
+        np.testing.assert_allclose(factor @ factor.T, bare @ bare.T, atol=1e-6)

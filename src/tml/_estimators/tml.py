@@ -59,7 +59,7 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
     task_covariance_, task_correlation_ : ndarray of shape (n_sources + 1, n_sources + 1)
         Ω and its correlations, target last.
     blend_ : ndarray of shape (n_sources + 2,)
-        The shares in `metric_` of each source, less any multiple of the identity that it holds, of the
+        The shares in `metric_` of each source, less any identity that was mixed into it, of the
         identity and, last, of the optimum.
     transfer_weight_ : float
         The weight used, in the rescaled units.

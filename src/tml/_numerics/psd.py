@@ -67,9 +67,14 @@ def mean_factor(factors: list[np.ndarray], differences: np.ndarray | None = None
 
 
 def without_identity(factor: np.ndarray) -> np.ndarray:
-    """A factor of F Fᵀ less the largest multiple of the identity that it holds, unless that is all of it."""
-    if factor.shape[1] < len(factor):
+    """A factor of F Fᵀ less its floor: the least eigenvalue within its range, if that is repeated.
+
+    A metric that was mixed with plain distance has such a floor. One that is all floor is kept.
+    """
+    values, rotation = eigh(factor.T @ factor)
+    rounding = np.sqrt(_EPSILON) * values.max(initial=0.0)
+    floor = values[values > rounding].min(initial=np.inf)
+    keep = values > floor + rounding
+    if not keep.any() or np.count_nonzero(values > rounding) - np.count_nonzero(keep) < 2:
         return factor
-    values, vectors = eigh(factor @ factor.T)
-    keep = values - values[0] > np.sqrt(_EPSILON) * values[-1]
-    return vectors[:, keep] * np.sqrt(values[keep] - values[0]) if keep.any() else factor
+    return factor @ (rotation[:, keep] * np.sqrt(1 - floor / values[keep]))

@@ -71,11 +71,12 @@ def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
-    """Equal prior weights that sum to 1, less those of the sources whose relevance is near chance."""
+    """Prior weights that follow the square of relevance. They sum to 1, or less if it is near chance."""
     width = len(target)
     # Between unrelated metrics, relevance has a deviation of about √2 / d.
     evidence = np.maximum(source_relevance(target, sources, width), 0) * width / np.sqrt(2)
-    return expit(evidence - tuning.TELLING_RELEVANCE) / len(sources)
+    weights = evidence**2 + tuning.TELLING_RELEVANCE**2
+    return weights / weights.sum() * expit(evidence - tuning.TELLING_RELEVANCE)
 
 
 def _candidates(
