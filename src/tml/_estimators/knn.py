@@ -55,6 +55,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
         Neighbours that vote. A tied vote goes to the tied class with the nearest row.
     use_transduction : bool, default=True
         For `STML` and `RTML`, also search the unlabelled target rows, under the labels in `transduction_`.
+        Those with a `confidence_` below 0.5 are left out.
     max_references : int, "auto" or None, default="auto"
         Keep at most this many rows a task, drawn at random in proportion to the classes, so that time grows
         only with the number of queries. "auto" is 100,000. None keeps every row, which is more accurate.

@@ -6,7 +6,7 @@
 # Held-out rows.
 RIDGES = (0.15, 0.025, 0.004)  # In a task's `ridge_unit`, falling, so that each fit starts from the last.
 LARGEST_RIDGE_PRIOR = 0.3  # Where held-out rows cannot tell, classes are easy, and it only blurs them.
-RANDOM_PAIRS = True  # Try them where neighbours do no better than no learning.
+RANDOM_PAIRS = True  # Try them where neighbours do worse than no learning.
 
 # The blend's log-normal prior.
 BLEND_RATIO = 3.5  # Of the sources' weight to that of the target's own metric, and of that to the identity's.

@@ -45,7 +45,7 @@ class CDML(Adapter, MetricLearner):
     n_components : int or None, default=None
         Keep only this many leading components of the metric.
     scale : {"auto", None}, default="auto"
-        "auto" standardises the columns if they share no unit. None takes X as given.
+        "auto" standardises the columns if they share no unit, and leaves out far rows. None takes X as given.
     unlabeled : label, "auto" or None, default="auto"
         The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
     n_threads : int or None, default=None

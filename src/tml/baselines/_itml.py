@@ -61,7 +61,7 @@ class ITML(RequestsDomain, MetricLearner):
     n_components : int or None, default=None
         Keep only this many leading components of the metric.
     scale : {"auto", None}, default="auto"
-        "auto" standardises the columns if they share no unit. None takes X as given.
+        "auto" standardises the columns if they share no unit, and leaves out far rows. None takes X as given.
     tol : float, default=0.01
         The relative duality gap at which to stop.
     max_iter : int, default=1000

@@ -78,7 +78,7 @@ class TCA(_MeanMatcher):
         Scale rows to unit length before the fit and after `transform`, as published. False scales X by one
         common factor for the fit, and leaves `transform` linear.
     scale : {"auto", None}, default="auto"
-        "auto" standardises the columns if they share no unit. None takes X as given.
+        "auto" standardises the columns if they share no unit, and leaves out far rows. None takes X as given.
     unlabeled : label, "auto" or None, default="auto"
         The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
 
