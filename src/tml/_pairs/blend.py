@@ -71,11 +71,12 @@ def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
-    """Equal prior weights that sum to 1, less those of the sources whose relevance is near chance."""
+    """Prior weights that follow the square of relevance. They sum to 1, or less if it is near chance."""
     width = len(target)
     # Between unrelated metrics, relevance has a deviation of about √2 / d.
     evidence = np.maximum(source_relevance(target, sources, width), 0) * width / np.sqrt(2)
-    return expit(evidence - tuning.TELLING_RELEVANCE) / len(sources)
+    weights = evidence**2 + tuning.TELLING_RELEVANCE**2
+    return weights / weights.sum() * expit(evidence - tuning.TELLING_RELEVANCE)
 
 
 def _candidates(
@@ -87,19 +88,16 @@ def _candidates(
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each part's distances from held-out rows to their likely neighbours, and which of those are right."""
-    identity, count = np.eye(X.shape[1]), min(N_CANDIDATES, *(len(fold.train) for fold in folds))
+    count = min(N_CANDIDATES, *(len(fold.train) for fold in folds))
+    plain = X / np.sqrt(np.trace(task.pair_scatter) or 1.0)
     distances, same = [], []
     for fold, (own, *sources) in zip(folds, parts, strict=True):
-        each = np.array(
-            [
-                held_out_distances(X @ unit_factor(task, F), fold.held_out, fold.train)
-                for F in [own, identity, *sources]
-            ]
-        )
-        columns = nearest_columns(np.tensordot(weights, each, 1), count)
+        spaces = [X @ unit_factor(task, own), plain, *(X @ unit_factor(task, F) for F in sources)]
+        each = np.array([held_out_distances(rows, fold.held_out, fold.train) for rows in spaces])
+        columns = nearest_columns(np.tensordot(weights.astype(np.float32), each, 1), count)
         distances.append(np.take_along_axis(each, columns[None], axis=2))
         same.append(codes[fold.train][columns] == codes[fold.held_out, None])
-    return np.concatenate(distances, axis=1), np.concatenate(same)
+    return np.concatenate(distances, axis=1, dtype=np.float64), np.concatenate(same)
 
 
 def _loss(
