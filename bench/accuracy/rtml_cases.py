@@ -162,8 +162,8 @@ def tasks_of(case):
     return list(TASKS[case]())
 
 
-def score(case, adapt=True):
-    learner = RTML(max_samples=100 if "sampled" in case else "auto") if adapt else None
+def score(case):
+    learner = RTML(max_samples=100 if "sampled" in case else "auto")
     with warnings.catch_warnings(action="ignore"):  # Of far rows, which some tables have.
         if case == "rare class":
             return recall(learner, tasks_of(case))

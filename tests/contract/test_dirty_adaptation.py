@@ -126,13 +126,13 @@ def test_half_of_the_classes_absent_between_usps_and_mnist(data_home, by_parity)
         assert accuracy(RTML(), both_ways) >= accuracy(None, both_ways) - 1
 
 
-@pytest.mark.parametrize(("name", "n_known"), [("digits", 7), ("iris", 2)])
+@pytest.mark.parametrize(("name", "strangers"), [("digits", [7, 8, 9]), ("iris", [0])])
 @pytest.mark.parametrize("sampled", [False, True])
-def test_rows_of_no_known_class_do_not_answer(name, n_known, sampled):
+def test_rows_of_no_known_class_do_not_answer(name, strangers, sampled):
     source, target = halves(name, 0)
-    X, y = stacked((part(source, source[1] < n_known), target))
+    X, y = stacked((part(source, ~np.isin(source[1], strangers)), target))
     model = MetricKNN(RTML(max_samples=len(target[1]) * 3 // 4 if sampled else None)).fit(X, y)
-    confidence, strange = model.learner_.confidence_, target[1] >= n_known
+    confidence, strange = model.learner_.confidence_, np.isin(target[1], strangers)
     assert (confidence[y >= 0] == 1).all()
     assert ((confidence >= 0) & (confidence <= 1)).all()
     assert np.mean(confidence[y < 0][strange] < 0.5) > 0.8

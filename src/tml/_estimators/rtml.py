@@ -41,8 +41,9 @@ class RTML(RequestsDomain, CentredLearner):
 
     The metric closes the gaps between the domains' means, overall and class by class, while it still restores
     rows whose features were dropped at random. The target is labelled in it, and the two steps alternate. By
-    default the fit also measures the shift, adapts in proportion, and falls back on Euclidean distance where
-    that does better; `adaptation_` says what it decided. Several source domains are pooled.
+    default the fit also measures the shift, adapts in proportion, and falls back on a linear rule or on
+    Euclidean distance where that does better; `adaptation_` says what it decided. Several source domains are
+    pooled.
 
     Parameters
     ----------
@@ -64,16 +65,18 @@ class RTML(RequestsDomain, CentredLearner):
     pseudo_labels : {"propagation", "nearest"}, default="propagation"
         Spread the scores of two labellers over the target's neighbour graph, or take the nearest source row.
     class_balance : bool or "auto", default="auto"
-        True pulls the target's class totals to the source's shares. "auto" moves only rows in doubt, and
-        fewer where the shares seem to have changed. It needs `pseudo_labels="propagation"`.
+        True pulls the target's class totals to the source's shares. "auto" estimates the target's own, and
+        moves only rows in doubt. It needs `pseudo_labels="propagation"`.
     safeguards : bool or "auto", default="auto"
         Decide from the data how far to adapt. "auto" does so while `solver`, `scale` and `pseudo_labels` have
         their defaults, and otherwise solves the problem as stated. True needs the closed form.
     normalize : bool, default=True
-        Scale each embedded row to unit length. With one or two columns, False ranks new rows better.
+        Scale each embedded row to unit length. With one or two columns, False ranks new rows better. It has
+        no effect after a fall back on Euclidean distance.
     scale : "auto" or None, default="auto"
         "auto" centres X, scales it to a mean squared row length of 1, standardises columns in mixed units,
-        and averages each term over its rows or classes. None solves the published problem on X as given.
+        averages each term over its rows or classes, leaves far rows out and counts copies once. None solves
+        the published problem on X as given.
     use_target_labels : bool, default=False
         Read the labels that target rows have. By default, what y holds there has no effect.
     solver : {"closed_form", "projected_gradient"}, default="closed_form"
@@ -111,13 +114,17 @@ class RTML(RequestsDomain, CentredLearner):
         length about that point would mix the classes, the safeguards move it far to one side.
     transduction_ : ndarray of shape (n_samples,)
         A label for each row of `fit`'s X. Labels that were read are kept.
+    confidence_ : ndarray of shape (n_samples,)
+        From 0 to 1, and 1 where a label was read. `MetricKNN` leaves out the rows below 0.5: far rows, rows
+        that seem to be of no known class, and every guess after a fall back on Euclidean distance.
     classes_ : ndarray of shape (n_classes,)
         The labels that were read.
     adaptation_ : dict
         What the fit decided. "adapted" is False after a fall back on Euclidean distance, or with no target.
         "alignment", from 0 to 1, multiplies the gaps. "unit_length" says if the labellers scaled rows. The
         evidence is there where it was measured: "separation", "explained_by_shares", "linear_weight",
-        "balance_limit", "reverse_agreement" and "plain_agreement".
+        "balance_limit", "reverse_agreement" and "plain_agreement". With safeguards, "rule" says what
+        labelled the target: "adapted", "linear" or "nearest".
     denoise_weight_, within_class_weight_ : float
         The weights used.
     history_ : dict of ndarray

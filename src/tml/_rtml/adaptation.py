@@ -132,7 +132,7 @@ class _Alternation:
         return np.vstack([self.domains.mean_gap, class_gaps])
 
     def result(self, history: dict[str, np.ndarray], last_change: float, converged: bool) -> Adaptation:
-        """The last round, unless a rule that uses the known rows alone labels the source back clearly better."""
+        """The last round, unless a rule of the known rows alone labels the source back clearly better."""
         domains, settings = self.domains, self.settings
         factor, labels, view, rule = self.factor, self.labels, self.view, "adapted"
         report = self.report | {"alignment": self.alignment, "unit_length": view.unit_length}

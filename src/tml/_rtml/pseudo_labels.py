@@ -68,9 +68,7 @@ class SpreadingLabeller:
             # The first round has yet to align the classes. Rows forced into absent ones now would stay there.
             limit, self.balance_limit = 0.0, self._room_to_balance(votes, linear)
         scores = (1 - self.linear_weight) * votes + self.linear_weight * linear
-        scores = sharpen_and_balance(
-            self._spread(scores, embedded, to_known), self.shares, limit
-        )
+        scores = sharpen_and_balance(self._spread(scores, embedded, to_known), self.shares, limit)
         scores = keep_rare_classes(scores, self.plain_codes, domains.shares)
         return np.r_[domains.known_target_codes, best_classes(scores)[0]]
 

@@ -29,7 +29,7 @@ def measure_shift(domains: Domains, embedded: np.ndarray, n_threads: int) -> Shi
     shares = shares + separation**tuning.SEPARATION_POWER * (domains.shares - shares)
     # No class that has a known row is ruled out.
     shares = np.maximum(shares, np.minimum(domains.shares, 1 / domains.n_target))
-    shares **= 1 - tuning.EVENNESS * separation
+    shares = np.divide(shares, domains.shares ** (tuning.EVENNESS * separation), out=shares, where=shares > 0)
     return Shift(separation, explained, shares / shares.sum())
 
 

@@ -11,18 +11,18 @@ ROUNDS = 10
 # The labellers.
 NEIGHBORS = 10
 CLASS_TO_NEIGHBORHOOD = 4  # A neighbourhood must lie well inside a class.
-CLOSENESS_POWER = 4
+CLOSENESS_POWER = 6
 PLAIN_VOTES = 0.25  # The say of plain distance, which no wrong pseudo-label can bend.
 RIDGE = 0.3  # Of the covariance within classes, in units of its mean variance.
-UNSHIFTED_TRUST = 0.5  # The most that a row follows its target neighbours, where there is no shift.
+UNSHIFTED_TRUST = 0.7  # The most that a row follows its target neighbours, where there is no shift.
 
 # The classes' shares.
-EVENNESS = 0.5  # How far they lean toward even ones, as a power.
+EVENNESS = 0.7  # The power of the source's shares that is divided out under a full shift.
 BALANCE_RATE = 1.5  # The bound on the log of a class's factor, for each unit of the labellers' disagreement,
 MOST_BALANCE = 1.0  # and its ceiling.
 
 # The safeguards.
 SEPARATION_POWER = 2  # Chance alone separates small domains a little, so low values count for less.
 JUDGING_NEIGHBORS = 3
-CLEAR_EVIDENCE = 2.0  # In standard errors.
+CLEAR_EVIDENCE = 2.5  # In standard errors.
 VOTERS_PER_SAMPLE = 5  # Times `max_samples`: the known rows that vote last, where there is no shift.
