@@ -66,6 +66,7 @@ class _Alternation:
         self.report: dict[str, Any] = {"adapted": domains.n_target > 0}
         if domains.n_target and (settings.safeguards or settings.propagate):
             self._survey()
+        self.plain_labels: np.ndarray
         if self.labeller:
             self.plain_labels = np.r_[domains.known_target_codes, self.labeller.plain_codes]
         else:

@@ -1,6 +1,7 @@
 """Choices that RTML makes on the rows whose classes it knows, to keep adaptation from doing harm."""
 
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -31,21 +32,25 @@ class View:
 def choose_view(
     problem: MetricProblem, domains: Domains, within_weights: list[float], normalize: bool, n_threads: int
 ) -> View:
-    """The first weight, unless another view is clearly better on held-out known rows."""
-    fitted, judged = domains.halves
+    """The first weight, unless another view is clearly better between the halves of the known rows."""
     candidates = []
     for weight in within_weights:
         factor = problem.closed_form(weight * domains.half_within, EIGENVALUE_FLOOR)
         for view in (View(weight, unit_length) for unit_length in ([True, False] if normalize else [False])):
             embedded = view.embed(domains.rows[domains.known], factor)
-            nearest = search(embedded[judged], embedded[fitted], tuning.JUDGING_NEIGHBORS, n_threads)[1]
-            errors = (domains.codes[fitted][nearest] != domains.codes[judged, None]).mean(axis=1)
-            candidates.append((view, errors))
+            errors = [_errors(embedded, domains.codes, *parts, n_threads) for parts in permutations(domains.halves)]
+            candidates.append((view, np.concatenate(errors)))
     best, least = candidates[0]
     for view, errors in candidates[1:]:
         if clearly_above(least, errors):
             best, least = view, errors
     return best
+
+
+def _errors(embedded: np.ndarray, codes: np.ndarray, asked: np.ndarray, voters: np.ndarray, n_threads: int) -> np.ndarray:
+    """For each asked row, the share of its nearest voters that are of another class."""
+    nearest = search(embedded[asked], embedded[voters], tuning.JUDGING_NEIGHBORS, n_threads)[1]
+    return (codes[voters][nearest] != codes[asked, None]).mean(axis=1)
 
 
 def far_origin(domains: Domains, factor: np.ndarray) -> np.ndarray:
@@ -71,7 +76,7 @@ def judge(
     shares: np.ndarray,
     n_threads: int,
 ) -> tuple[str, dict[str, float]]:
-    """The name of the first rival labelling of the target that is clearly better, or "adapted"; and the evidence.
+    """The first rival labelling of the target that is clearly better, or "adapted"; and the evidence.
 
     A source row counts less where `shares` says that the target holds less of its class.
     """
