@@ -254,7 +254,7 @@ def test_degenerate_data_gives_a_finite_metric(
     ids=str,
 )
 def test_each_parameter_has_an_effect(change):
-    data = shifted_blobs(d=20, spread=2.2)
+    data = shifted_blobs(d=20, n_classes=5, spread=2.2)
     first, second = (RTML(**options).fit(*data).transform(data[0]) for options in ({}, change))
     assert first.shape != second.shape or np.abs(first - second).max() > 1e-4
 

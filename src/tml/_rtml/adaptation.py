@@ -86,7 +86,7 @@ class _Alternation:
         self.report |= {"separation": shift.separation, "explained_by_shares": shift.explained_by_shares}
         if settings.propagate and domains.n_unknown:
             self.labeller = SpreadingLabeller(
-                domains, shift, embedded, settings.class_balance, settings.n_threads
+                domains, shift, embedded, self.view.unit_length, settings.class_balance, settings.n_threads
             )
         if settings.safeguards:
             self.alignment = shift.separation**tuning.SEPARATION_POWER

@@ -18,11 +18,12 @@ _SHARPNESS_GRID = 2.0 ** np.arange(0, 7, 0.5)
 class LinearLabeller:
     """Its sharpness is fitted, and its errors counted, on the known rows that `domains.halves` holds out.
 
-    Angles, unlike distances, survive a change of gain or contrast.
+    Angles, unlike distances, survive a change of gain or contrast. Without `unit_length` they are seen from
+    a point above the rows' centre, so that a class that lies at the centre has a direction too.
     """
 
-    def __init__(self, domains: Domains, n_threads: int) -> None:
-        self.domains, self.n_threads = domains, n_threads
+    def __init__(self, domains: Domains, unit_length: bool, n_threads: int) -> None:
+        self.domains, self.unit_length, self.n_threads = domains, unit_length, n_threads
         self.centre = domains.rows[domains.known].mean(axis=0)
         fitted, judged = domains.halves
         means = self._means(fitted)
@@ -53,9 +54,13 @@ class LinearLabeller:
         """Each row's cosines to the means, and their classes. Among many classes, only the nearest."""
         root = scipy.linalg.cholesky(with_ridge(within), lower=True, check_finite=False)
         rows, means = (
-            unit_rows(scipy.linalg.solve_triangular(root, part.T, lower=True, check_finite=False).T)
+            scipy.linalg.solve_triangular(root, part.T, lower=True, check_finite=False).T
             for part in (rows - self.centre, means)
         )
+        if not self.unit_length:
+            height = np.linalg.norm(means, axis=1).max()
+            rows, means = (np.c_[part, np.full(len(part), height)] for part in (rows, means))
+        rows, means = unit_rows(rows), unit_rows(means)
         if len(means) <= MOST_DENSE_CLASSES:
             return rows @ means.T, np.broadcast_to(np.arange(len(means)), (len(rows), len(means)))
         present = np.flatnonzero(self.domains.shares)

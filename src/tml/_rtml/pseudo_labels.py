@@ -35,11 +35,17 @@ class SpreadingLabeller:
     """
 
     def __init__(
-        self, domains: Domains, shift: Shift, embedded: np.ndarray, class_balance: bool | str, n_threads: int
+        self,
+        domains: Domains,
+        shift: Shift,
+        embedded: np.ndarray,
+        unit_length: bool,
+        class_balance: bool | str,
+        n_threads: int,
     ) -> None:
         self.domains, self.separation, self.n_threads = domains, shift.separation, n_threads
         self.n_voters = neighborhood(len(domains.codes), domains.n_classes)
-        self.linear = LinearLabeller(domains, n_threads)
+        self.linear = LinearLabeller(domains, unit_length, n_threads)
         judged = domains.halves[1]
         squared, voters = search(embedded[judged], embedded[domains.known], self.n_voters + 1, n_threads)
         guesses = best_classes(self._votes(squared[:, 1:], voters[:, 1:]))[0]

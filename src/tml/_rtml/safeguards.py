@@ -38,7 +38,9 @@ def choose_view(
         factor = problem.closed_form(weight * domains.half_within, EIGENVALUE_FLOOR)
         for view in (View(weight, unit_length) for unit_length in ([True, False] if normalize else [False])):
             embedded = view.embed(domains.rows[domains.known], factor)
-            errors = [_errors(embedded, domains.codes, *parts, n_threads) for parts in permutations(domains.halves)]
+            errors = [
+                _errors(embedded, domains.codes, *parts, n_threads) for parts in permutations(domains.halves)
+            ]
             candidates.append((view, np.concatenate(errors)))
     best, least = candidates[0]
     for view, errors in candidates[1:]:
@@ -47,7 +49,9 @@ def choose_view(
     return best
 
 
-def _errors(embedded: np.ndarray, codes: np.ndarray, asked: np.ndarray, voters: np.ndarray, n_threads: int) -> np.ndarray:
+def _errors(
+    embedded: np.ndarray, codes: np.ndarray, asked: np.ndarray, voters: np.ndarray, n_threads: int
+) -> np.ndarray:
     """For each asked row, the share of its nearest voters that are of another class."""
     nearest = search(embedded[asked], embedded[voters], tuning.JUDGING_NEIGHBORS, n_threads)[1]
     return (codes[voters][nearest] != codes[asked, None]).mean(axis=1)
