@@ -38,10 +38,10 @@ def choose_view(
         factor = problem.closed_form(weight * domains.half_within, EIGENVALUE_FLOOR)
         for view in (View(weight, unit_length) for unit_length in ([True, False] if normalize else [False])):
             embedded = view.embed(domains.rows[domains.known], factor)
-            errors = [
+            both_ways = [
                 _errors(embedded, domains.codes, *parts, n_threads) for parts in permutations(domains.halves)
             ]
-            candidates.append((view, np.concatenate(errors)))
+            candidates.append((view, np.concatenate(both_ways)))
     best, least = candidates[0]
     for view, errors in candidates[1:]:
         if clearly_above(least, errors):
