@@ -49,7 +49,7 @@ def choose_voters(
     """The rows that vote, and the mask of those to label. `given` holds the codes that were read."""
     asked, voters = given < 0, sample.rows
     overlap = 1 if result.fell_back else 1 - result.report.get("separation", 0)
-    multiple = round(tuning.VOTERS_PER_SAMPLE * overlap)
+    multiple = int(np.ceil(tuning.VOTERS_PER_SAMPLE * overlap))
     if limit is not None and multiple > 1 and not sample.is_repetitive:
         # Where the domains overlap, more true labels help every row, the sampled ones too.
         more = np.setdiff1d(draw_rows(given, in_target, usable, multiple * limit, generator), sample.drawn)

@@ -39,7 +39,8 @@ def choose_view(
         for view in (View(weight, unit_length) for unit_length in ([True, False] if normalize else [False])):
             embedded = view.embed(domains.rows[domains.known], factor)
             both_ways = [
-                _errors(embedded, domains.codes, *parts, n_threads) for parts in permutations(domains.halves)
+                _errors(embedded, domains.codes, one, other, n_threads)
+                for one, other in permutations(domains.halves)
             ]
             candidates.append((view, np.concatenate(both_ways)))
     best, least = candidates[0]
