@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import convolve1d
 from sklearn import datasets as bundled
 from sklearn.preprocessing import normalize, scale
 
@@ -73,6 +74,14 @@ def wrong_labels(task, share):
 def moved(name, seed):
     source, (X, y) = halves(name, seed)
     return source, (X + np.random.default_rng(seed).normal(size=X.shape[1]) * X.std(axis=0) / 2, y)
+
+
+def smeared(parity, axis):
+    """Every other digit is smeared and faded, as by a worse scanner."""
+    digits = bundled.load_digits()
+    in_target = np.arange(len(digits.target)) % 2 == parity
+    images = convolve1d(digits.images[in_target], [0.0, 0.3, 0.4], axis=axis) + 2
+    return part((digits.data, digits.target), ~in_target), (images.reshape(-1, 64), digits.target[in_target])
 
 
 def rare_digit(digit, kept=0.1):
@@ -142,6 +151,7 @@ TASKS = {
     "no shift, digits": lambda: [halves("digits", seed) for seed in range(3)],
     "no shift, small tables": lambda: [halves(n, seed) for n in ("iris", "wine") for seed in range(5)],
     "moved small tables": lambda: [moved(name, seed) for name in ("iris", "wine") for seed in range(5)],
+    "smeared digits": lambda: [smeared(parity, axis) for parity in (0, 1) for axis in (1, 2)],
     "sampled digits": lambda: [halves("digits", seed) for seed in range(3)],
     "wrong labels": lambda: [wrong_labels(task, 0.3) for task in (halves("digits", 0), *speakers())],
     "rare class": lambda: [*map(simulated.rare_class, range(2)), *map(rare_digit, (3, 8, 9))],

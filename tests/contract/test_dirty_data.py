@@ -146,11 +146,13 @@ def test_a_wild_row_leaves_the_float32_search_exact(table, name):
 @pytest.mark.parametrize(("name", "share"), [("digits", 0.4), ("isolet", 0.3), ("isolet", 0.2)])
 def test_wrong_labels_cost_no_more_than_under_plain_distance(subject, table, name, share):
     X, y = table(name)
-    generator = np.random.default_rng(0)
-    train, new = np.split(generator.permutation(len(y)), [700])
-    noisy = np.where(generator.random(700) < share, generator.choice(y, 700), y[train])
-    learned, plain = (score(m, X[train], noisy, X[new], y[new], k=9) for m in (subject.make(), None))
-    assert learned >= plain - 1
+    gains = []
+    for generator in map(np.random.default_rng, range(3)):  # One split's gain strays by 0.7 points.
+        train, new = np.split(generator.permutation(len(y)), [700])
+        noisy = np.where(generator.random(700) < share, generator.choice(y, 700), y[train])
+        learned, plain = (score(m, X[train], noisy, X[new], y[new], k=9) for m in (subject.make(), None))
+        gains.append(learned - plain)
+    assert np.mean(gains) >= -1
 
 
 @each(PAIR_LEARNERS)

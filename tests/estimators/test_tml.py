@@ -127,7 +127,7 @@ def test_bayesian_weights_and_objective_follow_the_paper():
     X, y = blobs(0)
     sources = [random_metric(0), random_metric(1)]
     weights = {"ridge": "bayes", "transfer_weight": "bayes", "prior_shape": 2.0, "prior_rate": 3000.0}
-    model = TML(source_metrics=sources, pairs="all", scale=None, tol=1e-7, **weights).fit(X, y)
+    model = TML(source_metrics=sources, pairs="all", scale=None, tol=1e-9, **weights).fit(X, y)
     flat = np.reshape([*sources, model.metric_], (3, -1))
     norm = 3000 + np.sum(model.metric_**2) / 2
     trace = 3000 + np.trace(np.linalg.solve(model.task_covariance_, flat @ flat.T)) / 2

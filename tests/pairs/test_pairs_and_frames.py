@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests.reference.pair_problems import weighted_pairs
 from tests.reference.tasks import blobs
 from tml._numerics.sampling import sample_by_class
-from tml._numerics.units import column_units
+from tml._numerics.units import rough_units
 from tml._pairs.loss.pair_sets import neighbor_pairs
 from tml._pairs.principal_frame import make_frame
 
@@ -63,4 +63,4 @@ def test_a_sample_of_many_small_classes_keeps_them_whole():
 def test_only_columns_of_different_units_are_standardised(largest, standardised):
     X = np.random.default_rng(0).normal(size=(50, 5)) * [1, 1, 1, 0, largest]
     expected = np.where(X.std(axis=0) > 0, X.std(axis=0), X.std(axis=0).max()) if standardised else np.ones(5)
-    np.testing.assert_allclose(column_units(X), expected)
+    np.testing.assert_allclose(rough_units(X), expected)

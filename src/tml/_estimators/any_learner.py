@@ -59,8 +59,7 @@ def fit_learner(
         if not (use_transduction and abilities_of(final).transduces):
             return labels.answering_rows, labels.of(labels.answering_rows)
         rows = np.union1d(labels.answering_rows, np.flatnonzero(labels.in_target))
-        if hasattr(final, "confidence_"):
-            rows = rows[final.confidence_[rows] >= LEAST_CONFIDENCE]
+        rows = rows[final.confidence_[rows] >= LEAST_CONFIDENCE]
         return rows, final.transduction_[rows]
     labels = read_supervision(y, sample_domain, n_rows, unlabeled, "pooled")
     labels.warn_of_dropped_rows()

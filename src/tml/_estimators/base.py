@@ -108,17 +108,14 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         self._supervision = read_supervision(y, sample_domain, X.shape[0], self.unlabeled, setting, **options)
         return X, self._supervision
 
-    def _far_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
-        """Warn of the `used` rows that lie far out in their domain. Returns a mask of those to leave out."""
+    def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
+        """The mask `used`, less the rows that lie far out in their domain, of which it warns."""
         far = np.zeros(len(used), dtype=bool)
         for domain in np.unique(labels.domain[used]):
             far[far_rows(X, np.flatnonzero(used & (labels.domain == domain)), labels.codes)] = True
         fate = "learns without them" if self.scale == "auto" else "takes them as given under scale=None"
-        warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}", stacklevel=6)
-        return far & (self.scale == "auto")
-
-    def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
-        return used & ~self._far_rows(X, labels, used)
+        warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}", stacklevel=5)
+        return used & ~far if self.scale == "auto" else used
 
     def transform(self, X: Any) -> np.ndarray:
         """Map rows into the space where Euclidean distance is the learned one. float32 stays float32."""

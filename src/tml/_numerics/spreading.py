@@ -11,7 +11,6 @@ import scipy.sparse as sp
 
 Scores: TypeAlias = Any
 
-EDGE_SHARPNESS = 3.0  # Of a graph to spread over.
 MOST_DENSE_CLASSES = 128
 _LEAST_SPARSE_SHARE = 0.01
 _BALANCING_STEPS = 20

@@ -5,11 +5,10 @@ import numpy as np
 _UNEVEN_RANGE_RATIO = 50.0
 
 
-def column_units(sample: np.ndarray) -> np.ndarray:
-    """What to divide each column by: ones, or the standard deviations if the columns share no unit.
+def rough_units(sample: np.ndarray) -> np.ndarray:
+    """What to divide each column by in the search for copies, which comes before labels can choose units.
 
-    Pixels, counts and embeddings share a unit, and standardising them would inflate their quiet columns.
-    They are told from a table of mixed measurements by their ranges, which a rare feature does not shrink.
+    Ones, or the standard deviations where one column is so wide that rows equal in it would pass for copies.
     """
     deviations, unevenness = deviations_and_unevenness(sample)
     return deviations if unevenness > _UNEVEN_RANGE_RATIO else np.ones(len(deviations))

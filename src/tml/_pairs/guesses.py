@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from tml._numerics import tuning as shared_tuning
 from tml._numerics.graph import neighbor_graph
 from tml._numerics.spreading import best_classes, class_scores, sharpen_and_balance, spread_scores, unit_sums
 from tml._numerics.votes import nearest_codes
@@ -15,7 +16,7 @@ def spread_guesses(X: np.ndarray, codes: np.ndarray, settings: PairSettings) -> 
     known, n_threads = codes >= 0, settings.pairs.n_threads
     present, positions, counts = np.unique(codes[known], return_inverse=True, return_counts=True)
     graph = neighbor_graph(
-        X, settings.n_graph_neighbors, n_threads=n_threads, sharpness=tuning.EDGE_SHARPNESS
+        X, settings.n_graph_neighbors, n_threads=n_threads, sharpness=shared_tuning.EDGE_SHARPNESS
     )
     means = sp.csr_array((1 / counts[positions], (positions, np.arange(len(positions))))) @ X[known]
     guesses, support = np.full(len(X), -1), np.ones(len(X))

@@ -11,7 +11,7 @@ from tml._numerics.copies import originals
 from tml._numerics.graph import neighbor_graph
 from tml._numerics.sampling import order_by_value, sample_by_class, why_no_pairs
 from tml._numerics.strangers import belonging
-from tml._numerics.units import column_units
+from tml._numerics.units import rough_units
 from tml._numerics.votes import nearest_codes
 from tml._pairs.preparation import read_dense
 from tml._pairs.settings import PairSettings
@@ -35,7 +35,7 @@ def make_pool(X: Rows, target_rows: np.ndarray, codes: np.ndarray, settings: Pai
     values, codes, positions = read_dense(X, rows), codes[rows], np.arange(len(rows))
     plain = values
     if settings.pairs.rescale:
-        rough, first = values / column_units(values), positions.copy()
+        rough, first = values / rough_units(values), positions.copy()
         # Apart, since a few labelled rows' copies would go unnoticed in a large pool.
         for part in (np.flatnonzero(codes >= 0), np.flatnonzero(codes < 0)):
             first[part] = part[originals(rough[part], codes[part], n_threads)]

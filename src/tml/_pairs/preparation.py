@@ -10,7 +10,7 @@ from tml._numerics.copies import distinct_rows
 from tml._numerics.frame import Frame
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import order_by_value, renumber, sample_by_class, why_no_pairs
-from tml._numerics.units import column_units
+from tml._numerics.units import rough_units
 from tml._pairs.loss.task import Task, make_task
 from tml._pairs.settings import PairSettings
 
@@ -43,7 +43,7 @@ def select_rows(X: Rows, rows: np.ndarray, codes: np.ndarray, settings: PairSett
     order, is_whole = order_by_value(preview), len(shown) == len(rows)
     preview, shown = preview[order], shown[order]
     if settings.pairs.rescale:
-        distinct = distinct_rows(preview / column_units(preview), codes[shown], settings.pairs.n_threads)
+        distinct = distinct_rows(preview / rough_units(preview), codes[shown], settings.pairs.n_threads)
         # Where copies are the only similar pairs, only a blend can do without them.
         if len(distinct) < len(shown) and (settings.blend or why_no_pairs(codes[shown[distinct]]) is None):
             preview, shown = preview[distinct], shown[distinct]

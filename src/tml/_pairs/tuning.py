@@ -15,7 +15,6 @@ TELLING_RELEVANCE = 3.0  # A source starts with little weight unless its relevan
 UNTESTED_IDENTITY = 0.5  # Its share beside the sources where nothing can be held out.
 
 # Self-training.
-EDGE_SHARPNESS = 3.0
 CLASS_MEANS_WEIGHT = 0.5  # Against 1 for the spread labels.
 BALANCE_LIMIT = 0.6  # On the logarithm of a class's factor.
 REFIT_SHARE = 0.3  # Guessed labels cannot be cross-validated, since they favour the metric that made them.

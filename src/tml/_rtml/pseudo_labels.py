@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
+from tml._numerics import tuning as shared_tuning
 from tml._numerics.graph import graph_of_lists
 from tml._numerics.spreading import (
-    EDGE_SHARPNESS,
     Scores,
     best_classes,
     class_scores,
@@ -65,9 +65,8 @@ class SpreadingLabeller:
         to_known, voters = search(
             embedded[domains.unknown], embedded[domains.known], self.n_voters, self.n_threads
         )
-        votes = (1 - tuning.PLAIN_VOTES) * self._votes(
-            to_known, voters
-        ) + tuning.PLAIN_VOTES * self.plain_votes
+        learned_votes = self._votes(to_known, voters)
+        votes = (1 - tuning.PLAIN_VOTES) * learned_votes + tuning.PLAIN_VOTES * self.plain_votes
         linear = self.linear.probabilities(within, self.shares ** (1 - tuning.EVENNESS))
         limit = self.balance_limit
         if limit is None:
@@ -114,4 +113,5 @@ class SpreadingLabeller:
         trust = np.r_[np.zeros(len(pinned)), most * target / (target + known)]
         stack = sp.vstack if sp.issparse(scores) else np.vstack
         seeds = stack([class_scores(pinned[:, None], domains.n_classes), scores])
-        return spread_scores(graph_of_lists(squared, others, EDGE_SHARPNESS), seeds, trust)[len(pinned) :]
+        graph = graph_of_lists(squared, others, shared_tuning.EDGE_SHARPNESS)
+        return spread_scores(graph, seeds, trust)[len(pinned) :]

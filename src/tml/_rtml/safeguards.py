@@ -89,15 +89,12 @@ def judge(
     weights = np.minimum(shares[codes] / domains.shares[codes], 1)
     weights /= weights.mean() or 1.0
     adapted = weights * reverse_agreement(domains, embedded, [labels], n_threads)[0]
-    found = dict(
-        zip(
-            rivals,
-            weights * reverse_agreement(domains, domains.rows, list(rivals.values()), n_threads),
-            strict=True,
-        )
-    )
+    plain, *others = weights * reverse_agreement(domains, domains.rows, [labels, *rivals.values()], n_threads)
+    found = dict(zip(rivals, others, strict=True))
     evidence = {"reverse_agreement": float(adapted.mean()), "plain_agreement": float(found["nearest"].mean())}
-    return next((name for name in found if clearly_above(found[name], adapted)), "adapted"), evidence
+    # Judged in two spaces alone, a rival could win by its space and not by its labels.
+    winners = [name for name in found if all(clearly_above(found[name], ours) for ours in (adapted, plain))]
+    return winners[0] if winners else "adapted", evidence
 
 
 def reverse_agreement(

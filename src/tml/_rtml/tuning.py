@@ -24,5 +24,5 @@ MOST_BALANCE = 1.0  # and its ceiling.
 # The safeguards.
 SEPARATION_POWER = 2  # Chance alone separates small domains a little, so low values count for less.
 JUDGING_NEIGHBORS = 3
-CLEAR_EVIDENCE = 2.5  # In standard errors.
+CLEAR_EVIDENCE = 3.0  # In standard errors.
 VOTERS_PER_SAMPLE = 5  # Times `max_samples`: the known rows that vote last, where there is no shift.
