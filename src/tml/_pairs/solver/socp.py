@@ -72,5 +72,5 @@ class CovarianceProgram:
             or variance is None
         ):
             return None
-        covariance = transfer_covariance(covariances, float(variance))
+        covariance = transfer_covariance(np.asarray(covariances), np.asarray(variance).item())
         return covariance if np.isfinite(covariance).all() else None
