@@ -103,7 +103,6 @@ def cross_validate(tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSet
 def choose_ridge(losses: np.ndarray) -> float:
     """The posterior mean of the logarithm of the ridge, in `ridge_unit`."""
     weights = np.exp(losses.min() - losses)
-    weights[0] *= tuning.LARGEST_RIDGE_PRIOR
     return snap(float(np.exp(np.log(tuning.RIDGES) @ weights / weights.sum())))
 
 

@@ -5,7 +5,6 @@
 
 # Held-out rows.
 RIDGES = (0.15, 0.025, 0.004)  # In a task's `ridge_unit`, falling, so that each fit starts from the last.
-LARGEST_RIDGE_PRIOR = 0.3  # Where held-out rows cannot tell, classes are easy, and it only blurs them.
 RANDOM_PAIRS = True  # Try them where neighbours do worse than no learning.
 
 # The blend's log-normal prior.
