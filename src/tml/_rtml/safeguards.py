@@ -32,7 +32,7 @@ class View:
 def choose_view(
     problem: MetricProblem, domains: Domains, within_weights: list[float], normalize: bool, n_threads: int
 ) -> View:
-    """The first weight, unless another view is clearly better between the halves of the known rows."""
+    """The first view, or the best of those that are clearly better between the halves of the known rows."""
     candidates = []
     for weight in within_weights:
         factor = problem.closed_form(weight * domains.half_within, EIGENVALUE_FLOOR)
@@ -43,11 +43,8 @@ def choose_view(
                 for one, other in permutations(domains.halves)
             ]
             candidates.append((view, np.concatenate(both_ways)))
-    best, least = candidates[0]
-    for view, errors in candidates[1:]:
-        if clearly_above(least, errors):
-            best, least = view, errors
-    return best
+    better = [(view, errors) for view, errors in candidates if clearly_above(candidates[0][1], errors)]
+    return min(better or candidates[:1], key=lambda candidate: candidate[1].mean())[0]
 
 
 def _errors(
