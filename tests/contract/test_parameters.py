@@ -87,8 +87,9 @@ OTHER_VALUES = {
 }
 
 
-# Data on which a parameter has something to do: columns in different units, and a target to be found.
+# Data on which a parameter has something to do: rows in doubt, mixed units, and a target to be found.
 OCCASIONS = {
+    "class_balance": blobs(300, 3, 5),
     "scale": PROBLEM.mapped(lambda X: X * [1, 1, 1, 1, 1, 200]),
     "unlabeled": PROBLEM.but(y=np.where(PROBLEM.domain < 0, np.nan, PROBLEM.truth), domain=None),
 }
