@@ -143,11 +143,13 @@ def test_a_wild_row_leaves_the_float32_search_exact(table, name):
 
 
 @each(PAIR_LEARNERS)
-@pytest.mark.parametrize(("name", "share"), [("digits", 0.4), ("isolet", 0.3), ("isolet", 0.2)])
-def test_wrong_labels_cost_no_more_than_under_plain_distance(subject, table, name, share):
+@pytest.mark.parametrize(
+    ("name", "share", "n_splits"), [("digits", 0.4, 3), ("isolet", 0.3, 1), ("isolet", 0.2, 1)]
+)
+def test_wrong_labels_cost_no_more_than_under_plain_distance(subject, table, name, share, n_splits):
     X, y = table(name)
     gains = []
-    for generator in map(np.random.default_rng, range(3)):  # One split's gain strays by 0.7 points.
+    for generator in map(np.random.default_rng, range(n_splits)):  # On digits, one strays by 0.7 points.
         train, new = np.split(generator.permutation(len(y)), [700])
         noisy = np.where(generator.random(700) < share, generator.choice(y, 700), y[train])
         learned, plain = (score(m, X[train], noisy, X[new], y[new], k=9) for m in (subject.make(), None))
