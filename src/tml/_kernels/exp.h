@@ -1,0 +1,21 @@
+/* An exponential without branches or tables, so that a loop under `omp simd` can inline and vectorise it. */
+#ifndef TML_EXP_H
+#define TML_EXP_H
+
+#include "simd.h"
+
+/* e^x to a relative 3e-7. x is clamped to [-87, 88], so the result is finite and never subnormal. */
+TML_INLINE float tml_expf(float x) {
+    x = x > -87.0f ? x : -87.0f;
+    x = x < 88.0f ? x : 88.0f;
+    /* x = k ln 2 + r. The biased exponent is positive, so the cast rounds it down. */
+    const int32_t biased = (int32_t)(x * 1.44269504f + 127.5f);
+    const float k = (float)(biased - 127);
+    /* ln 2 in two parts, the first so short that k times it is exact. */
+    const float r = (x - k * 0.693359375f) + k * 2.12194440e-4f;
+    const float tail = 1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720)));
+    const union { int32_t bits; float value; } power = {biased << 23};
+    return power.value * (1 + r * (1 + r * (0.5f + r * tail)));
+}
+
+#endif
