@@ -44,7 +44,7 @@ test-asan: $(VENV)/has-build $(VENV)/has-test
 bench: $(VENV)/has-test install
 	$(PYTEST) bench/speed --benchmark-quiet $(ARGS)
 
-accuracy: $(VENV)/has-test install
+accuracy: $(VENV)/has-test $(VENV)/has-text install
 	"$(BIN)/python" -m bench.accuracy $(ARGS)
 
 bench-save: $(VENV)/has-test install
@@ -69,6 +69,6 @@ $(VENV)/has-pip:
 	$(PIP) install 'pip>=25.1'
 	touch $@
 
-$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
+$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-text: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
 	$(PIP) install --group $*
 	touch $@

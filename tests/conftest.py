@@ -1,9 +1,12 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from sklearn.preprocessing import normalize
 
+from bench.embeddings import Texts
 from tml.datasets._remotes import REMOTES
 
 # The same examples on every run, and no limit on time: a busy machine must not fail a test.
@@ -25,6 +28,16 @@ def data_home():
     if not os.environ.get("TML_DATA"):
         pytest.skip("Set TML_DATA to the folder of benchmark data.")
     return Path(os.environ["TML_DATA"])
+
+
+@pytest.fixture(scope="session")
+def questions(data_home):
+    """Banking77, where the folder has it embedded already. Embedding it takes minutes."""
+    if not (path := data_home / "embedded" / "banking77.npz").exists():
+        pytest.skip("TML_DATA has no embedded/banking77.npz.")
+    with np.load(path) as file:
+        y = np.unique(file["y"], return_inverse=True)[1]
+        return Texts(normalize(np.float64(file["X"])), y, file["text"], file["split"] == "test")
 
 
 @pytest.fixture(scope="session", autouse=True)

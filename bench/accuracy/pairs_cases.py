@@ -1,15 +1,13 @@
 """The suites and the hard cases of the pair learners, each as one accuracy, for the ablations."""
 
-import os
 import warnings
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from sklearn import datasets as bundled
-from sklearn.preprocessing import normalize
 
 from bench.accuracy import few_label_trials as trials
+from bench.embeddings import banking77
 from tml import RDML, STML, TML, MetricKNN, datasets
 from tml._pairs import tuning
 
@@ -33,20 +31,14 @@ NEUTRAL = {
     "REFIT_SHARE": 0.0,
 }
 
-HOME = Path(os.environ.get("TML_DATA", "."))
-EMBEDDINGS = HOME / "embedded" / "banking77.npz"
-HOSPITALS = sorted(HOME.glob("heart_*.data"))
-
 
 @cache
 def table(name):
     if name == "heart":
-        values = np.vstack([np.loadtxt(path, delimiter=",", skiprows=1) for path in HOSPITALS])
-        X = np.ma.masked_equal(np.delete(values, [4, 13], axis=1), -9)
-        return np.where(X.mask, np.ma.median(X, axis=0), X.data), np.int64(values[:, 13] > 0)
+        heart = datasets.load_heart_disease(standardize=False, download=False)
+        return np.delete(heart.data, 4, axis=1), heart.target  # Cholesterol is often missing.
     if name == "banking":
-        with np.load(EMBEDDINGS) as file:
-            return normalize(np.float64(file["X"])), np.unique(file["y"], return_inverse=True)[1]
+        return banking77()[:2]
     if name == "letters":
         return datasets.load_letters(pairs=False, download=False).tasks["all"]
     if name == "red wine":
@@ -177,13 +169,9 @@ CASES = {
     "even pool, Isolet": mean_of(5, pool, "isolet", 3, 0),
     "long tail, digits": mean_of(10, pool, "digits", 2, 1),
     "long tail, Isolet": mean_of(5, pool, "isolet", 3, 0.8),
+    "RDML, 40 raw hearts": mean_of(10, alone, "heart", 40),
+    "one row of each new intent": mean_of(3, few_of_new_intents, 1),
+    "two rows of each new intent": mean_of(2, few_of_new_intents, 2),
+    "even pool, intents": mean_of(2, pool, "banking", 2, 0.2),
+    "long tail, intents": mean_of(3, pool, "banking", 2, 0.8),
 }
-if HOSPITALS:
-    CASES["RDML, 40 raw hearts"] = mean_of(10, alone, "heart", 40)
-if EMBEDDINGS.exists():
-    CASES |= {
-        "one row of each new intent": mean_of(3, few_of_new_intents, 1),
-        "two rows of each new intent": mean_of(2, few_of_new_intents, 2),
-        "even pool, intents": mean_of(2, pool, "banking", 2, 0.2),
-        "long tail, intents": mean_of(3, pool, "banking", 2, 0.8),
-    }

@@ -3,18 +3,17 @@
 A task is a source (X, y) and a target (X, y). `TASKS` gives those of each case.
 """
 
-import os
 import warnings
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import convolve1d
 from sklearn import datasets as bundled
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import scale
 
 from bench.accuracy import no_labels
 from bench.accuracy import simulated_shifts as simulated
+from bench.embeddings import banking77
 from tml import RTML, MetricKNN, datasets
 from tml._rtml import tuning  # noqa: F401
 
@@ -38,10 +37,6 @@ NEUTRAL = {
     "CLEAR_EVIDENCE": 0,
     "VOTERS_PER_SAMPLE": 1,
 }
-
-HOME = Path(os.environ.get("TML_DATA", "."))
-EMBEDDINGS = HOME / "embedded" / "banking77.npz"
-HOSPITALS = sorted(HOME.glob("heart_*.data"))
 
 
 def part(domain, rows):
@@ -98,24 +93,19 @@ def speakers():
     return [(part(groups[0], slice(None, None, 2)), part(groups[3], slice(None, None, 2)))]
 
 
-def query_lengths(home=HOME):
+def query_lengths(questions=None):
     """Banking77, from queries of at most 8 words to those of at least 14, and back."""
-    with np.load(home / "embedded" / "banking77.npz") as file:
-        table = normalize(np.float64(file["X"])), np.unique(file["y"], return_inverse=True)[1]
-        words = np.array([len(text.split()) for text in file["text"]])
+    questions = questions or banking77()
+    table, words = (questions.X, questions.y), np.array([len(text.split()) for text in questions.text])
     short, long = part(table, words <= 8), part(table, words >= 14)
     return [(one, part(other, np.isin(other[1], one[1]))) for one, other in ((short, long), (long, short))]
 
 
-def hospitals(home=HOME):
-    """Heart disease, imputed and standardised: each hospital from the others."""
-    tables = [np.loadtxt(path, delimiter=",", skiprows=1) for path in sorted(home.glob("heart_*.data"))]
-    values, place = np.vstack(tables), np.repeat(range(len(tables)), [len(table) for table in tables])
-    X = np.ma.masked_where(
-        (values[:, :13] == -9) | ((values[:, :13] == 0) & (np.arange(13) == 4)), values[:, :13]
-    )
-    table = scale(np.where(X.mask, np.ma.median(X, axis=0), X.data)), np.int64(values[:, 13] > 0)
-    return [(part(table, place != one), part(table, place == one)) for one in range(len(tables))]
+def hospitals():
+    """Heart disease: each hospital from the others."""
+    heart = datasets.load_heart_disease(download=False)
+    table, place = (heart.data, heart.target), heart.sample_domain
+    return [(part(table, place != one), part(table, place == one)) for one in np.unique(place)]
 
 
 def standardised_apart(task):
@@ -160,11 +150,9 @@ TASKS = {
     "simulated sensors, standardised apart": lambda: [
         standardised_apart(simulated.sensors(seed, 0.2, 0.1)) for seed in range(12)
     ],
+    "hospitals": hospitals,
+    "query lengths": query_lengths,
 }
-if HOSPITALS:
-    TASKS["hospitals"] = hospitals
-if EMBEDDINGS.exists():
-    TASKS["query lengths"] = query_lengths
 
 
 @cache

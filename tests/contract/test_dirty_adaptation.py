@@ -145,17 +145,15 @@ def test_a_shift_alone_casts_no_doubt(task):
     assert RTML().fit(*stacked(task)).confidence_.min() >= 0.5
 
 
-@pytest.mark.parametrize(
-    ("load", "file", "options"),
-    [(cases.query_lengths, "embedded/banking77.npz", {"C": 100}), (cases.hospitals, "heart_va.data", {})],
-)
 @pytest.mark.filterwarnings("ignore:These rows of X lie far out")
-def test_no_worse_than_logistic_regression_on_the_source(data_home, load, file, options):
-    if not (data_home / file).exists():
-        pytest.skip(f"TML_DATA has no {file}")
-    tasks = load(data_home)
-    for group in [tasks] if len(tasks) > 2 else zip(tasks):
-        assert accuracy(RTML(), group) >= logistic_accuracy(group, max_iter=300, **options) - 1
+def test_no_worse_than_logistic_regression_on_other_hospitals(data_home):
+    tasks = cases.hospitals()
+    assert accuracy(RTML(), tasks) >= logistic_accuracy(tasks, max_iter=300) - 1
+
+
+def test_no_worse_than_logistic_regression_on_other_query_lengths(questions):
+    for task in zip(cases.query_lengths(questions)):
+        assert accuracy(RTML(), task) >= logistic_accuracy(task, max_iter=300, C=100) - 1
 
 
 @pytest.mark.parametrize("prepare", [tuple, cases.standardised_apart])

@@ -30,6 +30,8 @@ def test_checksums_are_those_of_the_files():
         (datasets.load_usps, {"pairs": False}, (9298, 256), 2, 10),
         (datasets.load_isolet, {}, (7797, 100), 5, 26),
         (datasets.load_office_caltech, {"features": "decaf6"}, (452, 4096), 2, 10),
+        (datasets.load_heart_disease, {}, (920, 13), 4, 2),
+        (datasets.load_banking77, {}, (13083,), 2, 77),
         (datasets.load_msrc_voc, {}, (2799, 240), 2, 6),
     ],
 )
@@ -57,3 +59,18 @@ def test_nearest_neighbour_gives_the_figures_of_long_et_al(loader, options, publ
         assert 100 * np.mean(y_source[pairwise_distances_argmin(X, X_source)] == y) == pytest.approx(
             figure, abs=0.01
         )
+
+
+def test_missing_heart_values_are_nan_or_filled():
+    raw = datasets.load_heart_disease(impute=False, standardize=False, download=False)
+    filled = datasets.load_heart_disease(standardize=False, download=False).data
+    assert np.isnan(raw.tasks["switzerland"][0][:, 4]).all()
+    assert np.nanmin(raw.data) > -9
+    np.testing.assert_array_equal(filled, np.where(np.isnan(raw.data), np.nanmedian(raw.data, 0), raw.data))
+
+
+def test_questions_keep_their_commas_and_their_intents():
+    questions = datasets.load_banking77(download=False)
+    text, intents = questions.tasks["test"]
+    assert text[1] == "I still have not received my new card, I ordered over a week ago."
+    assert questions.class_names[intents[1]] == "card_arrival"

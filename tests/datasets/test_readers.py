@@ -6,7 +6,7 @@ import pytest
 from tests.datasets.files import msrc_voc_bytes, usps_bytes, wine_table, wine_text
 from tml.datasets import load_msrc_voc, load_wine_quality
 from tml.datasets._folder import read_file
-from tml.datasets._readers import read_letters, read_usps
+from tml.datasets._readers import read_banking, read_heart, read_letters, read_usps
 
 RED, WHITE = wine_text(1599), wine_text(4898)
 
@@ -93,3 +93,27 @@ def test_transfer_stacks_sources_then_the_target(tmp_path):
         wine.transfer(target="rose")
     with pytest.raises(ValueError, match="only once"):
         wine.transfer(source="red", target="red")
+
+
+QUESTIONS = 'text,category\n"Two\nlines, é",NA\nnull,007\n'
+
+
+@pytest.mark.parametrize("text", [QUESTIONS, "\ufeff" + QUESTIONS, QUESTIONS + "\n,\n"])
+def test_questions_stay_text(tmp_path, text):
+    (path := tmp_path / "questions.csv").write_bytes(text.encode())
+    assert [column.tolist() for column in read_banking(path, 2)] == [["Two\nlines, é", "null"], ["NA", "007"]]
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "cause"),
+    [
+        (read_banking, "", "first line"),
+        (read_banking, QUESTIONS.replace('"', ""), "2 rows of one question"),
+        (read_heart, "header", "no rows"),
+        (read_heart, "header\n" + "1," * 13 + "0", r"\(1, 13\)"),
+    ],
+)
+def test_damaged_tables_name_the_cause(tmp_path, reader, text, cause):
+    (path := tmp_path / "table").write_bytes(text.encode())
+    with pytest.raises(ValueError, match=cause):
+        reader(path, 2)

@@ -2,11 +2,20 @@
 
 from tml.datasets._adaptation import load_coil, load_msrc_voc, load_office_caltech, load_usps_mnist
 from tml.datasets._dataset import Dataset
-from tml.datasets._few_labels import load_isolet, load_letters, load_usps, load_wine_quality
+from tml.datasets._few_labels import (
+    load_heart_disease,
+    load_isolet,
+    load_letters,
+    load_usps,
+    load_wine_quality,
+)
+from tml.datasets._text import load_banking77
 
 __all__ = [
     "Dataset",
+    "load_banking77",
     "load_coil",
+    "load_heart_disease",
     "load_isolet",
     "load_letters",
     "load_msrc_voc",

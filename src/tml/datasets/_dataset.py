@@ -13,7 +13,7 @@ class Dataset:
     Attributes
     ----------
     data : ndarray of shape (n_samples, n_features)
-        The rows of all tasks, as float64.
+        The rows of all tasks, as float64. Text is one string a row.
     target : ndarray of shape (n_samples,)
         The class of each row, a non-negative integer.
     sample_domain : ndarray of shape (n_samples,)
@@ -22,6 +22,8 @@ class Dataset:
         The names of the tasks.
     credit : str
         The people who collected and labelled the data. Cite them when you use it.
+    class_names : tuple of str
+        The name of each class, where the files give one.
     """
 
     data: np.ndarray = field(repr=False)
@@ -29,6 +31,7 @@ class Dataset:
     sample_domain: np.ndarray = field(repr=False)
     task_names: tuple[str, ...]
     credit: str
+    class_names: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def tasks(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

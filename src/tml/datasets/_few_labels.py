@@ -12,9 +12,11 @@ from sklearn.utils import check_random_state, check_scalar
 
 from tml.datasets._dataset import Dataset, stack_tasks
 from tml.datasets._folder import DataHome, read_file
-from tml.datasets._readers import read_letters, read_matlab, read_usps, read_wine
+from tml.datasets._readers import read_heart, read_letters, read_matlab, read_usps, read_wine
 
 _LETTER_PAIRS = ("c/e", "g/y", "m/n", "a/g", "a/o", "f/t", "h/n")
+_HEART_ROWS = {"cleveland": 303, "hungarian": 294, "switzerland": 123, "va": 200}
+_HEART_MISSING, _CHOLESTEROL = -9, 4
 _ISOLET_ROWS = {"Isolet1": 1560, "Isolet2": 1560, "Isolet3": 1560, "Isolet4": 1558, "isolet5": 1559}
 
 
@@ -42,6 +44,39 @@ def load_wine_quality(
         X, y = read_file(f"winequality-{colour}.csv", partial(read_wine, n_rows=n_rows), data_home, download)
         tasks[colour] = (StandardScaler().fit_transform(X) if standardize else X, y)
     return stack_tasks(tasks, "Cortez, Cerdeira, Almeida, Matos and Reis 2009")
+
+
+def load_heart_disease(
+    *, impute: bool = True, standardize: bool = True, data_home: DataHome = None, download: bool = True
+) -> Dataset:
+    """Heart disease at four hospitals: 13 features, and class 1 for any grade of disease.
+
+    The tasks are "cleveland" (303 rows), "hungarian" (294), "switzerland" (123) and "va" (200).
+
+    Parameters
+    ----------
+    impute : bool, default=True
+        Fill each missing value with its column's median over all hospitals. False leaves NaN. The files
+        write −9 for one, or a cholesterol of 0.
+    standardize : bool, default=True
+        Standardise the columns, over all hospitals.
+    data_home, download
+        As in `load_wine_quality`, which also returns a `Dataset`.
+    """
+    tasks = {}
+    for name, n_rows in _HEART_ROWS.items():
+        X, grades = read_file(f"heart_{name}.data", partial(read_heart, n_rows=n_rows), data_home, download)
+        tasks[name] = (X, grades > 0)
+    dataset = stack_tasks(tasks, "Janosi, Steinbrunn, Pfisterer and Detrano")
+    X = dataset.data
+    missing = X == _HEART_MISSING
+    missing[:, _CHOLESTEROL] |= X[:, _CHOLESTEROL] == 0
+    X[missing] = np.nan
+    if impute:
+        X[:] = np.where(missing, np.nanmedian(X, axis=0), X)
+    if standardize:
+        X[:] = StandardScaler().fit_transform(X)
+    return dataset
 
 
 def load_letters(

@@ -1,5 +1,6 @@
 """The data folder: finding a file in it, or downloading one that is missing."""
 
+import csv
 import os
 import sys
 import tempfile
@@ -17,7 +18,7 @@ DataHome: TypeAlias = str | os.PathLike[str] | None
 Content = TypeVar("Content")
 
 _TIMEOUT_SECONDS = 30
-# What gzip, numpy and scipy.io raise on damaged bytes.
+# What csv, gzip, numpy and scipy.io raise on damaged bytes.
 _READ_ERRORS = (
     ValueError,
     OSError,
@@ -25,6 +26,7 @@ _READ_ERRORS = (
     IndexError,
     TypeError,
     NotImplementedError,
+    csv.Error,
     zlib.error,
     MatReadError,
 )
@@ -37,7 +39,7 @@ def data_folder(data_home: DataHome) -> Path:
 def read_file(name: str, reader: Callable[[Path], Content], data_home: DataHome, download: bool) -> Content:
     """Run `reader` on the named file, which is downloaded first if it is missing."""
     path = data_folder(data_home) / name
-    address = f"{REMOTES[name].folder}/{name}"
+    address = f"{REMOTES[name].folder}/{REMOTES[name].name or name}"
     by_hand = f"Save {address} as {path}, or name the folder that holds it in TML_DATA or data_home."
     if path.exists():
         try:

@@ -1,5 +1,6 @@
 """One reader for each file format. Each returns (X, y), or raises ValueError with what is wrong."""
 
+import csv
 import gzip
 import string
 from collections.abc import Sequence
@@ -39,6 +40,24 @@ def read_wine(path: Path, n_rows: int) -> Task:
     columns = [names.index(name.lower()) for name in WINE_COLUMNS]
     table = _table(rows, delimiter=delimiter, quotechar='"', usecols=columns)
     return _checked(table[:, :-1], table[:, -1], (n_rows, len(WINE_COLUMNS) - 1))
+
+
+def read_heart(path: Path, n_rows: int) -> Task:
+    """Missing values keep their codes."""
+    table = _table(path.read_text(encoding="utf-8-sig").splitlines()[1:], delimiter=",", quotechar='"')
+    return _checked(table[:, :-1], table[:, -1], (n_rows, 13))
+
+
+def read_banking(path: Path, n_rows: int) -> Task:
+    """The questions and their intents, both as text."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        header, *rows = [row for row in csv.reader(file) if any(row)] or [[]]
+    if header != ["text", "category"]:
+        raise ValueError("its first line is not 'text,category'")
+    if len(rows) != n_rows or any(len(row) != 2 for row in rows):
+        raise ValueError(f"it does not hold {n_rows:,} rows of one question and one intent")
+    text, intents = np.array(rows, dtype=object).T
+    return text, intents
 
 
 def read_letters(path: Path) -> Task:

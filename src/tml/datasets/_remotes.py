@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Remote(NamedTuple):
     folder: str
     sha256: str | None  # None where only the values are known: the reader checks shape and class counts.
+    name: str | None = None  # The publisher's, where ours differs.
 
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -13,12 +14,38 @@ _JDA = f"{_GITHUB}/AngryCarrot/JDA/12167daf32b01a07b85fdfa3db57a42b3be7eefe/data
 _ISOLET = f"{_GITHUB}/ma-xu/L21FS/b9d4e8eb7f6d7b5ccc62f9e638bdaef798b62e5e/data"
 _CMMS = f"{_GITHUB}/LeiTian-qj/CMMS/1c7c45b858bd400b25c132d178c8e2f603074afc/data"
 _WINE = f"{_GITHUB}/zygmuntz/wine-quality/5896f43e4ef7f64ac83a8e85a93fcc03293c0347/winequality"
+_BANKING = (
+    f"{_GITHUB}/PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+)
+_HEART = (
+    f"{_GITHUB}/hiteshwarsingh1/HeartDisease-Prediction/b791ec9e8730124a4f3e68d903935cd7d38dcf60/Datasets"
+)
 _USPS = "https://hastie.su.domains/ElemStatLearn/datasets"
 
 REMOTES = {
     "letter.data.gz": Remote("http://ai.stanford.edu/~btaskar/ocr", None),
     "zip.train.gz": Remote(_USPS, None),
     "zip.test.gz": Remote(_USPS, None),
+    "banking77_train.csv": Remote(
+        _BANKING, "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b", "train.csv"
+    ),
+    "banking77_test.csv": Remote(
+        _BANKING, "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d", "test.csv"
+    ),
+    "heart_cleveland.data": Remote(
+        _HEART, "a8a74af09afc967d70c5564d46f2211aedddb00e0498ff1ebf91b0de03b729aa", "processed.cleveland.data"
+    ),
+    "heart_hungarian.data": Remote(
+        _HEART, "753e06f36272bcd2b7d8366f3414682e7b5c1d731c4a7957d1a4da67c822633b", "processed.hungarian.data"
+    ),
+    "heart_switzerland.data": Remote(
+        _HEART,
+        "eff77adf92b1cb7c01de5e4a8051734b8d368463d16ce591ca51fca79191f6e2",
+        "processed.switzerland.data",
+    ),
+    "heart_va.data": Remote(
+        _HEART, "3b4d4e3eb2d460196afcf21778b62e63dde0986fcfdb52004fce2620cc8e7f58", "processed.va.data"
+    ),
     "COIL_1.mat": Remote(_JDA, "5001c5bcef8d95217d66a08bdccbcaae2bc8cd3142540ed4ec38ca0796342534"),
     "Caltech10_SURF_L10.mat": Remote(
         _JDA, "4f9334c8ced489d5054de97a5fd51a61f017f3bcd1f38c9a85c6d78cb9d7bda5"
