@@ -10,7 +10,15 @@ import argparse
 import sys
 from importlib import import_module
 
-WITH_GOALS = ["few-labels", "no-labels", "streams", "sampling", "reverse-validation", "ablations"]
+WITH_GOALS = [
+    "classifier",
+    "few-labels",
+    "no-labels",
+    "streams",
+    "sampling",
+    "reverse-validation",
+    "ablations",
+]
 REPORTS = {"papers": "papers.report", "embedding-picture": "embedding_picture"}
 
 

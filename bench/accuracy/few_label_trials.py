@@ -1,6 +1,7 @@
 """Zhang and Yeung's protocol: each task in turn is the target, and every other task gives a source metric."""
 
 from functools import cache
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,6 +19,8 @@ TRAINING_SHARE = 0.8
 
 @cache
 def tasks_of(suite):
+    if suite == "heart":  # Nearly all patients of the fourth hospital are ill.
+        return itemgetter("cleveland", "hungarian", "va")(datasets.load_heart_disease(download=False).tasks)
     return list(LOADERS[suite](download=False).tasks.values())
 
 

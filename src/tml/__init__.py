@@ -2,6 +2,7 @@
 
 from tml import baselines, datasets, evaluation, plot
 from tml._compare.entry import compare
+from tml._estimators.classifier import MetricClassifier
 from tml._estimators.graph import local_scaling_graph
 from tml._estimators.hinge_loss import pair_hinge_loss
 from tml._estimators.knn import MetricKNN
@@ -19,6 +20,7 @@ __all__ = [
     "RTML",
     "STML",
     "TML",
+    "MetricClassifier",
     "MetricKNN",
     "MultiTaskMetric",
     "OnlineTML",

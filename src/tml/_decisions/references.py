@@ -67,14 +67,22 @@ def search(
     return squared, found
 
 
-def majority(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """The most common class in each row of voters. A tie goes to the earlier voter."""
+def inverse_distances(squared: np.ndarray) -> np.ndarray:
+    """Votes in proportion to 1 / distance, for rising rows of squared distances. The first is 1."""
+    return np.sqrt(
+        np.divide(squared[:, :1], squared, out=np.ones_like(squared), where=squared > squared[:, :1])
+    )
+
+
+def majority(codes: np.ndarray, n_classes: int, votes: np.ndarray | None = None) -> np.ndarray:
+    """The class with the most votes in each row. Votes fall, and a tie goes to the earlier voter."""
     if codes.shape[1] <= 2:
         return codes[:, 0]
     winners = []
-    for part in (codes[where] for where in block_slices(len(codes), max(codes.shape[1], MOST_DENSE_CLASSES))):
-        rows = np.arange(len(part))
-        support = class_scores(part, n_classes)[rows.repeat(part.shape[1]), part.ravel()]
+    for where in block_slices(len(codes), max(codes.shape[1], MOST_DENSE_CLASSES)):
+        part, rows = codes[where], np.arange(where.stop - where.start)
+        totals = class_scores(part, n_classes, None if votes is None else votes[where])
+        support = totals[rows.repeat(part.shape[1]), part.ravel()]
         winners.append(part[rows, support.reshape(part.shape).argmax(axis=1)])
     return np.concatenate(winners)
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from tml._estimators.base import Embedder
 from tml._inputs.abilities import abilities_of
 from tml._inputs.features import take_rows
-from tml._inputs.supervision import read_supervision
+from tml._inputs.supervision import Supervision, read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.strangers import LEAST_CONFIDENCE
 
@@ -47,31 +47,32 @@ def fresh_learner(learner: Any, unlabeled: Any) -> Any:
     return learner
 
 
-def fit_learner(
-    learner: Any, X: Any, y: Any, sample_domain: Any, unlabeled: Any, use_transduction: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fit the learner, and return the rows that can answer for the target, with their labels."""
+def fit_learner(learner: Any, X: Any, y: Any, sample_domain: Any, unlabeled: Any) -> Supervision:
+    """Fit the learner, and return the labels as it has read them."""
     n_rows = X.shape[0]
     if is_ours(learner):
         learner.fit(X, y, **_domain_argument(learner, sample_domain))
-        final = last_step(learner)
-        labels = final._supervision
-        if not (use_transduction and abilities_of(final).transduces):
-            return labels.answering_rows, labels.of(labels.answering_rows)
-        rows = np.union1d(labels.answering_rows, np.flatnonzero(labels.in_target))
-        rows = rows[final.confidence_[rows] >= LEAST_CONFIDENCE]
-        return rows, final.transduction_[rows]
+        return last_step(learner)._supervision
     labels = read_supervision(y, sample_domain, n_rows, unlabeled, "pooled")
     labels.warn_of_dropped_rows()
     rows = labels.labelled_rows
     if learner is not None and len(rows):
-        if not _needs_labels(learner):
+        if not needs_labels(learner):
             learner.fit(X, None, **_domain_argument(learner, sample_domain))
         else:
             domain = None if sample_domain is None else sample_domain[rows]
             labelled = X if len(rows) == n_rows else take_rows(X, rows)
             learner.fit(labelled, labels.codes[rows], **_domain_argument(learner, domain))
-    return rows, labels.of(rows)
+    return labels
+
+
+def with_guesses(learner: Any, labels: Supervision) -> np.ndarray:
+    """`labels.codes`, and the learner's guesses for the target rows of which it is confident."""
+    final = last_step(learner)
+    if not (is_ours(learner) and abilities_of(final).transduces):
+        return labels.codes
+    guessed = labels.in_target & (final.confidence_ >= LEAST_CONFIDENCE)
+    return np.where(guessed, np.searchsorted(labels.classes, final.transduction_), labels.codes)
 
 
 def split_by_task(learner: Any, domain: np.ndarray | None, n_rows: int) -> list[tuple[Any, np.ndarray]]:
@@ -116,9 +117,9 @@ def _domain_argument(learner: Any, sample_domain: Any) -> dict[str, Any]:
     return {"sample_domain": sample_domain}
 
 
-def _needs_labels(learner: Any) -> bool:
+def needs_labels(learner: Any) -> bool:
     if isinstance(learner, Pipeline):
-        return any(_needs_labels(step) for _, step in learner.steps if hasattr(step, "fit"))
+        return any(needs_labels(step) for _, step in learner.steps if hasattr(step, "fit"))
     y = inspect.signature(learner.fit).parameters.get("y")
     if y is not None and y.default is y.empty:
         return True

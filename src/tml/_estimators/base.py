@@ -16,7 +16,7 @@ from tml._inputs.parameters import check_parameters
 from tml._inputs.supervision import Supervision, read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
-from tml._numerics.far_rows import far_rows, warn_of_far_rows
+from tml._numerics.far_rows import far_in_domains, warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas
@@ -110,9 +110,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 
     def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
         """The mask `used`, less the rows that lie far out in their domain, of which it warns."""
-        far = np.zeros(len(used), dtype=bool)
-        for domain in np.unique(labels.domain[used]):
-            far[far_rows(X, np.flatnonzero(used & (labels.domain == domain)), labels.codes)] = True
+        far = far_in_domains(X, labels.domain, labels.codes, used)
         fate = "learns without them" if self.scale == "auto" else "takes them as given under scale=None"
         warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}", stacklevel=5)
         return used & ~far if self.scale == "auto" else used

@@ -1,11 +1,11 @@
 """Nearest-neighbour classification and retrieval in a learned metric."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions import references
@@ -13,31 +13,34 @@ from tml._estimators.any_learner import (
     embed_rows,
     fit_learner,
     fresh_learner,
-    is_ours,
-    last_step,
     split_by_task,
+    with_guesses,
 )
-from tml._estimators.base import Embedder, Model, RequestsDomain, fit_context
-from tml._inputs.abilities import abilities_of
+from tml._estimators.base import Embedder, fit_context
+from tml._estimators.classifier_base import LEARNER, Classifier
 from tml._inputs.features import check_features
-from tml._inputs.labels import check_labels, check_sample_weight, label_array
-from tml._inputs.parameters import AUTO, BOOLEAN, NONE, Rule, check_parameters, integer, make_generator
+from tml._inputs.labels import label_array
+from tml._inputs.parameters import (
+    AUTO,
+    BOOLEAN,
+    NONE,
+    Rule,
+    check_parameters,
+    integer,
+    make_generator,
+    one_of,
+)
 from tml._inputs.supervision import check_domain, check_query_domain
 from tml._numerics.blocks import read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import sample_by_class
-from tml._numerics.spreading import class_scores
+from tml._numerics.spreading import class_scores, unit_sums
 from tml._numerics.threads import resolve_threads
 
 _AUTO_MAX_REFERENCES = 100_000
-_SKADA_REQUESTS = {"sample_domain": True, "allow_source": True}
 
 
-def _is_transformer(learner: Any) -> bool:
-    return hasattr(learner, "fit") and hasattr(learner, "transform") and not isinstance(learner, type)
-
-
-class MetricKNN(RequestsDomain, ClassifierMixin, Model):
+class MetricKNN(Classifier):
     """Fit a metric, then classify and retrieve by exact nearest neighbours in it.
 
     The search covers the rows that can answer for the target, which the learner names: the labelled target
@@ -53,6 +56,8 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
         Euclidean distance.
     n_neighbors : int, default=1
         Neighbours that vote. A tied vote goes to the tied class with the nearest row.
+    weights : {"uniform", "distance"}, default="uniform"
+        "distance" weighs each vote by 1 / distance. Neighbours at distance 0 then share the whole vote.
     use_transduction : bool, default=True
         For `STML` and `RTML`, also search the unlabelled target rows, under the labels in `transduction_`.
         Those with a `confidence_` below 0.5 are left out.
@@ -80,16 +85,11 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
         As in `RDML`.
     """
 
-    learner_: Any
-    classes_: Annotated[np.ndarray, "label[*]"]
     _references: list[references.References]
 
-    __metadata_request__predict: ClassVar[dict[str, bool]] = _SKADA_REQUESTS
-    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = _SKADA_REQUESTS
-    __metadata_request__score: ClassVar[dict[str, bool]] = _SKADA_REQUESTS
-
     _parameter_rules: ClassVar[dict[str, Rule]] = {
-        "learner": Rule(_is_transformer, "an estimator with fit and transform, such as RDML(),") | NONE,
+        "learner": LEARNER,
+        "weights": one_of("uniform", "distance"),
         "n_neighbors": integer(1),
         "use_transduction": BOOLEAN,
         "max_references": integer(1) | AUTO | NONE,
@@ -100,6 +100,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
         learner: Any = None,
         *,
         n_neighbors: int = 1,
+        weights: str = "uniform",
         use_transduction: bool = True,
         max_references: int | str | None = "auto",
         unlabeled: Any = "auto",
@@ -109,6 +110,7 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
     ) -> None:
         self.learner = learner
         self.n_neighbors = n_neighbors
+        self.weights = weights
         self.use_transduction = use_transduction
         self.max_references = max_references
         self.unlabeled = unlabeled
@@ -135,10 +137,13 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
         domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
         self.learner_ = fresh_learner(self.learner, self.unlabeled)
         table = X if hasattr(X, "columns") else checked
-        rows, labels = fit_learner(self.learner_, table, y, domain, self.unlabeled, self.use_transduction)
+        labels = fit_learner(self.learner_, table, y, domain, self.unlabeled)
+        if self.use_transduction:
+            labels = replace(labels, codes=with_guesses(self.learner_, labels))
+        rows = labels.answering_rows
         if len(rows) == 0:
             raise ValueError("y has no labelled row that can answer for the target.")
-        self.classes_, codes = np.unique(labels, return_inverse=True)
+        self.classes_, codes = np.unique(labels.of(rows), return_inverse=True)
         limit: Any = _AUTO_MAX_REFERENCES if self.max_references == "auto" else self.max_references
         generator = make_generator(self.random_state)
         self._references = []
@@ -209,11 +214,11 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
         -------
         labels : ndarray of shape (n_queries,)
         """
-        _, codes = self._search(X, self.n_neighbors, sample_domain, codes=True)
-        return self.classes_[references.majority(codes, len(self.classes_))]
+        codes, votes = self._votes(X, sample_domain)
+        return self.classes_[references.majority(codes, len(self.classes_), votes)]
 
     def predict_proba(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
-        """Each class's share of each row's neighbours.
+        """Each class's share of the votes of each row's neighbours.
 
         Parameters
         ----------
@@ -225,51 +230,17 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
         shares : ndarray of shape (n_queries, n_classes)
             Columns follow `classes_`.
         """
-        _, codes = self._search(X, self.n_neighbors, sample_domain, codes=True)
+        codes, votes = self._votes(X, sample_domain)
         require_memory(
             2 * len(codes) * len(self.classes_),
             f"A table of {len(codes):,} rows by {len(self.classes_):,} classes",
             "Pass fewer rows at a time.",
         )
-        return read_rows(class_scores(codes, len(self.classes_))) / self.n_neighbors
+        return read_rows(unit_sums(class_scores(codes, len(self.classes_), votes)))
 
-    def score(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        sample_domain: Any = None,
-        allow_source: bool = True,
-    ) -> float:
-        """Accuracy over the labelled rows of y.
-
-        Parameters
-        ----------
-        X, sample_domain, allow_source
-            As in `predict`.
-        y : array-like of shape (n_queries,)
-            True labels. Unlabelled rows are left out.
-        sample_weight : array-like of shape (n_queries,), default=None
-            The weight of each row.
-
-        Returns
-        -------
-        accuracy : float
-        """
-        predicted = self.predict(X, sample_domain)
-        marker = last_step(self.learner_).unlabeled if is_ours(self.learner_) else self.unlabeled
-        if marker == "auto":  # `fit` has decided what -1 means.
-            marker = None if {-1, "-1"} & set(self.classes_.tolist()) else -1
-        labels = check_labels(y, len(predicted), marker)
-        rows = labels.labelled_rows
-        if len(rows) == 0:
-            raise ValueError("y has no labelled row to score.")
-        if isinstance(labels.classes[0], str) != isinstance(self.classes_[0], str):
-            raise ValueError("y and the labels given to fit must both be strings, or both be numbers.")
-        if sample_weight is not None:
-            sample_weight = check_sample_weight(sample_weight, len(predicted), rows)
-        return float(np.average(labels.of(rows) == predicted[rows], weights=sample_weight))
+    def _votes(self, X: Any, sample_domain: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        squared, codes = self._search(X, self.n_neighbors, sample_domain, codes=True)
+        return codes, references.inverse_distances(squared) if self.weights == "distance" else None
 
     def _search(self, X: Any, k: int, sample_domain: Any, *, codes: bool) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
@@ -295,18 +266,9 @@ class MetricKNN(RequestsDomain, ClassifierMixin, Model):
 
     def _check_state(self) -> None:
         super()._check_state()
-        learner = self.learner_
-        if getattr(learner, "n_features_in_", self.n_features_in_) != self.n_features_in_:
-            raise ValueError(f"learner_ has {learner.n_features_in_} features, unlike the model.")
-        if len(self._references) != (len(learner.tasks_) if abilities_of(learner).per_task else 1):
-            raise ValueError("the reference rows do not match the learner's tasks.")
+        self._check_tasks(len(self._references))
         for own in self._references:
             if own["points"].dtype not in (np.float32, np.float64):
                 raise ValueError(f"the reference points have dtype {own['points'].dtype}.")
             if not ((own["codes"] >= 0) & (own["codes"] < len(self.classes_))).all():
                 raise ValueError("a reference label is not among classes_.")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -91,13 +91,14 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         self.tasks_ = np.array(list(tasks))
         usable = self._usable_rows(X, labels, labels.codes >= 0)
         with self._settings(transfer_weight=self.transfer_weight) as settings:
-            factors, optimum = learn_tasks(
+            factors, optimum, folds = learn_tasks(
                 X, [rows[usable[rows]] for rows in tasks.values()], labels.codes, settings
             )
         rank = max(factor.shape[1] for factor in factors)
         padded = [np.pad(factor, ((0, 0), (0, rank - factor.shape[1]))) for factor in factors]
         self.task_components_ = np.array([components_of(factor, self.n_components) for factor in padded])
         self._store_optimum(optimum)
+        self._store_folds(folds)
         self._warn_unless_converged(optimum.solution)
         return self
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._estimators.base import RequestsDomain
-from tml._inputs.fields import Report
+from tml._inputs.fields import Report, Transient
 from tml._inputs.parameters import (
     AUTO,
     BOOLEAN,
@@ -25,7 +25,7 @@ from tml._numerics.choices import given_or
 from tml._numerics.progress import progress
 from tml._numerics.threads import resolve_threads
 from tml._pairs.loss.task import PairOptions
-from tml._pairs.settings import Optimum, PairSettings
+from tml._pairs.settings import FoldFit, Optimum, PairSettings
 from tml._pairs.solver.batch import Solution, Stop
 from tml._pairs.solver.coupling import correlations
 
@@ -56,6 +56,8 @@ class PairLearner(RequestsDomain):
     duality_gap_: Report[float]
     n_iter_: Report[int]
     history_: Report[dict[str, np.ndarray]]
+    # `MetricClassifier` sets this before a fit, which then replaces it by each task's folds.
+    _folds: Transient[list[tuple[FoldFit, ...]]]
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "ridge": POSITIVE | one_of("auto", "bayes"),
@@ -95,6 +97,7 @@ class PairLearner(RequestsDomain):
                 prior_rate=self.prior_rate,
                 blend=bool(given_or(self.blend, pairs.rescale)),
                 choose_pairs=self.pairs == "auto" and pairs.rescale,
+                keep_folds=hasattr(self, "_folds"),
                 **own,
             )
 
@@ -112,6 +115,10 @@ class PairLearner(RequestsDomain):
         self.duality_gap_ = solution.gap
         self.n_iter_ = solution.n_iter
         self.history_ = solution.history
+
+    def _store_folds(self, folds: list[tuple[FoldFit, ...]]) -> None:
+        if hasattr(self, "_folds"):
+            self._folds = folds
 
     def _warn_unless_converged(self, solution: Solution) -> None:
         if not solution.converged:

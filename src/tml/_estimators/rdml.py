@@ -114,5 +114,6 @@ class RDML(PairLearner, MetricLearner):
         self._store_factor(fit.factor)
         self.blend_ = np.array([fit.blend.identity, fit.blend.target])
         self._store_optimum(fit.optimum)
+        self._store_folds([fit.folds])
         self._warn_unless_converged(fit.optimum.solution)
         return self

@@ -163,6 +163,7 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
             manifold_weight=0.0,
             learning_rate=None,
             blend=settings.pairs.rescale,
+            keep_folds=False,
         )
         factors = []
         for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
@@ -185,3 +186,4 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
         self.source_relevance_ = fit.relevance
         self.blend_ = np.append(fit.blend.sources, [fit.blend.identity, fit.blend.target])
         self._store_optimum(fit.optimum)
+        self._store_folds([fit.folds])

@@ -4,6 +4,7 @@ kernels = [
   'denoise',
   'eigen',
   'groups',
+  'rules',
   'laplacian',
   'hinge',
   'rank_one',

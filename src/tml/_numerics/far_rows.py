@@ -41,6 +41,14 @@ def far_rows(X: Rows, rows: np.ndarray, codes: np.ndarray | None = None) -> np.n
     return far[~is_far_class[codes[far] + 1]]
 
 
+def far_in_domains(X: Rows, domain: np.ndarray, codes: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """A mask of the `used` rows that are far out among those of their domain."""
+    far = np.zeros(len(used), dtype=bool)
+    for name in np.unique(domain[used]):
+        far[far_rows(X, np.flatnonzero(used & (domain == name)), codes)] = True
+    return far
+
+
 def warn_of_far_rows(what: str, places: np.ndarray, fate: str, stacklevel: int) -> None:
     if len(places):
         listed = ", ".join(map(str, places[:10])) + f" and {len(places) - 10:,} more" * (len(places) > 10)

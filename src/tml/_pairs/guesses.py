@@ -1,11 +1,11 @@
 """Classes for the unlabelled rows of a pool, in a learned metric."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from tml._numerics import tuning as shared_tuning
 from tml._numerics.graph import neighbor_graph
 from tml._numerics.spreading import best_classes, class_scores, sharpen_and_balance, spread_scores, unit_sums
+from tml._numerics.statistics import group_means
 from tml._numerics.votes import nearest_codes
 from tml._pairs import tuning
 from tml._pairs.settings import PairSettings
@@ -18,7 +18,7 @@ def spread_guesses(X: np.ndarray, codes: np.ndarray, settings: PairSettings) -> 
     graph = neighbor_graph(
         X, settings.n_graph_neighbors, n_threads=n_threads, sharpness=shared_tuning.EDGE_SHARPNESS
     )
-    means = sp.csr_array((1 / counts[positions], (positions, np.arange(len(positions))))) @ X[known]
+    means = group_means(X[known], positions, len(present))[1]
     guesses, support = np.full(len(X), -1), np.ones(len(X))
     guesses[known] = positions
     far_reaching = spread_scores(graph, class_scores(guesses[:, None], len(present)), 1.0 * ~known, 30)

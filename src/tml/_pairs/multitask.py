@@ -19,7 +19,7 @@ from tml._pairs.holdout import Fold, choose_ridge, cross_validate, ridge_losses,
 from tml._pairs.loss.task import Task, pool_tasks, with_pairs
 from tml._pairs.preparation import select_rows, task_in_frame, units_of
 from tml._pairs.principal_frame import make_frame
-from tml._pairs.settings import Blend, Optimum, PairSettings, Weights
+from tml._pairs.settings import Blend, FoldFit, Optimum, PairSettings, Weights
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.coupling import JointCoupling
 from tml._pairs.solver.dispatch import Dispatcher
@@ -33,12 +33,13 @@ class _Member:
     task: Task
     preview: np.ndarray
     codes: np.ndarray  # Of the preview.
+    rows: np.ndarray  # Of the preview, in X.
 
 
 def learn_tasks(
     X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
-) -> tuple[list[np.ndarray], Optimum]:
-    """A factor in the units of X for each list of labelled rows, and the optimum behind them."""
+) -> tuple[list[np.ndarray], Optimum, list[tuple[FoldFit, ...]]]:
+    """A factor in the units of X for each list of labelled rows, the optimum behind them, and their folds."""
     frame, members = _prepare(X, task_rows, codes, settings)
     shares = len(members) > 1 and settings.transfer_weight != 0
     weighs = settings.blend or (shares and isinstance(settings.transfer_weight, str))
@@ -53,7 +54,7 @@ def learn_tasks(
             ]
         ridge = choose_ridge(losses) * float(np.mean([member.task.ridge_unit for member in members]))
         if weighs:
-            pooled_ridge, blends = _weigh(members, folds, int(losses.argmin()), shares)
+            pooled_ridge, blends, parts = _weigh(members, folds, int(losses.argmin()), shares)
         if weighs and shares:
             transfer = ridge * snap(max(float(np.mean([blend.sources for blend in blends])), 1e-3))
     tasks = [member.task for member in members]
@@ -69,8 +70,21 @@ def learn_tasks(
             common = solve(
                 Problem([pooled], pooled_ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP
             ).factors
-        factors = [blended_factor(*parts, common) for parts in zip(tasks, blends, factors, strict=True)]
-    return [frame.factor_out(F) / task.scale for task, F in zip(tasks, factors, strict=True)], optimum
+        factors = [blended_factor(*each, common) for each in zip(tasks, blends, factors, strict=True)]
+    kept: list[tuple[FoldFit, ...]] = [()] * len(tasks)
+    if settings.blend and settings.keep_folds:
+        kept = [_fold_fits(frame, *each) for each in zip(members, blends, folds, parts, strict=True)]
+    return [frame.factor_out(F) / task.scale for task, F in zip(tasks, factors, strict=True)], optimum, kept
+
+
+def _fold_fits(
+    frame: Frame, member: _Member, blend: Blend, folds: list[Fold], parts: list[list[np.ndarray]]
+) -> tuple[FoldFit, ...]:
+    factors = [blended_factor(member.task, blend, own, common) for own, *common in parts]
+    return tuple(
+        FoldFit(member.rows[fold.held_out], frame.factor_out(factor) / member.task.scale)
+        for fold, factor in zip(folds, factors, strict=True)
+    )
 
 
 def _prepare(
@@ -92,14 +106,14 @@ def _prepare(
         task, preview = task_in_frame(
             X, selection, replace(frame, mean=selection.preview.mean(axis=0)), settings
         )
-        members.append(_Member(task, preview, selection.preview_codes))
+        members.append(_Member(task, preview, selection.preview_codes, selection.preview_rows))
     return frame, members
 
 
 def _weigh(
     members: list[_Member], folds: list[list[Fold]], own_ridge: int, shares: bool
-) -> tuple[float, list[Blend]]:
-    """The ridge of the common metric, if the tasks share one, and each task's blend, from the same folds."""
+) -> tuple[float, list[Blend], list[list[list[np.ndarray]]]]:
+    """The ridge of the common metric, if the tasks share one; each task's blend; and its parts by fold."""
     ridge = 0.0
     common: list[list[np.ndarray]] = [[]] * max(map(len, folds))
     if shares:
@@ -112,13 +126,16 @@ def _weigh(
             losses += ridge_losses(member.preview, member.codes, pooled)
         ridge, common = choose_ridge(losses), [[path[losses.argmin()]] for path in paths]
     blends = []
-    for member, own in zip(members, folds, strict=True):
+    parts = [
+        [[fold.factors[own_ridge], *others] for fold, others in zip(own, common, strict=False)]
+        for own in folds
+    ]
+    for member, own, own_parts in zip(members, folds, parts, strict=True):
         if why_no_pairs(member.codes):  # Its only pairs of one sign were copies or far rows.
             identity = tuning.UNTESTED_IDENTITY if shares else 1.0
             blends.append(Blend(0.0, identity, np.full(int(shares), 1 - identity)))
             continue
-        parts = [[fold.factors[own_ridge], *others] for fold, others in zip(own, common, strict=False)]
         blends.append(
-            choose_blend(member.task, member.preview, member.codes, own, parts, np.ones(int(shares)))
+            choose_blend(member.task, member.preview, member.codes, own, own_parts, np.ones(int(shares)))
         )
-    return ridge, blends
+    return ridge, blends, parts

@@ -30,6 +30,7 @@ class Selection:
     codes: np.ndarray
     preview: np.ndarray
     preview_codes: np.ndarray
+    preview_rows: np.ndarray
     is_whole: bool  # The preview lacks nothing but copies.
 
 
@@ -47,7 +48,7 @@ def select_rows(X: Rows, rows: np.ndarray, codes: np.ndarray, settings: PairSett
         # Where copies are the only similar pairs, only a blend can do without them.
         if len(distinct) < len(shown) and (settings.blend or why_no_pairs(codes[shown[distinct]]) is None):
             preview, shown = preview[distinct], shown[distinct]
-    return Selection(rows, codes, preview, renumber(codes[shown]), is_whole)
+    return Selection(rows, codes, preview, renumber(codes[shown]), rows[shown], is_whole)
 
 
 def read_dense(X: Rows, rows: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.guesses import nearest_guesses, spread_guesses
 from tml._pairs.pool import Pool, make_pool, stand_ins
 from tml._pairs.preparation import select_rows
-from tml._pairs.settings import PairSettings, TargetFit
+from tml._pairs.settings import FoldFit, PairSettings, TargetFit
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.problem import Problem
 from tml._pairs.transfer import learn_target, prepare_target
@@ -43,7 +43,13 @@ def learn_with_pool(
     filled[unlabelled] = guesses[positions]
     # A guess between known classes is still worth more than no row, so only strangers fall below a half.
     confidence[unlabelled] = np.minimum(pool.belonging, (1 + support) / 2)[positions]
-    return fit, filled, confidence
+    folds = []
+    for fold in fit.folds:  # A held-out row must not be told its class by guesses that it has shaped.
+        hidden, refilled = pool.codes.copy(), codes.copy()
+        hidden[fold.held_out] = -1
+        refilled[unlabelled] = guess(pool.X @ fold.factor, hidden, settings)[0][positions]
+        folds.append(FoldFit(pool.rows[np.isin(pool.positions, fold.held_out)], fold.factor, refilled))
+    return replace(fit, folds=tuple(folds)), filled, confidence
 
 
 def _refit(pool: Pool, guesses: np.ndarray, factor: np.ndarray, settings: PairSettings) -> np.ndarray:

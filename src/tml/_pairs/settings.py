@@ -28,6 +28,7 @@ class PairSettings:
     n_graph_neighbors: int = 10
     self_training: bool = False
     class_balance: bool | str = False
+    keep_folds: bool = False
 
     def generator(self) -> np.random.Generator:
         """A fresh stream for each use, so that skipping one random step does not move the others."""
@@ -60,8 +61,18 @@ class Blend:
 
 
 @dataclass(frozen=True)
+class FoldFit:
+    """A rough likeness of a fit, made without the labels of some rows, which can therefore judge it."""
+
+    held_out: np.ndarray  # Rows of X.
+    factor: np.ndarray  # In the units of X.
+    guesses: np.ndarray | None = None  # A class for each row of X, where the fit labels rows.
+
+
+@dataclass(frozen=True)
 class TargetFit:
     factor: np.ndarray  # In the units of X.
     optimum: Optimum
     relevance: np.ndarray
     blend: Blend
+    folds: tuple[FoldFit, ...] = ()  # Only under `keep_folds`, and if a blend was chosen on them.

@@ -19,7 +19,7 @@ from tml._pairs.loss.task import Task, make_task, with_pairs
 from tml._pairs.preparation import Selection, select_rows, task_in_frame, units_of
 from tml._pairs.principal_frame import make_frame
 from tml._pairs.relevance import source_relevance
-from tml._pairs.settings import Blend, PairSettings, TargetFit, Weights
+from tml._pairs.settings import Blend, FoldFit, PairSettings, TargetFit, Weights
 from tml._pairs.solver.batch import improve
 from tml._pairs.solver.coupling import SourceCoupling
 from tml._pairs.solver.dispatch import Dispatcher
@@ -44,6 +44,7 @@ class Target:
     sources: list[np.ndarray]
     manifold: np.ndarray | None
     rough: np.ndarray | None = None  # A fold's factor on `own_preview`, to start from.
+    folds: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # Held-out rows of the preview, and the factor.
 
     @cached_property
     def own_preview(self) -> np.ndarray:
@@ -60,6 +61,12 @@ class Target:
     def widen(self, factor: np.ndarray) -> np.ndarray:
         """A factor on `own_preview`, as one on the whole frame."""
         return np.pad(factor, ((0, self.preview.shape[1] - len(factor)), (0, 0)))
+
+    def result(self, factor: np.ndarray, blend: Blend) -> np.ndarray:
+        """The blend of the target's own factor, in the units of X."""
+        if blend.target < 1:
+            factor = blended_factor(self.task, blend, factor, self.bare_sources)
+        return self.frame.factor_out(factor) / self.task.scale
 
 
 def learn_target(
@@ -78,7 +85,12 @@ def learn_target(
     if why_no_pairs(selection.preview_codes):  # Its only pairs of one sign were copies or far rows.
         return fall_back_on_sources(X, rows, sources, settings)
     target = prepare_target(X, selection, sources, settings, graph)
-    return solve_target(*calibrate(target, settings))
+    target, weights, blend, settings = calibrate(target, settings)
+    folds = tuple(
+        FoldFit(selection.preview_rows[held_out], target.result(factor, blend))
+        for held_out, factor in target.folds
+    )
+    return replace(solve_target(target, weights, blend, settings), folds=folds)
 
 
 def prepare_target(
@@ -137,6 +149,8 @@ def calibrate(target: Target, settings: PairSettings) -> tuple[Target, Weights, 
                 trust,
             )
             blend = replace(blend, sources=blend.sources if sources else unblended.sources)
+            if settings.keep_folds and settings.blend:
+                target = replace(target, folds=tuple(zip([f.held_out for f in folds], own, strict=True)))
         if weighs and sources:
             total = float(np.square([np.linalg.norm(source.T @ source) for source in sources]).sum())
             transfer = snap(_TRANSFER_STRENGTH * max(blend.sources.sum(), 1e-3)) / total
@@ -153,7 +167,7 @@ def calibrate(target: Target, settings: PairSettings) -> tuple[Target, Weights, 
 
 
 def solve_target(target: Target, weights: Weights, blend: Blend, settings: PairSettings) -> TargetFit:
-    task, frame, n_features = target.task, target.frame, len(target.frame.mean)
+    task, n_features = target.task, len(target.frame.mean)
     coupling, relevance = None, np.zeros(0)
     if target.sources:
         start = _alone(target, weights.ridge, settings)
@@ -165,9 +179,7 @@ def solve_target(target: Target, weights: Weights, blend: Blend, settings: PairS
         start = task.start()
     optimum = Dispatcher([task], coupling, target.manifold, n_features, settings).minimise(weights, [start])
     [factor] = optimum.solution.factors
-    if blend.target < 1:
-        factor = blended_factor(task, blend, factor, target.bare_sources)
-    return TargetFit(frame.factor_out(factor) / task.scale, optimum, relevance, blend)
+    return TargetFit(target.result(factor, blend), optimum, relevance, blend)
 
 
 def _alone(target: Target, ridge: float, settings: PairSettings) -> np.ndarray:

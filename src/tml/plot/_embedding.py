@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.any_learner import embed_rows
 from tml._estimators.base import Model
-from tml._estimators.knn import MetricKNN
+from tml._estimators.classifier_base import Classifier
 from tml._inputs.abilities import abilities_of
 from tml._inputs.features import check_features
 from tml._inputs.labels import check_labels
@@ -39,7 +39,7 @@ def embedding(
 
     Parameters
     ----------
-    learner : fitted learner or MetricKNN
+    learner : fitted learner, MetricClassifier or MetricKNN
         For a `MultiTaskMetric`, pass `for_task(t)`.
     X : array-like of shape (n_samples, n_features)
         The rows to draw.
@@ -68,7 +68,7 @@ def embedding(
     SHARED_RULES["random_state"].check("random_state", random_state)
     check_is_fitted(learner)
     checked = check_features(learner if isinstance(learner, Model) else None, X, reset=False)
-    learner = learner.learner_ if isinstance(learner, MetricKNN) else learner
+    learner = learner.learner_ if isinstance(learner, Classifier) else learner
     if abilities_of(learner).per_task:
         raise ValueError("MultiTaskMetric has a space for each task. Pass learner.for_task(t) and its rows.")
     if learner is not None and not hasattr(learner, "transform"):

@@ -1,0 +1,57 @@
+"""The rows that might answer for a task: without copies, and in an order that depends on their values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tml._decisions.rules import GUESSED, LABELLED, SOURCE
+from tml._numerics.blocks import Rows, read_rows, row_blocks
+from tml._numerics.copies import originals
+from tml._numerics.sampling import order_by_value
+from tml._numerics.units import rough_units
+
+_MOST_VALUES = 2**22  # Copies in a larger table are sought in a sketch of it.
+_SKETCH_WIDTH = 32
+
+
+@dataclass(frozen=True)
+class Candidates:
+    rows: np.ndarray  # Of X.
+    codes: np.ndarray  # Positions in `members`.
+    weights: np.ndarray
+    kinds: np.ndarray
+    members: np.ndarray  # The task's classes.
+    positions: np.ndarray  # For each row of X, the candidate that stands for it, or -1.
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.members)
+
+
+def gather(X: Rows, codes: np.ndarray, kinds: np.ndarray, n_threads: int) -> Candidates:
+    """`codes` and `kinds` cover X, and a code of -1 leaves a row out. The classes are the labelled rows'."""
+    naming = (codes >= 0) & (kinds == LABELLED)
+    members = np.unique(codes[naming if naming.any() else (codes >= 0) & (kinds == SOURCE)])
+    parts: list[np.ndarray] = []
+    counts, positions = [], np.full(len(codes), -1)
+    for kind in (LABELLED, GUESSED, SOURCE):
+        if len(rows := np.flatnonzero((kinds == kind) & np.isin(codes, members))):
+            values = _sketch(X, rows)
+            order = order_by_value(values)
+            rows, values = rows[order], values[order]
+            first = originals(values / rough_units(values), codes[rows], n_threads)
+            distinct, stand_ins, copies = np.unique(first, return_inverse=True, return_counts=True)
+            positions[rows] = stand_ins + sum(map(len, parts))
+            parts.append(rows[distinct])
+            counts.append(copies / copies.mean())
+    rows = np.concatenate(parts)
+    local = np.searchsorted(members, codes[rows]).astype(np.int64)
+    return Candidates(rows, local, np.concatenate(counts), kinds[rows], members, positions)
+
+
+def _sketch(X: Rows, rows: np.ndarray) -> np.ndarray:
+    if len(rows) * X.shape[1] <= _MOST_VALUES or X.shape[1] <= _SKETCH_WIDTH:
+        return read_rows(X, rows)
+    projection = np.random.default_rng(0).normal(size=(X.shape[1], _SKETCH_WIDTH))
+    projection /= rough_units(read_rows(X, rows[:: -(-len(rows) * X.shape[1] // _MOST_VALUES)]))[:, None]
+    return np.concatenate([block @ projection for _, block in row_blocks(X, rows)])

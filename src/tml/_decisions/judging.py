@@ -1,0 +1,194 @@
+"""Fitting a panel: held-out rows say which rows should answer, and how much each rule should count."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tml._decisions import panel as panels
+from tml._decisions import rules, tuning
+from tml._decisions.candidates import Candidates
+from tml._decisions.mixture import Evidence, Mixture, fit_mixture, join, softening
+from tml._decisions.panel import Embed, Panel
+from tml._decisions.rules import GUESSED, LABELLED, SOURCE, Examples, View
+from tml._numerics.sampling import renumber, sample_by_class, stratified_folds
+
+_N_FOLDS = 4
+_ENOUGH_HELD_OUT = 500
+_MOST_SCORES = 2**19  # Held-out rows times classes.
+_MOST_ROWS_IN_A_FOLD = 20_000
+_KIND_NAMES = {LABELLED: "labelled rows", GUESSED: "unlabelled rows", SOURCE: "source rows"}
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A metric that has not seen the labels of some rows."""
+
+    held_out: np.ndarray  # Positions among the candidates.
+    embed: Embed
+    codes: np.ndarray  # Of all candidates, with the guesses made without those labels.
+
+
+class _Trial(NamedTuple):
+    evidence: Evidence
+    familiarity: np.ndarray
+    scarcity: np.ndarray
+
+
+def deal(candidates: Candidates, kind: int) -> list[np.ndarray]:
+    """Enough folds of the rows of one kind."""
+    rows = np.flatnonzero(candidates.kinds == kind)
+    rows = rows[
+        sample_by_class(candidates.codes[rows], _N_FOLDS * _ENOUGH_HELD_OUT, np.random.default_rng(0))
+    ]
+    membership = stratified_folds(renumber(candidates.codes[rows]), _N_FOLDS)
+    n_folds = min(_N_FOLDS, len(rows), -(-_N_FOLDS * _ENOUGH_HELD_OUT // max(len(rows), 1)))
+    return [rows[membership == fold] for fold in range(n_folds)]
+
+
+@dataclass(frozen=True)
+class Judge:
+    candidates: Candidates
+    embed: Embed
+    width: int  # Of the embedding.
+    plain: Embed | None  # None where plain distance would add nothing, or cost too much.
+
+    def with_labels(self, folds: list[Fold]) -> tuple[Panel, dict[str, Any]]:
+        """The labelled rows answer, and with them the guesses and the sources if those do not harm."""
+        others = [kind for kind in (GUESSED, SOURCE) if (self.candidates.kinds == kind).any()]
+        choices = [(LABELLED,), *((LABELLED, kind) for kind in others)]
+        choices += [(LABELLED, *others)] * (len(others) == 2)
+        if not (trials := self._try(folds, choices)):
+            return self._untested(choices[GUESSED in others])
+        mixtures = [self._mix(trial, kinds) for trial, kinds in zip(trials, choices, strict=True)]
+        costs = [
+            mixture.losses @ trials[0].evidence.weights - tuning.BENEFIT_OF_DOUBT * len(kinds)
+            for mixture, kinds in zip(mixtures, choices, strict=True)
+        ]
+        best = int(np.argmin(costs))
+        panel, report = self._result(choices[best], trials[best], mixtures[best])
+        return panel, report | _held_out_figures(trials[best], mixtures[best])
+
+    def without_labels(self) -> tuple[Panel, dict[str, Any]]:
+        """The guesses and the sources answer. The rules are weighed by how well they repeat the guesses."""
+        choice = (GUESSED, SOURCE)
+        if not (trials := self._try(self.folds_of(GUESSED), [choice])):
+            return self._untested(choice)
+        mixture = self._mix(trials[0], choice)
+        # Guesses agree with each other far more often than with the truth. Labelling the sources back from
+        # them errs about as often as they do.
+        if reverse := self._try(self.folds_of(SOURCE), [(GUESSED,)]):
+            shares = panels.log_shares(self._counts((SOURCE,)))
+            factor = softening(reverse[0].evidence, mixture.weights, shares)
+            mixture = mixture._replace(weights=factor * mixture.weights)
+        return self._result(choice, trials[0], mixture)
+
+    def folds_of(self, kind: int) -> list[Fold]:
+        """For rows whose labels the metric has not seen."""
+        return [Fold(rows, self.embed, self.candidates.codes) for rows in deal(self.candidates, kind)]
+
+    def _try(self, folds: list[Fold], choices: list[tuple[int, ...]]) -> list[_Trial]:
+        """Each choice's scores for the same held-out rows, or nothing if no row can be judged."""
+        candidates, found = self.candidates, []
+        for fold in folds:
+            may_train = np.ones(len(fold.codes), dtype=bool)
+            may_train[fold.held_out] = False
+            trains = [np.flatnonzero(may_train & np.isin(candidates.kinds, kinds)) for kinds in choices]
+            known = np.unique(fold.codes[trains[0]])
+            judged = fold.held_out[np.isin(candidates.codes[fold.held_out], known)]
+            if len(judged) and len(known) > 1:
+                judged = judged[:: -(-len(judged) * len(folds) * candidates.n_classes // _MOST_SCORES)]
+                found.append([self._score(fold, train, judged) for train in trains])
+        return [self._joined(parts) for parts in zip(*found, strict=True)]
+
+    def _score(self, fold: Fold, train: np.ndarray, judged: np.ndarray) -> _Trial:
+        candidates = self.candidates
+        n_landmarks = panels.count_landmarks(candidates.kinds[train]) // 2
+        views = self._views(fold.embed, train, fold.codes, _MOST_ROWS_IN_A_FOLD, n_landmarks)
+        blocks = [embed(candidates.rows[judged]) for embed in (fold.embed, self.plain) if embed]
+        codes, trusted = candidates.codes[judged], candidates.kinds != GUESSED
+        present = np.bincount(views[0]["codes"], minlength=candidates.n_classes) > 0
+        evidence = Evidence(
+            rules.separate_scores(views, blocks),
+            np.tile(present[:, None], len(judged)),
+            codes,
+            candidates.weights[judged],
+        )
+        kept, lost = (
+            np.bincount(fold.codes[r[trusted[r]]], minlength=len(present)) for r in (train, fold.held_out)
+        )
+        scarcity = (np.maximum(kept, 1) / np.maximum(kept + lost, 1))[codes]
+        return _Trial(evidence, panels.familiarity_of(views)(blocks), scarcity)
+
+    def _joined(self, parts: tuple[_Trial, ...]) -> _Trial:
+        evidence = join([part.evidence for part in parts])
+        weights = evidence.weights
+        if (self.candidates.kinds == LABELLED).any():
+            # Folds of a large task hold more than their share of its small classes.
+            found = np.bincount(evidence.codes, weights)[evidence.codes]
+            weights = weights * self._counts((LABELLED,))[evidence.codes] / found
+        return _Trial(
+            evidence._replace(weights=weights / weights.mean()),
+            np.concatenate([part.familiarity for part in parts]),
+            np.concatenate([part.scarcity for part in parts]),
+        )
+
+    def _untested(self, kinds: tuple[int, ...]) -> tuple[Panel, dict[str, Any]]:
+        """Where no class has two rows, the weights are the prior's, and there is no yardstick."""
+        train = np.flatnonzero(np.isin(self.candidates.kinds, kinds))
+        shown = train[:: -(-len(train) * self.candidates.n_classes // _MOST_SCORES)]
+        evidence = self._score(Fold(train[:0], self.embed, self.candidates.codes), train, shown).evidence
+        trial = _Trial(evidence._replace(weights=0 * evidence.weights), np.zeros(0), np.ones(1))
+        return self._result(kinds, trial, self._mix(trial, kinds))
+
+    def _mix(self, trial: _Trial, kinds: tuple[int, ...]) -> Mixture:
+        return fit_mixture(trial.evidence, panels.log_shares(self._counts(kinds)))
+
+    def _counts(self, kinds: tuple[int, ...]) -> np.ndarray:
+        """Each class's rows in the target, or else in the sources."""
+        candidates = self.candidates
+        counted = np.isin(candidates.kinds, [kind for kind in kinds if kind != SOURCE] or kinds)
+        counts = np.bincount(candidates.codes[counted], candidates.weights[counted], candidates.n_classes)
+        return np.maximum(counts, 0.5)
+
+    def _views(
+        self, embed: Embed, train: np.ndarray, codes: np.ndarray, size: int, n_landmarks: int
+    ) -> list[View]:
+        candidates, views = self.candidates, []
+        spaces = [(embed, min(size, panels.most_rows(self.width)))]
+        spaces += [(self.plain, panels.MOST_PLAIN_ROWS)] if self.plain else []
+        for index, (space, limit) in enumerate(spaces):
+            kept = train[panels.sample_examples(codes[train], candidates.kinds[train], limit)]
+            points = space(candidates.rows[kept])
+            examples = Examples(points, codes[kept], candidates.weights[kept], candidates.kinds[kept])
+            views.append(rules.fit_view(examples, candidates.n_classes, panels.ridges_of(index), n_landmarks))
+        return views
+
+    def _result(
+        self, kinds: tuple[int, ...], trial: _Trial, mixture: Mixture
+    ) -> tuple[Panel, dict[str, Any]]:
+        candidates = self.candidates
+        train = np.flatnonzero(np.isin(candidates.kinds, kinds))
+        n_landmarks = panels.count_landmarks(candidates.kinds[train])
+        panel = Panel(
+            members=candidates.members,
+            counts=self._counts(kinds),
+            views=self._views(self.embed, train, candidates.codes, len(train), n_landmarks),
+            weights=mixture.weights,
+            yardstick=trial.familiarity,
+            scarcity=float(trial.scarcity.mean()),
+        )
+        report = {
+            "answering": [_KIND_NAMES[kind] for kind in kinds],
+            "rules": dict(zip(rules.NAMES, mixture.shares.round(3).tolist(), strict=True)),
+        }
+        return panel, report
+
+
+def _held_out_figures(trial: _Trial, mixture: Mixture) -> dict[str, Any]:
+    weights = trial.evidence.weights
+    return {
+        "n_held_out": len(weights),
+        "accuracy": float(np.average(mixture.hits, weights=weights)),
+        "log_loss": float(np.average(mixture.losses, weights=weights)),
+    }

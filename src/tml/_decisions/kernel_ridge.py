@@ -1,0 +1,66 @@
+"""Kernel ridge regression on one-hot classes.
+
+The kernel, 1 / (1 + falloff · squared distance), is a mixture of Gaussians of all widths, so there is no
+width to choose. With many rows, the function is confined to the span of some landmarks (Nyström's method).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+
+from tml._decisions import tuning
+from tml._kernels.groups import group_sums
+from tml._numerics.blocks import block_slices
+from tml._numerics.sampling import sample_by_class
+
+_EXACT_ROWS_A_LANDMARK = 2  # Up to here, using every row costs less than the normal equations.
+_MOST_ROWS_A_LANDMARK = 20
+
+
+def fit_kernel_ridge(
+    points: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    ridges: Sequence[float],
+    n_landmarks: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rising rows that serve as landmarks, and their coefficients as (ridges, landmarks, classes)."""
+    if len(points) <= _EXACT_ROWS_A_LANDMARK * n_landmarks:
+        gram = kernel(points, points)
+        targets = np.eye(n_classes)[codes] - _shares(codes, weights, n_classes)
+        return np.arange(len(points)), np.array([_solve(gram.copy(), r / weights, targets) for r in ridges])
+    generator = np.random.default_rng(0)
+    rows = sample_by_class(codes, _MOST_ROWS_A_LANDMARK * n_landmarks, generator)
+    landmarks = rows[sample_by_class(codes[rows], n_landmarks, generator, 2)]
+    basis = points[landmarks]
+    normal, sums = np.zeros((n_landmarks, n_landmarks)), np.zeros((n_classes, n_landmarks))
+    for part in (rows[where] for where in block_slices(len(rows), n_landmarks)):
+        roots = np.sqrt(weights[part, None])
+        features = kernel(points[part], basis) * roots
+        normal += features.T @ features
+        sums += group_sums(features * roots, codes[part], n_classes)[1]
+    targets = sums.T - np.outer(sums.sum(axis=0), _shares(codes[rows], weights[rows], n_classes))
+    # Landmarks that nearly coincide make the equations singular.
+    gram, jitter = kernel(basis, basis), 1e-12 * np.trace(normal)
+    return landmarks, np.array([_solve(normal + r * gram, jitter, targets) for r in ridges])
+
+
+def kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    values = first @ second.T
+    values *= -2 * tuning.FALLOFF
+    values += 1 + tuning.FALLOFF * np.einsum("ij,ij->i", first, first)[:, None]
+    values += tuning.FALLOFF * np.einsum("ij,ij->i", second, second)
+    return np.reciprocal(np.maximum(values, 1, out=values), out=values)
+
+
+def _shares(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+    return np.bincount(codes, weights, n_classes) / weights.sum()
+
+
+def _solve(matrix: np.ndarray, diagonal: float | np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """`matrix` is symmetric, and is overwritten."""
+    matrix.flat[:: len(matrix) + 1] += diagonal
+    factor = scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cho_solve(factor, targets, check_finite=False)

@@ -1,0 +1,150 @@
+"""Five simple rules, each of which gives every class a score. Tables of scores are (classes, queries).
+
+Four work in the learned metric: sharp and smooth kernel ridge regression, the nearest centroid, and the
+nearest row of each class. The fifth is the sharp one in plain distance, which sees what the metric drops.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, TypedDict
+
+import numpy as np
+import scipy.sparse as sp
+
+from tml._decisions import tuning
+from tml._decisions.kernel_ridge import fit_kernel_ridge
+from tml._kernels.rules import minima_and_sums
+from tml._numerics.tiling import choose_tiling
+
+NAMES = ("sharp kernel", "smooth kernel", "centroid", "nearest row", "plain kernel")
+MOST_KERNEL_CLASSES = 512  # Landmarks cannot cover more.
+
+# Where a row's class comes from.
+LABELLED, GUESSED, SOURCE = range(3)
+
+_FARTHEST = 1e100
+
+
+class Examples(NamedTuple):
+    points: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray  # Near 1. A row that stands for many copies has more.
+    kinds: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return self if len(rows) == len(self.codes) else Examples(*(part[rows] for part in self))
+
+
+class View(TypedDict):
+    """The rules of one space. Points are centred, and scaled to a mean squared distance of 1."""
+
+    centre: Annotated[np.ndarray, "float[width]"]
+    scale: float
+    points: Annotated[np.ndarray, "float[n, width]"]
+    norms: Annotated[np.ndarray, "float[n]"]
+    codes: Annotated[np.ndarray, "int[n]"]
+    weights: Annotated[np.ndarray, "float[n]"]
+    kinds: Annotated[np.ndarray, "int[n]"]
+    centroids: Annotated[np.ndarray, "float[classes, width]"]
+    landmarks: Annotated[np.ndarray, "int[m]"]
+    coefficients: Annotated[np.ndarray, "float[*, m, classes]"]  # For each kernel rule.
+
+
+def fit_view(examples: Examples, n_classes: int, ridges: Sequence[float], n_landmarks: int) -> View:
+    """`examples.points` is overwritten."""
+    points = examples.points
+    centre = points.mean(axis=0)
+    points -= centre
+    size = np.sqrt(2 * np.vdot(points, points) / len(points))
+    # Rows that all coincide differ by rounding alone.
+    scale = float(size if size > 1e-14 * np.abs(centre).max() else np.abs(centre).max() or 1.0)
+    points /= scale
+    return fit_placed(examples, centre, scale, n_classes, ridges, n_landmarks)
+
+
+def fit_placed(
+    examples: Examples,
+    centre: np.ndarray,
+    scale: float,
+    n_classes: int,
+    ridges: Sequence[float],
+    n_landmarks: int,
+) -> View:
+    """The same for points that are centred and scaled already."""
+    points, codes, weights, kinds = examples
+    landmarks, coefficients = np.zeros(0, np.intp), np.zeros((0, 0, n_classes))
+    if n_classes <= MOST_KERNEL_CLASSES:
+        landmarks, coefficients = fit_kernel_ridge(points, codes, weights, n_classes, ridges, n_landmarks)
+    shares = weights / np.bincount(codes, weights)[codes]
+    centroids = sp.csr_array((shares, (codes, np.arange(len(codes)))), (n_classes, len(codes))) @ points
+    return View(
+        centre=centre,
+        scale=scale,
+        points=points,
+        norms=np.einsum("ij,ij->i", points, points),
+        codes=codes,
+        weights=weights,
+        kinds=kinds,
+        centroids=centroids,
+        landmarks=landmarks,
+        coefficients=coefficients,
+    )
+
+
+def examples_of(view: View) -> Examples:
+    return Examples(view["points"], view["codes"], view["weights"], view["kinds"])
+
+
+def place(view: View, rows: np.ndarray) -> np.ndarray:
+    placed = rows - view["centre"]
+    placed /= view["scale"]
+    return placed.clip(-_FARTHEST, _FARTHEST, out=placed)
+
+
+class Scorer:
+    """A view, made ready for many blocks of queries. Each row of `mixtures` gives one kernel table."""
+
+    def __init__(self, view: View, mixtures: np.ndarray, *, guesses_are_near: bool = True) -> None:
+        self.view, self.n_classes, self.n_tables = view, len(view["centroids"]), len(mixtures)
+        codes = view["codes"].astype(np.int64)
+        # A class of their own keeps the guesses out of the minima.
+        self.codes = codes if guesses_are_near else np.where(view["kinds"] == GUESSED, self.n_classes, codes)
+        mixed = np.tensordot(mixtures[:, : len(view["coefficients"])], view["coefficients"], 1)
+        self.coefficients = np.ascontiguousarray(np.hstack(list(mixed)))
+        self.is_exact = len(view["landmarks"]) == len(codes)
+        self.whole = view["points"], view["norms"], self.codes
+        self.basis = self.whole if self.is_exact else tuple(part[view["landmarks"]] for part in self.whole)
+        self.centroid_norms = np.einsum("ij,ij->i", view["centroids"], view["centroids"])[:, None]
+
+    def kernels_and_minima(self, placed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel tables, and the least squared distance from each class: inf if it has no row."""
+        minima, sums = self._pass(placed, self.basis, self.coefficients)
+        if not self.is_exact:
+            minima = self._pass(placed, self.whole, np.empty((len(self.codes), 0)))[0]
+        return sums.reshape(self.n_tables, self.n_classes, len(placed)), minima[:-1]
+
+    def centroid_scores(self, placed: np.ndarray) -> np.ndarray:
+        """Minus the squared distances, up to a constant for each query."""
+        scores = self.view["centroids"] @ placed.T
+        scores *= 2
+        scores -= self.centroid_norms
+        return scores
+
+    def _pass(
+        self, placed: np.ndarray, references: tuple[np.ndarray, ...], coefficients: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        points, norms, codes = references
+        tiling = choose_tiling(*points.shape)
+        return minima_and_sums(
+            placed, points, norms, codes, self.n_classes + 1, coefficients, tuning.FALLOFF, tiling
+        )
+
+
+def separate_scores(views: list[View], queries: list[np.ndarray]) -> np.ndarray:
+    """Each rule's table, in the order of NAMES. A rule that does not apply scores 0, as do absent classes."""
+    scorer, placed = Scorer(views[0], np.eye(2)), place(views[0], queries[0])
+    tables = np.zeros((len(NAMES), scorer.n_classes, len(placed)))
+    tables[:2], minima = scorer.kernels_and_minima(placed)
+    tables[2], tables[3] = scorer.centroid_scores(placed), np.where(np.isinf(minima), 0, -minima)
+    if len(views) > 1:
+        tables[4] = Scorer(views[1], np.eye(1)).kernels_and_minima(place(views[1], queries[1]))[0][0]
+    return tables

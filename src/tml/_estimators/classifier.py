@@ -1,0 +1,324 @@
+"""The classifier that chooses its own learner, and decides by a calibrated mixture of rules."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
+
+from tml._decisions import panel as panels
+from tml._decisions.panel import Panel
+from tml._estimators.any_learner import embed_rows, fresh_learner, split_by_task
+from tml._estimators.base import Embedder, fit_context
+from tml._estimators.classifier_base import LEARNER, SKADA_REQUESTS, Classifier
+from tml._estimators.classifier_fit import Fitted, fit_with
+from tml._estimators.learner_choice import suitable_learners
+from tml._estimators.unseen_folds import Data
+from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with_unknown
+from tml._inputs.features import check_features
+from tml._inputs.fields import Report
+from tml._inputs.labels import label_array
+from tml._inputs.parameters import AUTO, Rule, check_parameters, make_generator, number
+from tml._inputs.supervision import Setting, check_domain, check_query_domain, read_supervision
+from tml._numerics.memory import require_memory
+from tml._numerics.threads import resolve_threads, single_threaded_blas
+
+_FEWEST_FOR_A_THRESHOLD = 2
+
+# A task's panel, its maps from rows of X into each view, and its rows of X.
+_Task = tuple[Panel, list[panels.Embed], np.ndarray]
+_Reduce = Callable[[np.ndarray], np.ndarray]
+
+
+class MetricClassifier(Classifier):
+    """Classify with few target labels or none: calibrated, with an "unknown" answer, and open to new classes.
+
+    It learns a metric, and decides by a mixture of kernel ridge regression, class centroids and nearest rows.
+    Their weights, and whether source rows and unlabelled rows answer too, are chosen on labels that the
+    metric has not seen. It predicts the classes of the labelled target rows or, without any, the sources'.
+
+    Parameters
+    ----------
+    learner : "auto", estimator or None, default="auto"
+        As in `MetricKNN`. "auto" takes `RDML`, `TML`, `STML` or `RTML`, by what the data holds and by
+        held-out labels. A supervised learner that has no folds of its own is fitted up to four more times.
+    reject_rate : float, default=0.0
+        `predict` answers `unknown` for the rows with the lowest `score_samples`: about this share of the rows
+        that do belong to a known class. It can be changed after `fit`.
+    unknown : label or None, default=None
+        The answer for a rejected row. It must not be a class.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies each class's probability, which is 1 for a class that a dict omits. "balanced" makes all
+        classes equally likely beforehand, so that rare ones are found. It can be changed after `fit`.
+    unlabeled : label, "auto" or None, default="auto"
+        As in `MetricKNN`.
+    n_threads : int or None, default=None
+        Threads of the prediction, and of the learner under "auto". None is all usable cores.
+    random_state : int, generator or None, default=None
+        Seeds the learner under "auto". None is a fixed seed.
+    verbose : bool, default=False
+        Show the learner's progress under "auto".
+
+    Attributes
+    ----------
+    learner_ : estimator or None
+        The fitted learner.
+    classes_ : ndarray of shape (n_classes,)
+        The labels that can be predicted.
+    choice_ : dict
+        What `fit` chose, and why. "learner" is its name, "reason" a sentence, and "tried" the held-out log
+        loss of each candidate. "answering" lists the kinds of rows that answer, and "rules" gives each rule's
+        share. "n_held_out", "accuracy" and "log_loss" are there if labels could be held out. Over a
+        `MultiTaskMetric`, "tasks" holds those last five for each task.
+    n_features_in_, feature_names_in_
+        As in `RDML`.
+    """
+
+    learner: Any
+    reject_rate: float
+    unknown: Any
+    class_weight: Any
+    n_threads: int | None
+    random_state: Any
+    verbose: bool
+
+    choice_: Report[dict[str, Any]]
+    _panels: list[Panel]
+
+    __metadata_request__score_samples: ClassVar[dict[str, bool]] = SKADA_REQUESTS
+    __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"sample_domain": True}
+
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "learner": LEARNER | AUTO,
+        "reject_rate": number(lambda rate: 0 <= rate < 1, "a share from 0 to below 1"),
+        "unknown": Rule(lambda label: label is None or np.isscalar(label), "None or one label"),
+        "class_weight": CLASS_WEIGHT,
+    }
+
+    def __init__(
+        self,
+        learner: Any = "auto",
+        *,
+        reject_rate: float = 0.0,
+        unknown: Any = None,
+        class_weight: Any = None,
+        unlabeled: Any = "auto",
+        n_threads: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    @fit_context
+    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
+        """Learn the metric and the rules.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Source and target rows, in any order.
+        y : array-like of shape (n_samples,)
+            Class labels, with unlabelled rows marked.
+        sample_domain : array-like of int of shape (n_samples,), default=None
+            0 or above names a source, and a negative value marks the target. None takes all rows as target.
+        """
+        checked = check_features(self, X, reset=True)
+        n_rows = checked.shape[0]
+        domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
+        table = X if hasattr(X, "columns") else checked
+        data = Data(table, checked, label_array(y, n_rows, warn_on_column=True), domain)
+        learners, reason = self._learners(data)
+        fits = [fit_with(each, data, self.unlabeled, resolve_threads(self.n_threads)) for each in learners]
+        losses = [fit.reports[0].get("log_loss", np.inf) for fit in fits]
+        best = fits[int(np.argmin(losses))]
+        self.learner_, self.classes_, self._panels = best.learner, best.classes, best.panels
+        self.choice_ = {
+            "learner": _name(best),
+            "reason": reason,
+            "tried": {_name(fit): loss for fit, loss in zip(fits, losses, strict=True) if loss < np.inf},
+        } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
+        self._check_answers()
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_domain: Any = None) -> Self:
+        """Add labelled target rows, of old classes or new ones. The first call is `fit`.
+
+        The metric and the rules' weights stay as they are, so fit again once most rows have come this way.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Only the new rows.
+        y : array-like of shape (n_samples,)
+            Their labels. Unlabelled rows are skipped.
+        classes : array-like, default=None
+            Accepted for scikit-learn, and ignored: a class is added with its first row.
+        sample_domain : array-like of int of shape (n_samples,), default=None
+            Each row's task, needed only over a `MultiTaskMetric`.
+        """
+        if not hasattr(self, "_panels"):
+            return self.fit(X, y, sample_domain)
+        checked, tasks = self._tasks(X, sample_domain)
+        labels = self._read_like_fit(label_array(y, checked.shape[0], warn_on_column=True), checked.shape[0])
+        if len(labels.classes) == 0:
+            raise ValueError("y has no labelled row to add.")
+        is_new = ~np.isin(labels.classes, self.classes_)
+        known = np.union1d(self.classes_, labels.classes[is_new]) if is_new.any() else self.classes_
+        check_unknown(self.unknown, known)
+        moved, extended = np.searchsorted(known, self.classes_), []
+        with single_threaded_blas():
+            for panel, embeds, rows in tasks:
+                panel = panels.renumbered(panel, moved)
+                if len(rows := rows[labels.codes[rows] >= 0]):
+                    codes = np.searchsorted(known, labels.of(rows))
+                    panel = panels.extended(panel, [embed(rows) for embed in embeds], codes)
+                extended.append(panel)
+        self.__dict__.update(classes_=known, _panels=extended)
+        return self
+
+    def predict(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
+        """The most probable class of each row, or `unknown` if the row is rejected.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+        sample_domain : array-like of int of shape (n_queries,), default=None
+            Each row's task, needed only over a `MultiTaskMetric`.
+        allow_source : bool, default=True
+            Accepted for skada, and ignored: rows of any domain may be classified.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+            With a `reject_rate`, its dtype holds `unknown` too.
+        """
+        checked, tasks = self._tasks(X, sample_domain)
+        self._check_answers()
+        codes = np.empty(checked.shape[0], np.intp)
+        for panel, rows, best in self._logits(tasks, lambda logits: logits.argmax(axis=0)):
+            codes[rows] = panel["members"][best]
+        if self.reject_rate == 0:
+            return self.classes_[codes]
+        for panel, rows, familiarity in self._familiarity(tasks):
+            codes[rows[familiarity < panels.rejection_threshold(panel, self.reject_rate)]] = len(
+                self.classes_
+            )
+        return with_unknown(self.classes_, self.unknown)[codes]
+
+    def predict_proba(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
+        """The probability of each class, given that the row is of a known one.
+
+        Parameters
+        ----------
+        X, sample_domain, allow_source
+            As in `predict`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            Columns follow `classes_`.
+        """
+        checked, tasks = self._tasks(X, sample_domain)
+        shape = checked.shape[0], len(self.classes_)
+        what = f"A table of {shape[0]:,} rows by {shape[1]:,} classes"
+        require_memory(shape[0] * shape[1], what, "Pass fewer rows at a time.")
+        probabilities = np.zeros(shape)
+        for panel, rows, chances in self._logits(tasks, partial(softmax, axis=0)):
+            probabilities[np.ix_(rows, panel["members"])] = chances.T
+        return probabilities
+
+    def score_samples(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
+        """How familiar each row is: the higher, the more it is like the known classes.
+
+        Parameters
+        ----------
+        X, sample_domain, allow_source
+            As in `predict`.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_queries,)
+            Only their order has a meaning.
+        """
+        checked, tasks = self._tasks(X, sample_domain)
+        scores = np.empty(checked.shape[0])
+        for _, rows, familiarity in self._familiarity(tasks):
+            scores[rows] = familiarity
+        return scores
+
+    def _learners(self, data: Data) -> tuple[list[Any], str]:
+        if not isinstance(self.learner, str):
+            return [fresh_learner(self.learner, self.unlabeled)], "It was given."
+        setting: Setting = "transfer" if data.domain is None else "pooled"
+        labels = read_supervision(data.y, data.domain, len(data.y), self.unlabeled, setting)
+        seed = None if self.random_state is None else int(make_generator(self.random_state).integers(2**31))
+        return suitable_learners(
+            labels,
+            unlabeled=self.unlabeled,
+            n_threads=self.n_threads,
+            random_state=seed,
+            verbose=self.verbose,
+        )
+
+    def _check_answers(self) -> None:
+        check_unknown(self.unknown, self.classes_)
+        if isinstance(self.class_weight, Mapping):
+            class_weights(self.class_weight, self.classes_)
+        if (
+            self.reject_rate
+            and min(len(panel["yardstick"]) for panel in self._panels) < _FEWEST_FOR_A_THRESHOLD
+        ):
+            raise ValueError(
+                "reject_rate needs held-out rows to set its threshold, but too few classes have two labelled "
+                "rows. Label more, or leave reject_rate at 0 and set your own threshold on score_samples."
+            )
+
+    def _tasks(self, X: Any, sample_domain: Any) -> tuple[Any, list[_Task]]:
+        check_is_fitted(self)
+        check_parameters(self)
+        checked = check_features(self, X, reset=False)
+        n_rows = checked.shape[0]
+        domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
+        tasks: list[_Task] = []
+        for (learner, rows), panel in zip(
+            split_by_task(self.learner_, domain, n_rows), self._panels, strict=True
+        ):
+            spaces = [learner, None][: len(panel["views"])]
+            tasks.append((panel, [partial(embed_rows, space, X, checked) for space in spaces], rows))
+        return checked, tasks
+
+    def _logits(self, tasks: list[_Task], reduce: _Reduce) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
+        def answerer(panel: Panel) -> panels.Answerer:
+            if self.class_weight == "balanced":
+                return panels.logits_of(panel, 1 / panel["counts"], reduce)
+            return panels.logits_of(
+                panel, class_weights(self.class_weight, self.classes_)[panel["members"]], reduce
+            )
+
+        return self._answers(tasks, answerer)
+
+    def _familiarity(self, tasks: list[_Task]) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
+        return self._answers(tasks, lambda panel: panels.familiarity_of(panel["views"]))
+
+    def _answers(
+        self, tasks: list[_Task], answerer: Callable[[Panel], panels.Answerer]
+    ) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
+        n_threads = resolve_threads(self.n_threads)
+        for panel, embeds, rows in tasks:
+            for block, answers in panels.in_blocks(panel, embeds, rows, answerer(panel), n_threads):
+                yield panel, block, answers
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._check_tasks(len(self._panels))
+        learner, d = self.learner_, self.n_features_in_
+        width = d if learner is None else learner._n_features_out if isinstance(learner, Embedder) else None
+        for panel in self._panels:
+            panels.check(panel, len(self.classes_), [width, d])
+
+
+def _name(fit: Fitted) -> str:
+    return "plain distance" if fit.learner is None else type(fit.learner).__name__

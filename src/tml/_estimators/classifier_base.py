@@ -1,0 +1,89 @@
+"""What the two classifiers share: a learner inside, skada's arguments, and `score`."""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from tml._estimators.any_learner import is_ours, last_step
+from tml._estimators.base import Model, RequestsDomain
+from tml._inputs.abilities import abilities_of
+from tml._inputs.labels import Labels, check_labels, check_sample_weight
+from tml._inputs.parameters import NONE, Rule
+
+SKADA_REQUESTS = {"sample_domain": True, "allow_source": True}
+
+
+def _is_transformer(learner: Any) -> bool:
+    return hasattr(learner, "fit") and hasattr(learner, "transform") and not isinstance(learner, type)
+
+
+LEARNER = Rule(_is_transformer, "an estimator with fit and transform, such as RDML(),") | NONE
+
+
+class Classifier(RequestsDomain, ClassifierMixin, Model):
+    unlabeled: Any
+
+    learner_: Any
+    classes_: Annotated[np.ndarray, "label[*]"]
+
+    __metadata_request__predict: ClassVar[dict[str, bool]] = SKADA_REQUESTS
+    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = SKADA_REQUESTS
+    __metadata_request__score: ClassVar[dict[str, bool]] = SKADA_REQUESTS
+
+    def predict(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
+        raise NotImplementedError
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sample_domain: Any = None,
+        allow_source: bool = True,
+    ) -> float:
+        """Accuracy over the labelled rows of y.
+
+        Parameters
+        ----------
+        X, sample_domain, allow_source
+            As in `predict`.
+        y : array-like of shape (n_queries,)
+            True labels. Unlabelled rows are left out.
+        sample_weight : array-like of shape (n_queries,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        accuracy : float
+        """
+        predicted = self.predict(X, sample_domain)
+        labels = self._read_like_fit(y, len(predicted))
+        rows = labels.labelled_rows
+        if len(rows) == 0:
+            raise ValueError("y has no labelled row to score.")
+        if sample_weight is not None:
+            sample_weight = check_sample_weight(sample_weight, len(predicted), rows)
+        return float(np.average(labels.of(rows) == predicted[rows], weights=sample_weight))
+
+    def _read_like_fit(self, y: Any, n_rows: int) -> Labels:
+        marker = last_step(self.learner_).unlabeled if is_ours(self.learner_) else self.unlabeled
+        if marker == "auto":  # `fit` has decided what -1 means.
+            marker = None if {-1, "-1"} & set(self.classes_.tolist()) else -1
+        labels = check_labels(y, n_rows, marker)
+        if len(labels.classes) and isinstance(labels.classes[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError("y and the labels given to fit must both be strings, or both be numbers.")
+        return labels
+
+    def _check_tasks(self, n_tasks: int) -> None:
+        learner = self.learner_
+        if getattr(learner, "n_features_in_", self.n_features_in_) != self.n_features_in_:
+            raise ValueError(f"learner_ has {learner.n_features_in_} features, unlike the model.")
+        if n_tasks != (len(learner.tasks_) if abilities_of(learner).per_task else 1):
+            raise ValueError("the reference rows do not match the learner's tasks.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

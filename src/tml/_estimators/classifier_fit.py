@@ -1,0 +1,75 @@
+"""The steps of a `MetricClassifier` fit with one learner."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tml._decisions.candidates import gather
+from tml._decisions.judging import Judge
+from tml._decisions.panel import MOST_PLAIN_ROWS, Panel, renumbered
+from tml._decisions.rules import GUESSED, LABELLED, MOST_KERNEL_CLASSES, SOURCE
+from tml._estimators.any_learner import is_ours, last_step, split_by_task, with_guesses
+from tml._estimators.unseen_folds import Data, fit_keeping_folds, unseen_folds
+from tml._inputs.abilities import abilities_of
+from tml._inputs.supervision import Supervision
+from tml._numerics.far_rows import far_in_domains, warn_of_far_rows
+
+_MOST_PLAIN_VALUES = 2**23
+
+
+class Fitted(NamedTuple):
+    learner: Any
+    classes: np.ndarray
+    panels: list[Panel]
+    reports: list[dict[str, Any]]
+
+
+def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted:
+    """Fit the learner, and then a panel for each of its tasks."""
+    labels, own_folds = fit_keeping_folds(learner, data, unlabeled)
+    codes, kinds = _codes_and_kinds(learner, data, labels)
+    panels, reports = [], []
+    for task, (own, rows) in enumerate(split_by_task(learner, data.domain, len(codes))):
+        own_codes = np.full(len(codes), -1)
+        own_codes[rows] = codes[rows]
+        _require_two_classes(own_codes, kinds)
+        candidates, embed = gather(data.X, own_codes, kinds, n_threads), data.embedder(own)
+        n_plain_values = min(len(candidates.rows), MOST_PLAIN_ROWS) * data.X.shape[1]
+        is_cheap = n_plain_values <= _MOST_PLAIN_VALUES and candidates.n_classes <= MOST_KERNEL_CLASSES
+        plain = data.embedder(None) if learner is not None and is_cheap else None
+        judge = Judge(candidates, embed, embed(candidates.rows[:1]).shape[1], plain)
+        if (candidates.kinds == LABELLED).any():
+            folds = unseen_folds(learner, task, own_folds[task] if own_folds else (), judge, data, labels)
+            panel, report = judge.with_labels(folds)
+        else:
+            panel, report = judge.without_labels()
+        panels.append(panel)
+        reports.append(report)
+    used = np.unique(np.concatenate([panel["members"] for panel in panels]))
+    places = np.searchsorted(used, np.arange(len(labels.classes)))
+    return Fitted(learner, labels.classes[used], [renumbered(panel, places) for panel in panels], reports)
+
+
+def _codes_and_kinds(learner: Any, data: Data, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class, or -1 if it cannot answer, and where that class comes from."""
+    codes, final = with_guesses(learner, labels).copy(), last_step(learner)
+    if not is_ours(learner) or final.scale == "auto":
+        far = np.flatnonzero(far_in_domains(data.X, labels.domain, labels.codes, labels.codes >= 0))
+        codes[far] = -1
+        if not is_ours(learner):  # Ours have warned.
+            warn_of_far_rows("rows of X", far, "MetricClassifier answers without them", stacklevel=6)
+    kinds = np.where(labels.codes < 0, GUESSED, np.where(labels.in_target, LABELLED, SOURCE))
+    if abilities_of(final).per_task or not (labels.in_target & (codes >= 0)).any():
+        kinds[:] = LABELLED
+    return codes, kinds
+
+
+def _require_two_classes(codes: np.ndarray, kinds: np.ndarray) -> None:
+    if not (codes >= 0).any():
+        raise ValueError("y has no labelled row that can answer for the target.")
+    naming = (codes >= 0) & (kinds == LABELLED)
+    if np.ptp(codes[naming if naming.any() else codes >= 0]) == 0:
+        raise ValueError(
+            "The target's labels hold only one class, and a classifier needs two. Label a row of each class, "
+            "or leave the whole target unlabelled to use the sources' classes."
+        )

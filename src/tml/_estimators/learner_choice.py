@@ -1,0 +1,35 @@
+"""The learners that suit what the data holds."""
+
+from typing import Any
+
+import numpy as np
+
+from tml._estimators.rdml import RDML
+from tml._estimators.rtml import RTML
+from tml._estimators.stml import STML
+from tml._estimators.tml import TML
+from tml._inputs.supervision import Supervision
+from tml._numerics.sampling import why_no_pairs
+
+
+def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], str]:
+    """The learners to try, the likeliest first, and the reason in words. Each is given `options`."""
+    codes, in_target = labels.codes, labels.in_target
+    if not in_target.any():
+        in_target = ~in_target
+    own, others = codes[in_target & (codes >= 0)], codes[~in_target & (codes >= 0)]
+    has_pool = (codes[in_target] < 0).any()
+    if why_no_pairs(own) and why_no_pairs(others):
+        return [None], "No class has two labelled rows, so there is no metric to learn."
+    if len(own) == 0:
+        return [RTML(**options)], "The sources have labels, and the target has none."
+    if len(others) == 0:
+        if has_pool and labels.in_target.all():
+            return [STML(**options)], "There are labelled and unlabelled rows, and no source."
+        return [RDML(**options)], "There are labelled rows, and no source."
+    learners = [STML(**options) if has_pool else TML(**options)]
+    reason = f"The target has labelled{' and unlabelled' * bool(has_pool)} rows, and there are sources"
+    if why_no_pairs(own) is None and np.isin(own, others).all():
+        learners.append(RTML(use_target_labels=True, **options) if has_pool else RDML(**options))
+        return learners, f"{reason} with all of its classes. Held-out labels chose between two learners."
+    return learners, f"{reason}."

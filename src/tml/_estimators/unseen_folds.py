@@ -1,0 +1,118 @@
+"""For any learner, metrics like its own that have not seen the labels of some rows."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from tml._decisions.candidates import Candidates
+from tml._decisions.judging import Fold, Judge, deal
+from tml._decisions.rules import GUESSED, LABELLED
+from tml._estimators.any_learner import embed_rows, fit_learner, is_ours, last_step, needs_labels
+from tml._estimators.base import components_of
+from tml._estimators.pair_learner import PairLearner
+from tml._inputs.abilities import abilities_of
+from tml._inputs.supervision import Supervision
+from tml._numerics.blocks import Rows
+from tml._pairs.settings import FoldFit
+
+_DWARFING = 3  # With this many source rows for each target label, one fit can do without all of those.
+
+
+@dataclass(frozen=True)
+class Data:
+    """The arguments of `fit`, checked."""
+
+    table: Any  # A data frame stays one, since a transformer may choose its columns by name.
+    X: Rows
+    y: np.ndarray
+    domain: np.ndarray | None
+
+    def embedder(self, learner: Any) -> Callable[[np.ndarray], np.ndarray]:
+        return partial(embed_rows, learner, self.table, self.X)
+
+
+def fit_keeping_folds(
+    learner: Any, data: Data, unlabeled: Any
+) -> tuple[Supervision, list[tuple[FoldFit, ...]]]:
+    """The pair learners choose their weights on folds, which cost nothing more to keep."""
+    final = last_step(learner)
+    if isinstance(final, PairLearner):
+        final._folds = []
+    labels = fit_learner(learner, data.table, data.y, data.domain, unlabeled)
+    return labels, vars(final).pop("_folds") if isinstance(final, PairLearner) else []
+
+
+def unseen_folds(
+    learner: Any, task: int, own_folds: tuple[FoldFit, ...], judge: Judge, data: Data, labels: Supervision
+) -> list[Fold]:
+    """Folds of the labelled candidates. `task` counts the learner's tasks, if it has several."""
+    candidates, abilities = judge.candidates, abilities_of(last_step(learner))
+    labelled = candidates.kinds == LABELLED
+    if np.bincount(candidates.codes[labelled]).max() < 2:
+        return []
+    is_own = np.isin(candidates.positions, np.flatnonzero(labelled))
+    if _is_blind(learner) or (abilities.setting == "adaptation" and not (is_own & labels.in_target).any()):
+        return judge.folds_of(LABELLED)
+    pools = abilities.setting != "transfer" and not abilities.per_task
+    n_others = np.count_nonzero(labels.codes[~labels.in_target & ~is_own] >= 0) * pools
+    if own_folds and n_others <= is_own.sum():
+        return [_from_own(_of_task(learner, task), fold, candidates, data) for fold in own_folds]
+    groups, folds = deal(candidates, LABELLED), []
+    for hidden in [groups] if n_others >= _DWARFING * is_own.sum() else [[group] for group in groups]:
+        codes = np.where(np.isin(candidates.positions, np.concatenate(hidden)), -1, labels.codes)
+        if refit := _refit(learner, codes, data):
+            guesses = getattr(last_step(refit), "transduction_", None) if is_ours(refit) else None
+            embed = data.embedder(_of_task(refit, task))
+            folds += [Fold(group, embed, _with(guesses, candidates)) for group in hidden]
+    return folds
+
+
+def _is_blind(learner: Any) -> bool:
+    if isinstance(learner, Pipeline):
+        return all(_is_blind(step) for _, step in learner.steps if hasattr(step, "fit"))
+    return learner is None or isinstance(learner, FrozenEstimator) or not needs_labels(learner)
+
+
+def _of_task(learner: Any, task: int) -> Any:
+    return learner.for_task(learner.tasks_[task]) if abilities_of(learner).per_task else learner
+
+
+def _from_own(learner: Any, fold: FoldFit, candidates: Candidates, data: Data) -> Fold:
+    likeness = copy.copy(last_step(learner))
+    size = likeness.n_components
+    likeness.components_ = components_of(fold.factor, size) if size else fold.factor.T
+    if isinstance(learner, Pipeline):
+        likeness = Pipeline([*learner.steps[:-1], (learner.steps[-1][0], likeness)])
+    held_out = np.setdiff1d(candidates.positions[fold.held_out], -1)
+    held_out = held_out[candidates.kinds[held_out] == LABELLED]
+    return Fold(held_out, data.embedder(likeness), _with(fold.guesses, candidates))
+
+
+def _refit(learner: Any, codes: np.ndarray, data: Data) -> Any:
+    """A clone fitted to these classes, or None if too few labels are left for it."""
+    refit = clone(learner)
+    if is_ours(refit):
+        last_step(refit).unlabeled = -1
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The whole fit has given those that matter.
+            fit_learner(refit, data.table, codes, data.domain, -1)
+    except ValueError:
+        return None
+    return refit
+
+
+def _with(guesses: np.ndarray | None, candidates: Candidates) -> np.ndarray:
+    """The candidates' codes, under other guesses for the rows of X. A guess of no class of theirs is none."""
+    if guesses is None:
+        return candidates.codes
+    guesses = guesses[candidates.rows]
+    changes = (candidates.kinds == GUESSED) & np.isin(guesses, candidates.members)
+    return np.where(changes, np.searchsorted(candidates.members, guesses), candidates.codes)
