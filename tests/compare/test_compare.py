@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn.datasets import load_wine
 
 from tests.contract.problems import blobs
 from tml import RDML, TML, MetricKNN, compare
 from tml._compare import few_labels
+from tml._compare.rivals import RIVALS
 from tml._compare.trial import Trial
 from tml.evaluation import Scores
 
@@ -27,10 +29,30 @@ def helpful():
 
 
 def test_useful_source_with_other_classes(helpful):
-    assert list(helpful.scores) == ["Euclidean", "Target only", "Source only", "TML"]
+    assert list(helpful.scores) == [
+        *RIVALS,
+        "Euclidean",
+        "Target only",
+        "Source only",
+        "TML",
+        "MetricClassifier",
+    ]
     assert helpful.scores["TML"].mean > helpful.scores["Euclidean"].mean + 0.5
     assert (helpful.helped, helpful.measure) == (True, "accuracy")
     assert helpful.verdict.startswith("Transfer helped")
+
+
+def test_the_verdict_sets_the_classifier_beside_the_usual_ones(helpful):
+    assert helpful.scores["MetricClassifier"].mean > helpful.scores["Logistic regression"].mean + 0.3
+    assert helpful.verdict.endswith("the better of the usual classifiers, which is more than chance.")
+
+
+def test_without_a_source_the_rivals_get_fair_units():
+    result = compare(*load_wine(return_X_y=True), n_splits=2)
+    assert list(result.scores) == [*RIVALS, "Euclidean", "Target only", "MetricClassifier"]
+    assert min(result.scores[name].mean for name in RIVALS) > 0.93
+    assert result.helped is None
+    assert result.verdict.endswith("could be chance.")
 
 
 def test_text_and_html_show_the_same_figures(helpful):
@@ -97,7 +119,7 @@ def test_target_without_labels_gets_no_accuracy(form):
     problem = blobs(n_rows=120)
     y = np.where(problem.domain < 0, None, np.array(["x", "y", "z"])[problem.truth])
     result = compare(form(problem.X), y, problem.domain, n_splits=2)
-    assert list(result.scores) == ["Euclidean", "Source only", "RTML"]
+    assert list(result.scores) == [*RIVALS, "Euclidean", "Source only", "RTML", "MetricClassifier"]
     assert (result.helped, result.measure) == (None, "reverse score")
     assert "cannot be measured" in " ".join(str(result).split())
     assert min(scores.mean for scores in result.scores.values()) > 0.5
@@ -114,7 +136,6 @@ def test_refusals():
     X, y, domain = noisy_tasks()
     masked = np.where(domain < 0, -1, y)
     for arguments, options, cause in [
-        ((X, y), {}, "needs a source"),
         ((X, y, -domain), {}, "no target"),
         ((X[:220], y[:220], domain[:220]), {}, "too few labels.*singleton"),
         ((X[:221], y[:221], domain[:221]), {}, "too few labels.*held out"),

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML, draw_pairs
+from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric, OnlineTML, draw_pairs
 from tml.baselines import CDML, GFK, ITML, JDA, LDML, MSDA, TCA
 
 N_PAIRS = 1500
+CLASSIFIERS = (MetricKNN, MetricClassifier)
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,10 @@ class Subject:
         return self.cls.__name__
 
     def takes(self, parameter):
-        return parameter in (RDML if self.cls is MetricKNN else self.cls)().get_params()
+        return parameter in (RDML if self.cls in CLASSIFIERS else self.cls)().get_params()
 
     def make(self, **params):
-        return MetricKNN(RDML(**params)) if self.cls is MetricKNN else self.cls(**params)
+        return self.cls(RDML(**params)) if self.cls in CLASSIFIERS else self.cls(**params)
 
     def fit(self, problem, **params):
         return fit(self.make(**params), problem)
@@ -33,7 +34,7 @@ class Subject:
     def classifier(self, problem, **params):
         """A fitted `MetricKNN` over the estimator."""
         model = self.make(**params)
-        return fit(model if self.cls is MetricKNN else MetricKNN(model), problem)
+        return fit(model if self.cls in CLASSIFIERS else MetricKNN(model), problem)
 
     def tight(self):
         """Parameters under which the solver's own error is far below 1e-6."""
@@ -74,9 +75,11 @@ def target_of(X):
 
 
 def output(model, X):
-    """What the estimator itself makes of target rows: their embedding, or their nearest distances."""
+    """What the estimator itself makes of target rows: their embedding, distances or probabilities."""
     if isinstance(model, MetricKNN):
         return model.kneighbors(X, 3)[0]
+    if isinstance(model, MetricClassifier):
+        return np.c_[model.predict_proba(X), model.score_samples(X)]
     if isinstance(model, MultiTaskMetric):
         return model.transform(X, sample_domain=target_of(X))
     return model.transform(X)
@@ -128,11 +131,11 @@ def group(*classes):
     return [Subject(cls) for cls in classes]
 
 
-SUPERVISED = group(RDML, TML, MultiTaskMetric, ITML, LDML, MetricKNN)
+SUPERVISED = group(RDML, TML, MultiTaskMetric, ITML, LDML, *CLASSIFIERS)
 UNSUPERVISED = group(RTML, TCA, JDA, GFK, CDML, MSDA)
 FIT_ON_ROWS = [*SUPERVISED, Subject(STML), *UNSUPERVISED]
 ALL = [*FIT_ON_ROWS, Subject(OnlineTML)]
-TRANSFORMERS = [subject for subject in ALL if subject.cls is not MetricKNN]
+TRANSFORMERS = [subject for subject in ALL if subject.cls not in CLASSIFIERS]
 METRICS = [subject for subject in TRANSFORMERS if subject.cls is not MSDA]
 WITH_SOURCES = [subject for subject in ALL if subject.takes("source_metrics")]
 NEED_TARGET = [*group(TML, STML, LDML), *UNSUPERVISED]

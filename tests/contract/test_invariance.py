@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from tests.contract.problems import blobs, real
 from tests.contract.subjects import (
     ALL,
+    CLASSIFIERS,
     FIT_ON_ROWS,
     TRANSFORMERS,
     WITH_SOURCES,
@@ -26,7 +27,7 @@ from tests.contract.subjects import (
     predict,
     target_of,
 )
-from tml import MetricKNN, OnlineTML, local_scaling_graph, pair_hinge_loss
+from tml import MetricClassifier, OnlineTML, local_scaling_graph, pair_hinge_loss
 from tml.baselines import JDA, TCA
 
 
@@ -37,6 +38,9 @@ def test_row_order(subject, problem):
     for order in (target_first, np.random.default_rng(0).permutation(len(problem.y))):
         model = subject.classifier(problem.rows(order))
         assert_mostly_equal(predict(model, problem.X_new), predict(reference, problem.X_new))
+        if isinstance(model, MetricClassifier):
+            assert_close(output(model, problem.X_new), output(reference, problem.X_new), 1e-3)
+            continue
         found, expected = (
             knn.kneighbors(problem.X_new, sample_domain=target_of(problem.X_new))[1]
             for knn in (model, reference)
@@ -113,7 +117,7 @@ def test_thread_count(subject, many_tiles):
         params = {"n_threads": n_threads, "random_state": 1}
         with threadpool_limits(min(n_threads, 2)):
             model = subject.fit(many_tiles, **{name: params[name] for name in params if subject.takes(name)})
-        if isinstance(model, MetricKNN):
+        if isinstance(model, CLASSIFIERS):
             model.set_params(n_threads=n_threads)
         results.append(output(model, many_tiles.X))
     assert_close(*results, 1e-10)
@@ -144,7 +148,7 @@ def test_arguments_are_unchanged(subject, form, problem):
         output(model, own.X_new)[:] = 0
         if hasattr(learner_of(model), "pair_distance"):
             learner_of(model).pair_distance(pairs)
-        if isinstance(model, MetricKNN):
+        if isinstance(model, CLASSIFIERS):
             model.score(own.X_new, own.y_new)
 
     assert_unchanged([own.X, own.y, own.domain, own.X_new, own.y_new, pairs, *sources], use)

@@ -8,6 +8,7 @@ import pytest
 from sklearn.exceptions import DataConversionWarning
 
 from tests.contract.subjects import (
+    CLASSIFIERS,
     FIT_ON_ROWS,
     NEED_TARGET,
     SUPERVISED,
@@ -21,7 +22,7 @@ from tests.contract.subjects import (
     metric_of,
     predict,
 )
-from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML
+from tml import RDML, RTML, STML, TML, MultiTaskMetric, OnlineTML
 from tml.baselines import ITML, LDML
 
 # The words sort in another order than their codes.
@@ -74,7 +75,7 @@ def test_minus_one_is_a_class_on_request(subject, labelled):
 @each(FIT_ON_ROWS)
 def test_column_vector(subject, problem):
     column = problem.but(y=problem.y[:, None])
-    if subject.cls is MetricKNN:  # scikit-learn requires this warning of classifiers.
+    if subject.cls in CLASSIFIERS:  # scikit-learn requires this warning of classifiers.
         with pytest.warns(DataConversionWarning):
             model = subject.fit(column)
     else:

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tests.contract.problems import blobs, real
 from tests.contract.subjects import (
     ALL,
+    CLASSIFIERS,
     SUPERVISED,
     TRANSFORMERS,
     Subject,
@@ -21,7 +22,7 @@ from tests.contract.subjects import (
     index_pairs,
     learner_of,
 )
-from tml import RDML, RTML, STML, MetricKNN, OnlineTML
+from tml import RDML, RTML, STML, MetricClassifier, MetricKNN, OnlineTML
 
 PROBLEM = blobs(n_rows=90, width=6, n_classes=4, seed=3)
 PROBLEM = PROBLEM.but(domain=np.where(PROBLEM.domain < 0, -1, np.arange(90) // 4 % 2))  # Two sources.
@@ -35,6 +36,10 @@ OTHER_VALUES = {
     "bounds": (1.0, 5.0),
     "class_balance": True,
     ("STML", "class_balance"): False,
+    "class_weight": {0: 5},
+    "reject_rate": 0.3,
+    "unknown": 1,
+    "weights": "distance",
     "class_wise": False,
     "corruption": 0.1,
     "covariance_solver": "socp",
@@ -98,6 +103,8 @@ OCCASIONS = {
 def results(model, problem):
     if isinstance(model, MetricKNN):
         return np.append(model.kneighbors(problem.X_new)[0], model.predict_proba(problem.X_new))
+    if isinstance(model, MetricClassifier):
+        return np.append(model.predict(problem.X_new) == 0, model.score_samples(problem.X_new))
     return learner_of(model).transform(problem.X_new)
 
 
@@ -116,8 +123,9 @@ def test_parameter_has_an_effect_or_is_refused(subject, name):
     if value is OTHER_VALUES["covariance_solver"]:
         pytest.importorskip("ecos")
     problem = OCCASIONS.get(name, PROBLEM)
-    if subject.cls is MetricKNN:
-        model, reference = MetricKNN(RTML()), fit(MetricKNN(RTML()), problem)
+    if subject.cls in CLASSIFIERS:
+        voters = {"n_neighbors": 2} if name == "weights" else {}
+        model, reference = subject.cls(RTML(), **voters), fit(subject.cls(RTML(), **voters), problem)
         model.set_params(**{name: value})
     elif name == "unlabeled":  # MSDA reads labels only to say which rows can answer.
         model, reference = MetricKNN(subject.make(unlabeled=value)), subject.classifier(problem)

@@ -1,5 +1,7 @@
 """One small fitted model of every estimator, and what each gives on fixed input."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
@@ -35,6 +37,8 @@ def fit_models(data):
         "RTML": tml.RTML(),
         "MultiTaskMetric": tml.MultiTaskMetric(),
         "MetricKNN": tml.MetricKNN(tml.RTML(), n_neighbors=3),
+        "MetricClassifier": tml.MetricClassifier(reject_rate=0.1, unknown="other", class_weight={"elm": 2}),
+        "MetricClassifier-tasks": tml.MetricClassifier(tml.MultiTaskMetric()),
         "MetricKNN-tasks": tml.MetricKNN(tml.MultiTaskMetric(), dtype=np.float32),
     } | {name: getattr(baselines, name)() for name in baselines.__all__}
     streams = {
@@ -53,6 +57,14 @@ def outputs(model, data):
         distances, rows = model.kneighbors(X + 0.1, 2, sample_domain=domain)
         labels = model.predict(X + 0.1, sample_domain=domain).astype(str)
         return {"distances": distances, "rows": rows, "labels": labels}
+    if isinstance(model, tml.MetricClassifier):
+        grown = copy.deepcopy(model).partial_fit(X[:3] + 5, ["fir"] * 3, sample_domain=domain[:3])
+        return {
+            "labels": model.predict(X + 0.1, domain).astype(str),
+            "familiarity": model.score_samples(X + 0.1, domain),
+            "probabilities": model.predict_proba(X + 0.1, domain),
+            "grown": grown.predict_proba(X + 0.1, domain),
+        }
     if isinstance(model, tml.MultiTaskMetric):
         return {"transform": model.transform(X, sample_domain=domain)}
     results = {"transform": model.transform(X), "names": model.get_feature_names_out().astype(str)}

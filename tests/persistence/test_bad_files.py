@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tml
-from tests.persistence.models import make_data, outputs
+from tests.persistence.models import frame, make_data, outputs
 from tests.promises.record_release import RELEASES
 from tml._persistence.container import MAGIC, PREAMBLE, read_file, write_file
 
@@ -138,10 +138,16 @@ def test_a_parameter_added_since_takes_its_default(load):
     assert load(edited(lambda _, model: model["parameters"].pop("margin"))).margin == tml.RDML().margin
 
 
-@pytest.mark.parametrize("name", ["MetricKNN", "MetricKNN-tasks", "OnlineTML", "OnlineTML-exact", "MSDA"])
+@pytest.mark.parametrize(
+    "name", ["MetricClassifier", "MetricKNN", "MetricKNN-tasks", "OnlineTML", "OnlineTML-exact", "MSDA"]
+)
 def test_arrays_of_the_wrong_shape_or_type_are_refused_or_harmless(tmp_path, name, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)
-    (description, arrays, _), data, n_refused = read_file(FOLDER / f"{name}.tml"), make_data(), 0
+    path, data, n_refused = FOLDER / f"{name}.tml", make_data(), 0
+    if name == "MetricClassifier":
+        model = tml.MetricClassifier().fit(frame(data), data["codes"].astype(str))
+        tml.save(model, path := tmp_path / "whole.tml")
+    description, arrays, _ = read_file(path)
     for index, array in enumerate(arrays):
         array = np.atleast_1d(array)
         integers = np.zeros(array.shape, np.uint8)

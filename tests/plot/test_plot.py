@@ -4,12 +4,13 @@ import sys
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from tests.contract.problems import blobs
 from tests.contract.subjects import ALL, each, fit, fitted
-from tml import RDML, TML, MetricKNN, MultiTaskMetric, plot
+from tml import RDML, TML, MetricClassifier, MetricKNN, MultiTaskMetric, plot
 from tml.evaluation import FewLabelSplit, evaluate
 
 plt = pytest.importorskip("matplotlib.pyplot")
@@ -22,6 +23,20 @@ def _off_screen():
     plt.switch_backend("Agg")
     yield
     plt.close("all")
+
+
+def test_reliability_shows_what_was_stated_and_what_came_true():
+    guesser = DummyClassifier().fit(X[:5], [0, 0, 0, 0, 1])
+    truth = np.r_[np.zeros(30), np.ones(20), np.full(22, -1)]
+    fitted_well = MetricClassifier(None).fit(PROBLEM.X_new, PROBLEM.y_new)
+    figure = plot.reliability({"_a $x^$": guesser, "ours": fitted_well}, X, truth, n_bins=5)
+    figure.canvas.draw()
+    _, flat, ours = figure.axes[0].lines
+    assert flat.get_xydata().tolist() == [pytest.approx([0.8, 0.6])]
+    assert ours.get_xdata().mean() == pytest.approx(fitted_well.predict_proba(X[:50]).max(axis=1).mean())
+    assert figure.axes[0].get_legend().texts[0].get_text() == "_a $x^$, error 20.0%"
+    with pytest.raises(ValueError, match="RDML has no predict_proba"):
+        plot.reliability(RDML(), X, truth)
 
 
 def test_embedding_keeps_distances_classes_and_domains():

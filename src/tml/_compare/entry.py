@@ -11,7 +11,7 @@ from tml._compare.trial import Trial
 from tml._inputs.features import check_features
 from tml._inputs.parameters import SHARED_RULES, integer, make_generator
 from tml._inputs.sources import check_source_factors, source_list
-from tml._inputs.supervision import DOMAIN_CONVENTION, Supervision, read_supervision
+from tml._inputs.supervision import Supervision, read_supervision
 
 
 def compare(
@@ -26,11 +26,11 @@ def compare(
     random_state: Any = None,
     verbose: bool = False,
 ) -> Comparison:
-    """Find out whether transfer helps on your data, with every method at its defaults.
+    """Find out whether this library, and transfer, help on your data. Every method is at its defaults.
 
-    If the target has labels, they are cross-validated under Euclidean distance, target-only learning,
-    source-only learning and each transfer method that applies. The tasks' classes may differ. If it has none,
-    the methods are scored by reverse validation, which is a hint and not an accuracy.
+    If the target has labels, they are cross-validated under logistic regression, the nearest centroid,
+    `MetricClassifier`, and nearest neighbours in each metric that applies. The tasks' classes may differ. If
+    it has none, the methods are scored by reverse validation, which is a hint and not an accuracy.
 
     Parameters
     ----------
@@ -39,8 +39,7 @@ def compare(
     y : array-like of shape (n_samples,)
         Class labels, with unlabelled rows marked.
     sample_domain : array-like of int of shape (n_samples,), default=None
-        0 or above names a source, and a negative value marks the target. None takes all rows as target, and
-        then needs `source_metrics`.
+        0 or above names a source, and a negative value marks the target. None takes all rows as target.
     source_metrics : list of matrices or fitted learners, default=None
         More sources, as in `TML`. They need a target with labels.
     n_splits : int, default=5
@@ -59,7 +58,8 @@ def compare(
     comparison : object
         Print it, or leave it last in a notebook's cell. `scores` maps each method's name to its
         `tml.evaluation.Scores`, and `measure` is "accuracy" or "reverse score". `helped` is True or False
-        where a sign test at the 5% level says so, and else None. `verdict` says it in words.
+        where a sign test at the 5% level says that transfer improved the metric or harmed it, and else None.
+        `verdict` says that in words, and how `MetricClassifier` stands beside the usual classifiers.
     """
     integer(2).check("n_splits", n_splits)
     integer(1).check("n_neighbors", n_neighbors)
@@ -70,8 +70,6 @@ def compare(
     codes, domain = _class_codes(labels, unlabeled), labels.domain
     sources = source_list(source_metrics)
     check_source_factors(sources, rows.shape[1], getattr(X, "columns", None))
-    if not sources and (domain < 0).all():
-        raise ValueError(f"compare needs a source, in sample_domain or source_metrics. {DOMAIN_CONVENTION}")
     seed = int(make_generator(random_state).integers(2**63))
     trial = Trial(rows, codes, domain, n_splits, n_neighbors, seed, verbose)
     if np.any(codes[domain < 0] >= 0):

@@ -8,8 +8,10 @@ import numpy as np
 from scipy.stats import binomtest
 from sklearn.preprocessing import FunctionTransformer
 
+from tml._compare.rivals import RIVALS
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
+from tml._estimators.classifier import MetricClassifier
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
@@ -24,6 +26,7 @@ from tml.evaluation._folds import TargetKFold, scorable_rows
 from tml.evaluation._repeats import Scores
 
 _SIGNIFICANCE = 0.05
+_OURS = "MetricClassifier"
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,11 @@ def compare_few_labels(trial: Trial, given_sources: list[Any]) -> Comparison:
     start = time.perf_counter()
     sources = given_sources + _learn_sources(trial)
     source_seconds = time.perf_counter() - start
-    methods = _methods(trial, sources)
+    metrics = _metrics(trial, sources)
+    methods = {name: Method(rival, "target labels", False) for name, rival in RIVALS.items()} | metrics
+    methods[_OURS] = Method(
+        _classifier(trial, given_sources), "all that it is given", bool(sources), pools=True
+    )
     scores, hits = {}, {}
     with progress(trial.verbose, "compare", "fit", len(methods) * len(splits)) as advance:
         for name, method in methods.items():
@@ -51,10 +58,14 @@ def compare_few_labels(trial: Trial, given_sources: list[Any]) -> Comparison:
                 advance()
             scores[name] = Scores(np.array([fold.mean() for fold in right]), np.array(seconds))
             hits[name] = np.concatenate(right)
-    helped, verdict = judge(scores, hits, [name for name, method in methods.items() if method.transfers])
+    helped, verdict = None, against_rivals(scores, hits)
+    if sources:
+        transferring = [name for name, method in metrics.items() if method.transfers]
+        helped, on_transfer = judge({name: scores[name] for name in metrics}, hits, transferring)
+        verdict = f"{on_transfer} {verdict}"
     title = (
-        f"{trial.n_neighbors}-NN accuracy on {len(hits['TML']):,} labelled target rows. "
-        f"The spread is the standard deviation over {len(splits)} folds."
+        f"Accuracy on {len(hits[_OURS]):,} labelled target rows. The spread is the standard deviation over "
+        f"{len(splits)} folds. Metrics are scored by {trial.n_neighbors}-NN."
     )
     descriptions = {name: method.description for name, method in methods.items()}
     return Comparison(scores, "accuracy", helped, verdict, title, descriptions)
@@ -86,7 +97,14 @@ def _learn_sources(trial: Trial) -> list[RDML]:
     return learners
 
 
-def _methods(trial: Trial, sources: list[Any]) -> dict[str, Method]:
+def _classifier(trial: Trial, given_sources: list[Any]) -> MetricClassifier:
+    if not given_sources:
+        return MetricClassifier(unlabeled=-1)
+    learner = STML if (trial.codes[trial.domain < 0] < 0).any() else TML
+    return MetricClassifier(learner(source_metrics=given_sources), unlabeled=-1)
+
+
+def _metrics(trial: Trial, sources: list[Any]) -> dict[str, Method]:
     target_codes = trial.codes[trial.domain < 0]
     has_unlabelled = (target_codes < 0).any()
     methods = {
@@ -95,14 +113,16 @@ def _methods(trial: Trial, sources: list[Any]) -> dict[str, Method]:
     }
     if has_unlabelled:  # Without this row, what unlabelled rows give would be credited to transfer.
         methods["Self-trained"] = Method(STML(), "all target rows", False)
+    if not sources:
+        return methods
     methods["Source only"] = Method(_source_only(trial, sources), "source metrics", True)
     methods["TML"] = Method(TML(source_metrics=sources), "source metrics, target labels", True)
     if has_unlabelled:
-        methods["STML"] = Method(STML(source_metrics=sources), "source metrics, all target rows", True)
+        methods["STML"] = Method(STML(source_metrics=sources), "source metrics, target rows", True)
     if np.isin(target_codes[target_codes >= 0], trial.codes[trial.domain >= 0]).all():
-        methods["Pooled"] = Method(RDML(), "all labelled rows, as one task", True, pools=True)
+        methods["Pooled"] = Method(RDML(), "all labelled rows, pooled", True, pools=True)
         methods["RTML"] = Method(
-            RTML(use_target_labels=True), "all rows, with shared classes", True, pools=True
+            RTML(use_target_labels=True), "all rows, as shared classes", True, pools=True
         )
     return methods
 
@@ -120,17 +140,28 @@ def judge(
     """Whether transfer helped, and the same in words. `hits` marks the rows that each method got right."""
     plain = [name for name in scores if name not in transferring]
     best, rival = (max(names, key=lambda name: scores[name].mean) for names in (transferring, plain))
-    gain = 100 * (scores[best].mean - scores[rival].mean)
-    standing = (
-        f"{abs(gain):.1f} points {'above' if gain > 0 else 'below'}" if round(gain, 1) else "level with"
-    )
-    finding = f'"{best}" is {standing} "{rival}", the best method without transfer'
+    finding = f"{_standing(scores, best, rival)}, the best metric without transfer"
     # The winner was picked among several, so its p-value is multiplied by their number.
     if len(transferring) * max(_sign_test(hits[best], hits[name]) for name in plain) < _SIGNIFICANCE:
         return True, f"Transfer helped: {finding}."
     if len(plain) * max(_sign_test(hits[rival], hits[name]) for name in transferring) < _SIGNIFICANCE:
         return False, f"Transfer hurt: even {finding}."
     return None, f"No clear difference: {finding}. On {len(hits[best]):,} rows, that could be chance."
+
+
+def against_rivals(scores: dict[str, Scores], hits: dict[str, np.ndarray]) -> str:
+    """Whether this library is worth using, in words."""
+    rival = max(RIVALS, key=lambda name: scores[name].mean)
+    above = max(_sign_test(hits[_OURS], hits[name]) for name in RIVALS)
+    below = len(RIVALS) * _sign_test(hits[rival], hits[_OURS])
+    evidence = "is more than" if min(above, below) < _SIGNIFICANCE else "could be"
+    return f"{_standing(scores, _OURS, rival)}, the better of the usual classifiers, which {evidence} chance."
+
+
+def _standing(scores: dict[str, Scores], name: str, rival: str) -> str:
+    gain = 100 * (scores[name].mean - scores[rival].mean)
+    where = f"{abs(gain):.1f} points {'above' if gain > 0 else 'below'}" if round(gain, 1) else "level with"
+    return f'"{name}" is {where} "{rival}"'
 
 
 def _sign_test(first: np.ndarray, second: np.ndarray) -> float:

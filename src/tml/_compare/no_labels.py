@@ -2,18 +2,21 @@
 
 import numpy as np
 
+from tml._compare.rivals import RIVALS
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
+from tml._estimators.classifier import MetricClassifier
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._numerics.progress import progress
 from tml._numerics.sampling import renumber, stratified_folds, why_no_pairs
 from tml.evaluation import ReverseValidationScorer, Scores
 
-_METHODS = {
+_METHODS = {name: (rival, "source labels") for name, rival in RIVALS.items()} | {
     "Euclidean": (None, "nothing"),
     "Source only": (RDML(), "source labels"),
     "RTML": (RTML(), "source labels, target rows"),
+    "MetricClassifier": (MetricClassifier(RTML(), unlabeled=-1), "source labels, target rows"),
 }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone, is_classifier
 
 from tml._estimators.knn import MetricKNN
 from tml._numerics.blocks import Rows
@@ -22,9 +23,11 @@ class Trial:
     seed: int
     verbose: bool
 
-    def fit(self, learner: Any, rows: np.ndarray) -> tuple[MetricKNN, float]:
-        """A classifier fitted on the listed rows, and the seconds that it took."""
-        model, X = MetricKNN(learner, n_neighbors=self.n_neighbors, unlabeled=-1), self.X[rows]
+    def fit(self, method: Any, rows: np.ndarray) -> tuple[Any, float]:
+        """A classifier, or neighbours in a learner's metric, fitted on the listed rows; and the seconds."""
+        model, X = MetricKNN(method, n_neighbors=self.n_neighbors, unlabeled=-1), self.X[rows]
+        if method is not None and is_classifier(method):
+            model = clone(method)
         start = time.perf_counter()
         model.fit(X, self.codes[rows], self.domain[rows])
         return model, time.perf_counter() - start

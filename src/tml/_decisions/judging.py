@@ -1,6 +1,6 @@
 """Fitting a panel: held-out rows say which rows should answer, and how much each rule should count."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from tml._decisions import panel as panels
 from tml._decisions import rules, tuning
 from tml._decisions.candidates import Candidates
-from tml._decisions.mixture import Evidence, Mixture, fit_mixture, join, softening
+from tml._decisions.mixture import Evidence, Mixture, fit_mixture, join, softened
 from tml._decisions.panel import Embed, Panel
 from tml._decisions.rules import GUESSED, LABELLED, SOURCE, Examples, View
 from tml._numerics.sampling import renumber, sample_by_class, stratified_folds
@@ -72,16 +72,30 @@ class Judge:
     def without_labels(self) -> tuple[Panel, dict[str, Any]]:
         """The guesses and the sources answer. The rules are weighed by how well they repeat the guesses."""
         choice = (GUESSED, SOURCE)
-        if not (trials := self._try(self.folds_of(GUESSED), [choice])):
+        if not (trials := self._try(self.folds_of(GUESSED)[:1], [choice])):
             return self._untested(choice)
-        mixture = self._mix(trials[0], choice)
-        # Guesses agree with each other far more often than with the truth. Labelling the sources back from
-        # them errs about as often as they do.
-        if reverse := self._try(self.folds_of(SOURCE), [(GUESSED,)]):
-            shares = panels.log_shares(self._counts((SOURCE,)))
-            factor = softening(reverse[0].evidence, mixture.weights, shares)
-            mixture = mixture._replace(weights=factor * mixture.weights)
-        return self._result(choice, trials[0], mixture)
+        panel, report = self._result(choice, trials[0], self._mix(trials[0], choice))
+        # The rules agree with the guesses far more often than those are right, most of all on the very rows
+        # that were guessed. So they are softened to the accuracy that can be hoped for.
+        rows = self.candidates.rows[self.candidates.kinds == GUESSED]
+        rows = rows[:: -(-len(rows) // len(trials[0].familiarity))]
+        seen = rules.separate_scores(
+            panel["views"], [embed(rows) for embed in (self.embed, self.plain) if embed]
+        )
+        scores = np.concatenate([trials[0].evidence.scores, seen], axis=2)
+        shares = panels.log_shares(panel["counts"])
+        panel["weights"] = softened(panel["weights"], scores, shares, self._reverse_accuracy())
+        return panel, report
+
+    def _reverse_accuracy(self) -> float:
+        """Of labelling the sources back from the guesses, if possible not in the metric that aligned them."""
+        judge = self
+        if self.plain:
+            judge = replace(
+                self, embed=self.plain, width=self.plain(self.candidates.rows[:1]).shape[1], plain=None
+            )
+        trials = judge._try(judge.folds_of(SOURCE)[:1], [(GUESSED,)])
+        return float(judge._mix(trials[0], (SOURCE,)).hits.mean()) if trials else 1.0
 
     def folds_of(self, kind: int) -> list[Fold]:
         """For rows whose labels the metric has not seen."""

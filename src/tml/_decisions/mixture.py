@@ -7,13 +7,14 @@ shares. So one fit both mixes and calibrates. A log-normal prior holds it steady
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
 from tml._decisions import tuning
 
 _USUAL_SHARPNESS = 3.0  # The sum of the weights, for scores with a deviation of 1.
 _ABSENT = -1e4
+_SOFTENINGS = 2 ** -np.arange(0, 6, 0.125)
 
 
 class Evidence(NamedTuple):
@@ -72,15 +73,13 @@ def fit_mixture(evidence: Evidence, log_shares: np.ndarray) -> Mixture:
     )
 
 
-def softening(evidence: Evidence, weights: np.ndarray, log_shares: np.ndarray) -> float:
-    """The factor on all weights, at most 1, under which these rows are likeliest."""
-    logits = np.tensordot(weights[:-1], evidence.scores, 1) + weights[-1] * log_shares[:, None]
-    targets, offsets = _targets(evidence), _ABSENT * ~evidence.present
-
-    def loss(factor: float) -> float:
-        return -np.vdot(log_softmax(factor * logits + offsets, axis=0), targets)
-
-    return round(minimize_scalar(loss, bounds=(0.01, 1), options={"xatol": 1e-3}).x, 2)
+def softened(weights: np.ndarray, scores: np.ndarray, log_shares: np.ndarray, accuracy: float) -> np.ndarray:
+    """The weights, scaled down until the best class of these rows has that mean probability."""
+    logits = np.tensordot(weights[:-1], scores, 1) + weights[-1] * log_shares[:, None]
+    for factor in _SOFTENINGS:
+        if softmax(factor * logits, axis=0).max(axis=0).mean() <= accuracy:
+            break
+    return factor * weights
 
 
 def _targets(evidence: Evidence) -> np.ndarray:

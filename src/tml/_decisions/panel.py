@@ -7,6 +7,7 @@ import numpy as np
 
 from tml._decisions import rules, tuning
 from tml._decisions.rules import LABELLED, Examples, Scorer, View, place
+from tml._numerics.far_rows import far_rows
 from tml._numerics.sampling import sample_by_class
 from tml._numerics.threads import ordered_map, single_threaded_blas
 
@@ -122,6 +123,17 @@ def rejection_threshold(panel: Panel, rate: float) -> float:
 def renumbered(panel: Panel, new_codes: np.ndarray) -> Panel:
     """The panel of a model in which the class that had the code i has the code `new_codes[i]`, in order."""
     return Panel(**{**panel, "members": new_codes[panel["members"]]})
+
+
+def far_among(panel: Panel, blocks: list[np.ndarray], codes: np.ndarray) -> np.ndarray:
+    """A mask of the new rows that lie far from the old ones. A new class keeps its rows if all do."""
+    view = panel["views"][-1]
+    old = slice(None, None, -(-len(view["codes"]) // MOST_PLAIN_ROWS))
+    points = np.vstack([view["points"][old], place(view, blocks[-1])])
+    all_codes, far = np.r_[panel["members"][view["codes"][old]], codes], np.zeros(len(points), dtype=bool)
+    far[far_rows(points, np.arange(len(points)), all_codes)] = True
+    far = far[len(points) - len(codes) :]
+    return far & np.isin(codes, np.union1d(panel["members"], codes[~far]))
 
 
 def extended(panel: Panel, blocks: list[np.ndarray], codes: np.ndarray) -> Panel:

@@ -14,7 +14,7 @@ from tml._estimators.any_learner import embed_rows, fresh_learner, split_by_task
 from tml._estimators.base import Embedder, fit_context
 from tml._estimators.classifier_base import LEARNER, SKADA_REQUESTS, Classifier
 from tml._estimators.classifier_fit import Fitted, fit_with
-from tml._estimators.learner_choice import suitable_learners
+from tml._estimators.learner_choice import suitable_learners, warn_if_minus_one_is_a_class
 from tml._estimators.unseen_folds import Data
 from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with_unknown
 from tml._inputs.features import check_features
@@ -22,6 +22,7 @@ from tml._inputs.fields import Report
 from tml._inputs.labels import label_array
 from tml._inputs.parameters import AUTO, Rule, check_parameters, make_generator, number
 from tml._inputs.supervision import Setting, check_domain, check_query_domain, read_supervision
+from tml._numerics.far_rows import warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import resolve_threads, single_threaded_blas
 
@@ -140,6 +141,8 @@ class MetricClassifier(Classifier):
             "tried": {_name(fit): loss for fit, loss in zip(fits, losses, strict=True) if loss < np.inf},
         } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
         self._check_answers()
+        if domain is None and isinstance(self.learner, str):
+            warn_if_minus_one_is_a_class(self.learner_)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_domain: Any = None) -> Self:
@@ -172,8 +175,10 @@ class MetricClassifier(Classifier):
             for panel, embeds, rows in tasks:
                 panel = panels.renumbered(panel, moved)
                 if len(rows := rows[labels.codes[rows] >= 0]):
-                    codes = np.searchsorted(known, labels.of(rows))
-                    panel = panels.extended(panel, [embed(rows) for embed in embeds], codes)
+                    codes, blocks = np.searchsorted(known, labels.of(rows)), [embed(rows) for embed in embeds]
+                    far = panels.far_among(panel, blocks, codes)
+                    warn_of_far_rows("rows of X", rows[far], "partial_fit leaves them out", stacklevel=3)
+                    panel = panels.extended(panel, [block[~far] for block in blocks], codes[~far])
                 extended.append(panel)
         self.__dict__.update(classes_=known, _panels=extended)
         return self

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from tml._estimators.any_learner import is_ours, last_step
 from tml._estimators.base import Model, RequestsDomain
 from tml._inputs.abilities import abilities_of
-from tml._inputs.labels import Labels, check_labels, check_sample_weight
+from tml._inputs.labels import Labels, check_sample_weight, read_like_classes
 from tml._inputs.parameters import NONE, Rule
 
 SKADA_REQUESTS = {"sample_domain": True, "allow_source": True}
@@ -69,12 +69,7 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
 
     def _read_like_fit(self, y: Any, n_rows: int) -> Labels:
         marker = last_step(self.learner_).unlabeled if is_ours(self.learner_) else self.unlabeled
-        if marker == "auto":  # `fit` has decided what -1 means.
-            marker = None if {-1, "-1"} & set(self.classes_.tolist()) else -1
-        labels = check_labels(y, n_rows, marker)
-        if len(labels.classes) and isinstance(labels.classes[0], str) != isinstance(self.classes_[0], str):
-            raise ValueError("y and the labels given to fit must both be strings, or both be numbers.")
-        return labels
+        return read_like_classes(y, n_rows, self.classes_, marker)
 
     def _check_tasks(self, n_tasks: int) -> None:
         learner = self.learner_

@@ -1,5 +1,6 @@
 """The learners that suit what the data holds."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tml._estimators.stml import STML
 from tml._estimators.tml import TML
 from tml._inputs.supervision import Supervision
 from tml._numerics.sampling import why_no_pairs
+from tml._numerics.strangers import LEAST_CONFIDENCE
 
 
 def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], str]:
@@ -33,3 +35,15 @@ def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], s
         learners.append(RTML(use_target_labels=True, **options) if has_pool else RDML(**options))
         return learners, f"{reason} with all of its classes. Held-out labels chose between two learners."
     return learners, f"{reason}."
+
+
+def warn_if_minus_one_is_a_class(learner: Any) -> None:
+    """A scale of -1, 0 and 1 looks like two classes and a pool, until the pool proves like neither."""
+    if not (isinstance(learner, STML) and (labels := learner._supervision).n_minus_ones):
+        return
+    if np.mean(learner.confidence_[labels.codes < 0] < LEAST_CONFIDENCE) > 1 / 2:
+        warnings.warn(
+            f"{labels.n_minus_ones} rows labelled -1 are taken as unlabelled, but most are like no class. "
+            "Pass unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
+            stacklevel=4,
+        )

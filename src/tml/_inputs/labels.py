@@ -88,6 +88,16 @@ def check_labels(y: Any, n_rows: int, unlabeled: Any = "auto", readable: np.ndar
     return Labels(classes, codes, int(marked.sum()) if automatic else 0)
 
 
+def read_like_classes(y: Any, n_rows: int, classes: np.ndarray, unlabeled: Any) -> Labels:
+    """Encode y for a model that was fitted to `classes`, and so has decided what -1 means."""
+    if unlabeled == "auto":
+        unlabeled = None if {-1, "-1"} & set(classes.tolist()) else -1
+    labels = check_labels(y, n_rows, unlabeled)
+    if len(labels.classes) and isinstance(labels.classes[0], str) != isinstance(classes[0], str):
+        raise ValueError("y and the labels given to fit must both be strings, or both be numbers.")
+    return labels
+
+
 def _is_missing(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         return np.isnan(values)

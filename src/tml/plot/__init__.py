@@ -3,5 +3,6 @@
 from tml.plot._embedding import embedding
 from tml.plot._fits import convergence, task_correlations
 from tml.plot._labels import accuracy_by_labels
+from tml.plot._reliability import reliability
 
-__all__ = ["accuracy_by_labels", "convergence", "embedding", "task_correlations"]
+__all__ = ["accuracy_by_labels", "convergence", "embedding", "reliability", "task_correlations"]
