@@ -191,14 +191,14 @@ def test_dirty_labels_and_copies_keep_the_accuracy():
         assert loss < 0.05
 
 
-def test_rows_of_few_distinct_values_keep_their_frequencies():
+@pytest.mark.parametrize(("width", "n_levels"), [(2, 2), (3, 3), (5, 2)])
+def test_rows_of_few_distinct_values_keep_their_frequencies(width, n_levels):
     random = np.random.default_rng(0)
-    rows = random.integers(2, size=(3000, 3))
-    labels = rows[:, 0] ^ rows[:, 1] ^ (random.random(3000) < 0.2)
-    model = MetricClassifier().fit(rows[:1000], labels[:1000])
-    accuracy, loss = scores_of(model, rows[1000:], labels[1000:])
-    assert accuracy > 78
-    assert loss < 0.54  # The entropy of the labels is 0.50.
+    rows = random.integers(n_levels, size=(3000, width))
+    labels = rows[:, :2].sum(axis=1) % 2 ^ (random.random(3000) < 0.2)
+    accuracy, loss = scores_of(MetricClassifier().fit(rows[:600], labels[:600]), rows[600:], labels[600:])
+    assert accuracy > 77
+    assert loss < 0.55  # The entropy of the labels is 0.50.
 
 
 def test_landmarks_and_blocks_cost_little_and_threads_change_nothing(monkeypatch):

@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.utils import shuffle
 
 from tml import MetricClassifier
 
-X, Y = load_digits(return_X_y=True)
+X, Y = shuffle(*load_digits(return_X_y=True), random_state=0)
 WORDS = np.array(["0", "one", "2", "three", "4", "five", "6", "a much longer seven", "8", "nine"])
 TABLE = pd.DataFrame(X).add_prefix("pixel")
 OLD, LATE = (np.flatnonzero(np.isin(Y[:150], [3, 7]) == is_late) for is_late in (False, True))
@@ -32,8 +33,9 @@ def test_new_classes_do_as_well_as_in_a_refit(model, first):
     assert model.score(TABLE[150:], WORDS[Y[150:]]) > refit.score(TABLE[150:], WORDS[Y[150:]]) - 0.02
 
 
-def test_batches_may_be_cut_anywhere_and_hold_unlabelled_rows(model, first):
-    whole = copy.deepcopy(first).partial_fit(TABLE[150:200], WORDS[Y[150:200]])
+def test_batches_may_be_cut_anywhere_and_hold_unlabelled_rows(model):
+    model.partial_fit(TABLE.iloc[LATE], WORDS[Y[LATE]])
+    whole = copy.deepcopy(model).partial_fit(TABLE[150:200], WORDS[Y[150:200]])
     model.partial_fit(TABLE[150:151], WORDS[Y[150:151]])
     model.partial_fit(TABLE[151:202], [*WORDS[Y[151:200]], None, -1])
     np.testing.assert_allclose(model.predict_proba(TABLE), whole.predict_proba(TABLE), atol=1e-9)

@@ -7,11 +7,13 @@ import numpy as np
 from tml._decisions.rules import GUESSED, LABELLED, SOURCE
 from tml._numerics.blocks import Rows, read_rows, row_blocks
 from tml._numerics.copies import originals
-from tml._numerics.sampling import order_by_value
+from tml._numerics.sampling import fingerprints, order_by_value
 from tml._numerics.units import rough_units
 
 _MOST_VALUES = 2**22  # Copies in a larger table are sought in a sketch of it.
 _SKETCH_WIDTH = 32
+# Rows repeat by chance if this share of all possible rows occurs, or has a twin in another class.
+_COMMON = 0.1
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Candidates:
     kinds: np.ndarray
     members: np.ndarray  # The task's classes.
     positions: np.ndarray  # For each row of X, the candidate that stands for it, or -1.
+    repeat_by_chance: bool  # The labelled rows do, and so all of them were kept.
 
     @property
     def n_classes(self) -> int:
@@ -33,20 +36,34 @@ def gather(X: Rows, codes: np.ndarray, kinds: np.ndarray, n_threads: int) -> Can
     naming = (codes >= 0) & (kinds == LABELLED)
     members = np.unique(codes[naming if naming.any() else (codes >= 0) & (kinds == SOURCE)])
     parts: list[np.ndarray] = []
-    counts, positions = [], np.full(len(codes), -1)
+    counts, positions, by_chance = [], np.full(len(codes), -1), False
     for kind in (LABELLED, GUESSED, SOURCE):
         if len(rows := np.flatnonzero((kinds == kind) & np.isin(codes, members))):
             values = _sketch(X, rows)
             order = order_by_value(values)
             rows, values = rows[order], values[order]
-            first = originals(values / rough_units(values), codes[rows], n_threads)
+            first = np.arange(len(rows))
+            if _repeat_by_chance(values, codes[rows]):
+                by_chance |= kind == LABELLED
+            else:
+                first = originals(values / rough_units(values), codes[rows], n_threads)
             distinct, stand_ins, copies = np.unique(first, return_inverse=True, return_counts=True)
             positions[rows] = stand_ins + sum(map(len, parts))
             parts.append(rows[distinct])
             counts.append(copies / copies.mean())
     rows = np.concatenate(parts)
     local = np.searchsorted(members, codes[rows]).astype(np.int64)
-    return Candidates(rows, local, np.concatenate(counts), kinds[rows], members, positions)
+    return Candidates(rows, local, np.concatenate(counts), kinds[rows], members, positions, by_chance)
+
+
+def _repeat_by_chance(X: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether equal rows are separate draws, which new rows will repeat, as in a table of categories."""
+    _, first, groups = np.unique(fingerprints(X), return_index=True, return_inverse=True)
+    if len(first) > (1 - _COMMON) * len(X):
+        return False
+    n_levels = 1 + np.count_nonzero(np.diff(np.sort(X[first], axis=0), axis=0), axis=0)
+    is_mixed = np.isin(groups, groups[codes != codes[first][groups]])
+    return bool(np.log(len(first) / _COMMON) > np.log(n_levels).sum() or is_mixed.mean() > _COMMON)
 
 
 def _sketch(X: Rows, rows: np.ndarray) -> np.ndarray:

@@ -53,19 +53,22 @@ class Judge:
     width: int  # Of the embedding.
     plain: Embed | None  # None where plain distance would add nothing, or cost too much.
 
-    def with_labels(self, folds: list[Fold]) -> tuple[Panel, dict[str, Any]]:
-        """The labelled rows answer, and with them the guesses and the sources if those do not harm."""
-        others = [kind for kind in (GUESSED, SOURCE) if (self.candidates.kinds == kind).any()]
-        choices = [(LABELLED,), *((LABELLED, kind) for kind in others)]
-        choices += [(LABELLED, *others)] * (len(others) == 2)
-        if not (trials := self._try(folds, choices)):
-            return self._untested(choices[GUESSED in others])
-        mixtures = [self._mix(trial, kinds) for trial, kinds in zip(trials, choices, strict=True)]
-        costs = [
-            mixture.losses @ trials[0].evidence.weights - tuning.BENEFIT_OF_DOUBT * len(kinds)
-            for mixture, kinds in zip(mixtures, choices, strict=True)
-        ]
-        best = int(np.argmin(costs))
+    def with_labels(self, folds: list[Fold], guesses_rest_on_sources: bool) -> tuple[Panel, dict[str, Any]]:
+        """The labelled rows answer, and with them the guesses or the sources if the folds say so."""
+        kinds, codes = self.candidates.kinds, self.candidates.codes
+        with_guesses = (LABELLED, GUESSED, SOURCE) if guesses_rest_on_sources else (LABELLED, GUESSED)
+        choices: list[tuple[int, ...]] = [(LABELLED,)]
+        choices += [choice for choice in ((LABELLED, SOURCE), with_guesses) if np.isin(choice, kinds).all()]
+        share_all = len(np.unique(codes[kinds == SOURCE])) == self.candidates.n_classes
+        tried = choices + [(SOURCE,)] * share_all
+        if not (trials := self._try(folds, tried)):
+            return self._untested(next(c for c in reversed(choices) if share_all or SOURCE not in c))
+        mixtures = [self._mix(trial, choice) for trial, choice in zip(trials, tried, strict=True)]
+        costs = np.array([mixture.losses @ trials[0].evidence.weights for mixture in mixtures])
+        # A few labels can seldom show that many source rows help, but do show if their classes differ.
+        if share_all and costs[-1] < costs[0] + tuning.BENEFIT_OF_DOUBT:
+            costs -= tuning.BENEFIT_OF_DOUBT * np.array([SOURCE in choice for choice in tried])
+        best = int(costs[: len(choices)].argmin())
         panel, report = self._result(choices[best], trials[best], mixtures[best])
         return panel, report | _held_out_figures(trials[best], mixtures[best])
 

@@ -141,6 +141,9 @@ def extended(panel: Panel, blocks: list[np.ndarray], codes: np.ndarray) -> Panel
     members = np.union1d(panel["members"], codes)
     moved, codes = np.searchsorted(members, panel["members"]), np.searchsorted(members, codes)
     counts = np.bincount(codes, minlength=len(members)).astype(np.float64)
+    # How many rows a class arrives with says nothing of how common it is.
+    is_new = ~np.isin(members, panel["members"])
+    counts[is_new] = np.maximum(counts[is_new], panel["counts"].mean())
     counts[moved] += panel["counts"]
     views = []
     for index, (view, block) in enumerate(zip(panel["views"], blocks, strict=True)):

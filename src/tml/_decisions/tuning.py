@@ -12,7 +12,6 @@ PRIOR_SHARES = (1.0, 1.0, 0.3, 0.1, 1.0)  # In the order of `rules.NAMES`.
 PRIOR_DEVIATION = 1.0  # In log weight.
 CLASS_SHARE_POWER = 0.5  # Its mean and its deviation. The kernel rules hold some of the classes' shares.
 
-# Held-out log-likelihood that other rows may cost, and still answer. A few labels can seldom show their use.
-BENEFIT_OF_DOUBT = 1.0
+BENEFIT_OF_DOUBT = 5.0  # Held-out log-likelihood that source rows may cost, and still answer.
 
 KERNEL_FAMILIARITY = 0.5  # The weight of the best kernel score beside the distance to the nearest row.

@@ -40,7 +40,7 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
         judge = Judge(candidates, embed, embed(candidates.rows[:1]).shape[1], plain)
         if (candidates.kinds == LABELLED).any():
             folds = unseen_folds(learner, task, own_folds[task] if own_folds else (), judge, data, labels)
-            panel, report = judge.with_labels(folds)
+            panel, report = judge.with_labels(folds, labels.setting == "adaptation")
         else:
             panel, report = judge.without_labels()
         panels.append(panel)

@@ -59,7 +59,9 @@ def unseen_folds(
     if np.bincount(candidates.codes[labelled]).max() < 2:
         return []
     is_own = np.isin(candidates.positions, np.flatnonzero(labelled))
-    if _is_blind(learner) or (abilities.setting == "adaptation" and not (is_own & labels.in_target).any()):
+    has_no_labels = abilities.setting == "adaptation" and not (is_own & labels.in_target).any()
+    # Rows that repeat by chance are no more familiar to the metric than new rows will be.
+    if _is_blind(learner) or has_no_labels or candidates.repeat_by_chance:
         return judge.folds_of(LABELLED)
     pools = abilities.setting != "transfer" and not abilities.per_task
     n_others = np.count_nonzero(labels.codes[~labels.in_target & ~is_own] >= 0) * pools
