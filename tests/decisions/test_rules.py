@@ -12,7 +12,7 @@ from tml._decisions.panel import sample_examples
 from tml._decisions.rules import GUESSED, LABELLED, SOURCE
 
 
-@given(st.integers(6, 120), st.sampled_from([6, 20, 100]), st.integers(0, 1000))
+@given(st.integers(6, 72), st.sampled_from([6, 20, 100]), st.integers(0, 1000))
 def test_kernel_ridge_solves_its_problem_with_and_without_landmarks(n_rows, n_landmarks, seed):
     random = np.random.default_rng(seed)
     points, codes, weights = (

@@ -176,6 +176,8 @@ class Judge:
         spaces += [(self.plain, panels.MOST_PLAIN_ROWS)] if self.plain else []
         for index, (space, limit) in enumerate(spaces):
             kept = train[panels.sample_examples(codes[train], candidates.kinds[train], limit)]
+            # A class's minima stay in the cache while its rows pass.
+            kept = kept[np.argsort(renumber(codes[kept]), kind="stable")]
             points = space(candidates.rows[kept])
             examples = Examples(points, codes[kept], candidates.weights[kept], candidates.kinds[kept])
             views.append(rules.fit_view(examples, candidates.n_classes, panels.ridges_of(index), n_landmarks))

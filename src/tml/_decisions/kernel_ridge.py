@@ -5,6 +5,7 @@ width to choose. With many rows, the function is confined to the span of some la
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import scipy.linalg
@@ -15,7 +16,8 @@ from tml._numerics.blocks import block_slices
 from tml._numerics.sampling import sample_by_class
 
 _EXACT_ROWS_A_LANDMARK = 2  # Up to here, using every row costs less than the normal equations.
-_MOST_ROWS_A_LANDMARK = 20
+_MOST_ROWS_A_LANDMARK = 12
+_HEAVIEST = 10.0  # A row of more weight would leave too little ridge for float32.
 
 
 def fit_kernel_ridge(
@@ -28,9 +30,9 @@ def fit_kernel_ridge(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rising rows that serve as landmarks, and their coefficients as (ridges, landmarks, classes)."""
     if len(points) <= _EXACT_ROWS_A_LANDMARK * n_landmarks:
-        gram = kernel(points, points)
+        gram, weights = kernel(points, points), np.minimum(weights, _HEAVIEST)
         targets = np.eye(n_classes)[codes] - _shares(codes, weights, n_classes)
-        return np.arange(len(points)), np.array([_solve(gram.copy(), r / weights, targets) for r in ridges])
+        return np.arange(len(points)), np.array([_solve_refined(gram, r / weights, targets) for r in ridges])
     generator = np.random.default_rng(0)
     rows = sample_by_class(codes, _MOST_ROWS_A_LANDMARK * n_landmarks, generator)
     landmarks = rows[sample_by_class(codes[rows], n_landmarks, generator, 2)]
@@ -59,8 +61,18 @@ def _shares(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarra
     return np.bincount(codes, weights, n_classes) / weights.sum()
 
 
-def _solve(matrix: np.ndarray, diagonal: float | np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _solve(matrix: np.ndarray, diagonal: float, targets: np.ndarray) -> np.ndarray:
+    return scipy.linalg.cho_solve(_factor(matrix, diagonal), targets, check_finite=False)
+
+
+def _solve_refined(gram: np.ndarray, diagonal: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """A float32 factor takes half the time, and one step of refinement wins back most of the digits."""
+    solve = partial(scipy.linalg.cho_solve, _factor(gram.astype(np.float32), diagonal), check_finite=False)
+    rough = solve(targets.astype(np.float32)).astype(np.float64)
+    return rough + solve((targets - gram @ rough - diagonal[:, None] * rough).astype(np.float32))
+
+
+def _factor(matrix: np.ndarray, diagonal: float | np.ndarray) -> tuple[np.ndarray, bool]:
     """`matrix` is symmetric, and is overwritten."""
     matrix.flat[:: len(matrix) + 1] += diagonal
-    factor = scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    return scipy.linalg.cho_solve(factor, targets, check_finite=False)
+    return scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)

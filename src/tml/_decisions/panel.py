@@ -14,7 +14,7 @@ from tml._numerics.threads import ordered_map, single_threaded_blas
 MOST_LANDMARKS = 1536
 MOST_PLAIN_ROWS = 768
 _MOST_ROWS, _MOST_VALUES = 100_000, 2**26
-_TASK_PRODUCTS, _TASK_SCORES, _EMBEDDED_VALUES = 2**28, 2**18, 2**19
+_TASK_PRODUCTS, _TASK_SCORES, _EMBEDDED_VALUES = 2**28, 2**19, 2**19
 
 # From rows of X to new float64 points.
 Embed = Callable[[np.ndarray], np.ndarray]
@@ -83,18 +83,21 @@ def logits_of(
     """`reduce` of a (classes, rows) table of the logarithms of the probabilities, up to a constant a row."""
     views, weights = panel["views"], panel["weights"]
     learned = Scorer(views[0], weights[None, :2])
+    slopes, levels = (weights[2] * part for part in rules.centroid_rule(views[0]))
     plain = Scorer(views[1], weights[None, 4:5]) if len(views) > 1 else None
     with np.errstate(divide="ignore"):
-        offsets = (np.log(class_weights) + weights[5] * log_shares(panel["counts"]))[:, None]
+        offsets = (levels + np.log(class_weights) + weights[5] * log_shares(panel["counts"]))[:, None]
 
     def logits(blocks: list[np.ndarray]) -> np.ndarray:
         placed = place(views[0], blocks[0])
-        [total], minima = learned.kernels_and_minima(placed)
+        kernels, total = learned.kernels_and_minima(placed)
+        total *= -weights[3]
         total += offsets
-        total -= weights[3] * minima
-        total += weights[2] * learned.centroid_scores(placed)
-        if plain:
-            total += plain.kernels_and_minima(place(views[1], blocks[1]))[0][0]
+        total += slopes @ placed.T
+        for table in kernels:
+            total += table
+        for table in plain.kernels_and_minima(place(views[1], blocks[1]))[0] if plain else ():
+            total += table
         return reduce(total)
 
     return logits
@@ -107,8 +110,8 @@ def familiarity_of(views: list[View]) -> Answerer:
     def familiarity(blocks: list[np.ndarray]) -> np.ndarray:
         total = np.zeros(len(blocks[0]))
         for scorer, block in zip(scorers, blocks, strict=True):
-            [scores], minima = scorer.kernels_and_minima(place(scorer.view, block))
-            total += tuning.KERNEL_FAMILIARITY * scores.max(axis=0) - minima.min(axis=0)
+            kernels, minima = scorer.kernels_and_minima(place(scorer.view, block))
+            total += tuning.KERNEL_FAMILIARITY * kernels.max(axis=1).sum(axis=0) - minima.min(axis=0)
         return total / len(views)
 
     return familiarity

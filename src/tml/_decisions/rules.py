@@ -100,11 +100,17 @@ def place(view: View, rows: np.ndarray) -> np.ndarray:
     return placed.clip(-_FARTHEST, _FARTHEST, out=placed)
 
 
+def centroid_rule(view: View) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and levels of minus the squared distances, up to a constant for each query."""
+    return 2 * view["centroids"], -np.einsum("ij,ij->i", view["centroids"], view["centroids"])
+
+
 class Scorer:
-    """A view, made ready for many blocks of queries. Each row of `mixtures` gives one kernel table."""
+    """A view, ready for many blocks of queries. Each row of `mixtures` gives a kernel table, if any."""
 
     def __init__(self, view: View, mixtures: np.ndarray, *, guesses_are_near: bool = True) -> None:
-        self.view, self.n_classes, self.n_tables = view, len(view["centroids"]), len(mixtures)
+        self.view, self.n_classes = view, len(view["centroids"])
+        self.n_tables = len(mixtures) if len(view["coefficients"]) else 0
         codes = view["codes"].astype(np.int64)
         # A class of their own keeps the guesses out of the minima.
         self.codes = codes if guesses_are_near else np.where(view["kinds"] == GUESSED, self.n_classes, codes)
@@ -113,21 +119,15 @@ class Scorer:
         self.is_exact = len(view["landmarks"]) == len(codes)
         self.whole = view["points"], view["norms"], self.codes
         self.basis = self.whole if self.is_exact else tuple(part[view["landmarks"]] for part in self.whole)
-        self.centroid_norms = np.einsum("ij,ij->i", view["centroids"], view["centroids"])[:, None]
 
     def kernels_and_minima(self, placed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel tables, and the least squared distance from each class: inf if it has no row."""
-        minima, sums = self._pass(placed, self.basis, self.coefficients)
+        sums = np.zeros(0)
+        if self.n_tables:
+            minima, sums = self._pass(placed, self.basis, self.coefficients)
         if not self.is_exact:
             minima = self._pass(placed, self.whole, np.empty((len(self.codes), 0)))[0]
         return sums.reshape(self.n_tables, self.n_classes, len(placed)), minima[:-1]
-
-    def centroid_scores(self, placed: np.ndarray) -> np.ndarray:
-        """Minus the squared distances, up to a constant for each query."""
-        scores = self.view["centroids"] @ placed.T
-        scores *= 2
-        scores -= self.centroid_norms
-        return scores
 
     def _pass(
         self, placed: np.ndarray, references: tuple[np.ndarray, ...], coefficients: np.ndarray
@@ -143,8 +143,9 @@ def separate_scores(views: list[View], queries: list[np.ndarray]) -> np.ndarray:
     """Each rule's table, in the order of NAMES. A rule that does not apply scores 0, as do absent classes."""
     scorer, placed = Scorer(views[0], np.eye(2)), place(views[0], queries[0])
     tables = np.zeros((len(NAMES), scorer.n_classes, len(placed)))
-    tables[:2], minima = scorer.kernels_and_minima(placed)
-    tables[2], tables[3] = scorer.centroid_scores(placed), np.where(np.isinf(minima), 0, -minima)
+    (kernels, minima), (slopes, levels) = scorer.kernels_and_minima(placed), centroid_rule(views[0])
+    tables[: len(kernels)] = kernels
+    tables[2], tables[3] = slopes @ placed.T + levels[:, None], np.where(np.isinf(minima), 0, -minima)
     if len(views) > 1:
-        tables[4] = Scorer(views[1], np.eye(1)).kernels_and_minima(place(views[1], queries[1]))[0][0]
+        [tables[4]], _ = Scorer(views[1], np.eye(1)).kernels_and_minima(place(views[1], queries[1]))
     return tables

@@ -203,7 +203,7 @@ class MetricClassifier(Classifier):
         checked, tasks = self._tasks(X, sample_domain)
         self._check_answers()
         codes = np.empty(checked.shape[0], np.intp)
-        for panel, rows, best in self._logits(tasks, lambda logits: logits.argmax(axis=0)):
+        for panel, rows, best in self._logits(tasks, _first_best):
             codes[rows] = panel["members"][best]
         if self.reject_rate == 0:
             return self.classes_[codes]
@@ -323,6 +323,11 @@ class MetricClassifier(Classifier):
         width = d if learner is None else learner._n_features_out if isinstance(learner, Embedder) else None
         for panel in self._panels:
             panels.check(panel, len(self.classes_), [width, d])
+
+
+def _first_best(logits: np.ndarray) -> np.ndarray:
+    """`argmax` copies its table to transpose it, which costs less in booleans."""
+    return (logits == logits.max(axis=0)).argmax(axis=0)
 
 
 def _name(fit: Fitted) -> str:

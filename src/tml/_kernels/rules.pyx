@@ -52,7 +52,7 @@ def minima_and_sums(
                 tile_products(&references[top, 0], height, panels, 0, width, d, tiling.panel, tile, stride)
                 for j in range(height):
                     meet(
-                        tile + j * stride, &norms[left], reference_norms[top + j], falloff, width,
+                        tile + j * stride, &norms[left], reference_norms[top + j], falloff * (k > 0), width,
                         &nearest[codes[top + j], left],
                     )
                 if k:
