@@ -53,8 +53,7 @@ def rivals():
 
 def choice():
     rows = {}
-    for suite in [INTENTS[1], *list(SUITES)[3:9]]:
-        most = max(SUITES[suite][1] // 4, 2)
+    for suite, most in zip([INTENTS[1], *list(SUITES)[3:9]], (2, 2, 7, 4, 4, 6, 30), strict=True):
         rows[suite] = splits(trials.choice_of_learner, suite, False, most=most)
         rows[f"{suite}, with unlabelled rows"] = splits(trials.choice_of_learner, suite, True, most=most)
     return rows

@@ -26,6 +26,11 @@ def transfer(suite, share, seed):
     return 100 * MetricClassifier(split.learner()).fit(*split.labelled).score(*split.test)
 
 
+def intents(count, seed):
+    split = trials.intents(count, seed)
+    return 100 * MetricClassifier(split.learner()).fit(*split.labelled).score(*split.test)
+
+
 def pooled(suite, share, seed):
     split = trials.tasks(suite, share, seed)
     return 100 * MetricClassifier(TML()).fit(*split.stacked(False)).score(*split.test)
@@ -46,6 +51,7 @@ def strangers(name, count, seed):
 
 
 CASES = {
+    "Banking77, 2 a class": mean_of(4, intents, 2),
     "Isolet 10%": mean_of(3, transfer, "isolet", 0.1),
     "wine 5%": mean_of(6, transfer, "wine", 0.05),
     "Heart 8%, sources as rows": mean_of(12, pooled, "heart", 0.08),

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.preprocessing import StandardScaler
 
 from tests.contract.problems import blobs
 from tests.contract.subjects import UNSUPERVISED, assert_same_metric, each
-from tml import RTML, STML, MetricKNN
+from tml import RTML, STML, MetricClassifier, MetricKNN
 
 # Importing skada turns metadata routing on for the whole process.
 with config_context():
@@ -41,11 +42,14 @@ def test_learner_as_an_adapter(subject):
     )
 
 
-def test_classifier_as_the_last_step():
-    pipeline = skada.make_da_pipeline(StandardScaler(), MetricKNN(RTML()))
+@pytest.mark.parametrize("model", [MetricKNN(RTML()), MetricClassifier()], ids=repr)
+def test_classifier_as_the_last_step(model):
+    pipeline = skada.make_da_pipeline(StandardScaler(), model)
     pipeline.fit(X, MASKED.copy(), sample_domain=DOMAIN)
-    expected = MetricKNN(RTML()).fit(SCALED.X, MASKED, DOMAIN)
+    expected = clone(model).fit(SCALED.X, MASKED, DOMAIN)
     assert np.array_equal(pipeline.predict(X, sample_domain=DOMAIN), expected.predict(SCALED.X))
+    assert np.allclose(pipeline.predict_proba(X[TARGET]), expected.predict_proba(SCALED.X[TARGET]))
+    assert pipeline.score(X, TRUTH, sample_domain=DOMAIN) == expected.score(SCALED.X, TRUTH)
 
 
 def test_target_labels_reach_a_learner_that_needs_them():

@@ -123,6 +123,32 @@ def test_source_rows_answer_only_if_their_classes_mean_the_same(shift, helps):
     assert model.score(*NEW) > (0.95 if helps else 0.82)
 
 
+@pytest.mark.filterwarnings("ignore:.*falls back on the mean of its sources")
+@pytest.mark.parametrize("count", [1, 4, 14])
+def test_a_few_labels_do_not_hide_the_classes_that_they_missed(count):
+    rows = slice(300 + count)
+    model = MetricClassifier().fit(X[rows], Y[rows], np.repeat([0, -1], [300, count]))
+    assert len(set(Y[300 : 300 + count])) < 10
+    assert model.score(*NEW) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:.*falls back on the mean of its sources")
+@pytest.mark.parametrize(
+    ("count", "shift"), [(1, 1), (15, 0)], ids=["other meanings", "too many to miss any"]
+)
+def test_classes_that_only_the_sources_have_are_not_predicted(count, shift):
+    few = 300 + np.concatenate([np.flatnonzero(Y[300:] == digit)[:count] for digit in range(3)])
+    labels = np.r_[(Y[:300] + shift) % 10, Y[few]]
+    model = MetricClassifier().fit(np.r_[X[:300], X[few]], labels, np.repeat([0, -1], [300, len(few)]))
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.score(NEW[0][NEW[1] < 3], NEW[1][NEW[1] < 3]) > 0.7
+
+
+def test_a_masked_target_under_the_classes_minus_one_and_one():
+    model = MetricClassifier().fit(SMALL.X, np.where(TARGET, -1, 2 * (SMALL.truth > 0) - 1), SMALL.domain)
+    assert (model.choice_["learner"], model.classes_.tolist()) == ("RTML", [-1, 1])
+
+
 def test_unlabelled_rows_help():
     with_pool, without = (
         MetricClassifier().fit(X[:count], np.where(np.arange(count) < 50, Y[:count], -1))

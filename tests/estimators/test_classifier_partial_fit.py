@@ -41,6 +41,11 @@ def test_batches_may_be_cut_anywhere_and_hold_unlabelled_rows(model):
     np.testing.assert_allclose(model.predict_proba(TABLE), whole.predict_proba(TABLE), atol=1e-9)
 
 
+def test_integer_classes_stay_integers():
+    classes = MetricClassifier(None).fit(X[:20], Y[:20] % 2).partial_fit(X[:3], [1, np.nan, 5]).classes_
+    assert (classes.tolist(), classes.dtype.kind) == ([0, 1, 5], "i")
+
+
 def test_the_first_call_is_a_fit(first):
     model = MetricClassifier().partial_fit(TABLE.iloc[OLD], WORDS[Y[OLD]], classes=WORDS)
     assert np.array_equal(model.predict_proba(TABLE), first.predict_proba(TABLE))

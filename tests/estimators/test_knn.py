@@ -195,3 +195,15 @@ def test_routing_delivers_skada_arguments_without_a_request():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("n_classes", [3, 200])
+def test_distance_weights_are_those_of_scikit_learn(n_classes):
+    random = np.random.default_rng(0)
+    rows, labels = random.normal(size=(600, 3)), np.arange(600) % n_classes
+    queries = np.vstack([rows[:5], random.normal(size=(100, 3))])
+    ours, peer = (
+        cls(n_neighbors=7, weights="distance").fit(rows, labels) for cls in (MetricKNN, KNeighborsClassifier)
+    )
+    np.testing.assert_allclose(ours.predict_proba(queries), peer.predict_proba(queries), atol=1e-12)
+    np.testing.assert_array_equal(ours.predict(queries), peer.predict(queries))

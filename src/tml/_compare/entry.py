@@ -11,7 +11,7 @@ from tml._compare.trial import Trial
 from tml._inputs.features import check_features
 from tml._inputs.parameters import SHARED_RULES, integer, make_generator
 from tml._inputs.sources import check_source_factors, source_list
-from tml._inputs.supervision import Supervision, read_supervision
+from tml._inputs.supervision import read_supervision
 
 
 def compare(
@@ -67,7 +67,7 @@ def compare(
         SHARED_RULES[name].check(name, value)
     rows = check_features(None, X, reset=True)
     labels = read_supervision(y, sample_domain, rows.shape[0], unlabeled, "transfer")
-    codes, domain = _class_codes(labels, unlabeled), labels.domain
+    codes, domain = labels.codes_if_masked(unlabeled), labels.domain
     sources = source_list(source_metrics)
     check_source_factors(sources, rows.shape[1], getattr(X, "columns", None))
     seed = int(make_generator(random_state).integers(2**63))
@@ -80,11 +80,3 @@ def compare(
             "pass only labelled source rows of the target's classes."
         )
     return compare_no_labels(trial)
-
-
-def _class_codes(labels: Supervision, unlabeled: Any) -> np.ndarray:
-    target_classes = labels.classes[np.setdiff1d(labels.codes[labels.in_target], -1)].tolist()
-    # Where -1 and +1 are the source's classes, a target that holds nothing but -1 has been masked.
-    if unlabeled == "auto" and target_classes in ([-1], ["-1"]):
-        return np.where(labels.in_target, -1, labels.codes)
-    return labels.codes

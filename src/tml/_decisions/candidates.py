@@ -22,7 +22,7 @@ class Candidates:
     codes: np.ndarray  # Positions in `members`.
     weights: np.ndarray
     kinds: np.ndarray
-    members: np.ndarray  # The task's classes.
+    members: np.ndarray  # The classes that the task may have.
     positions: np.ndarray  # For each row of X, the candidate that stands for it, or -1.
     repeat_by_chance: bool  # The labelled rows do, and so all of them were kept.
 
@@ -32,9 +32,8 @@ class Candidates:
 
 
 def gather(X: Rows, codes: np.ndarray, kinds: np.ndarray, n_threads: int) -> Candidates:
-    """`codes` and `kinds` cover X, and a code of -1 leaves a row out. The classes are the labelled rows'."""
-    naming = (codes >= 0) & (kinds == LABELLED)
-    members = np.unique(codes[naming if naming.any() else (codes >= 0) & (kinds == SOURCE)])
+    """`codes` and `kinds` cover X, and a code of -1 leaves a row out."""
+    members = _target_classes(*(codes[(codes >= 0) & (kinds == kind)] for kind in (LABELLED, SOURCE)))
     parts: list[np.ndarray] = []
     counts, positions, by_chance = [], np.full(len(codes), -1), False
     for kind in (LABELLED, GUESSED, SOURCE):
@@ -54,6 +53,14 @@ def gather(X: Rows, codes: np.ndarray, kinds: np.ndarray, n_threads: int) -> Can
     rows = np.concatenate(parts)
     local = np.searchsorted(members, codes[rows]).astype(np.int64)
     return Candidates(rows, local, np.concatenate(counts), kinds[rows], members, positions, by_chance)
+
+
+def _target_classes(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The classes of the target's labels, or the sources' if so few labels could have missed the rest."""
+    seen, (offered, counts) = np.unique(own), np.unique(others, return_counts=True)
+    n_expected = np.sum((1 - counts / max(len(others), 1)) ** len(own))
+    could_miss = len(offered) - len(seen) <= n_expected + 2 * np.sqrt(n_expected) + 1 / 2
+    return offered if could_miss and np.isin(seen, offered).all() else seen
 
 
 def _repeat_by_chance(X: np.ndarray, codes: np.ndarray) -> bool:

@@ -62,15 +62,31 @@ class Judge:
         share_all = len(np.unique(codes[kinds == SOURCE])) == self.candidates.n_classes
         tried = choices + [(SOURCE,)] * share_all
         if not (trials := self._try(folds, tried)):
-            return self._untested(next(c for c in reversed(choices) if share_all or SOURCE not in c))
+            return self._without_folds(choices, share_all)
         mixtures = [self._mix(trial, choice) for trial, choice in zip(trials, tried, strict=True)]
         costs = np.array([mixture.losses @ trials[0].evidence.weights for mixture in mixtures])
         # A few labels can seldom show that many source rows help, but do show if their classes differ.
         if share_all and costs[-1] < costs[0] + tuning.BENEFIT_OF_DOUBT:
-            costs -= tuning.BENEFIT_OF_DOUBT * np.array([SOURCE in choice for choice in tried])
+            # Nor can they show the classes that they have missed.
+            missed = ~np.isin(codes[kinds == SOURCE], codes[kinds == LABELLED])
+            benefit = tuning.BENEFIT_OF_DOUBT * (1 + missed.mean() * len(trials[0].familiarity))
+            costs -= benefit * np.array([SOURCE in choice for choice in tried])
         best = int(costs[: len(choices)].argmin())
         panel, report = self._result(choices[best], trials[best], mixtures[best])
         return panel, report | _held_out_figures(trials[best], mixtures[best])
+
+    def _without_folds(self, choices: list[tuple[int, ...]], share_all: bool) -> tuple[Panel, dict[str, Any]]:
+        """Rows that give no pairs have taught the metric nothing, so they can still judge the sources."""
+        labelled = np.flatnonzero(self.candidates.kinds == LABELLED)
+        if share_all and (
+            trials := self._try([Fold(labelled, self.embed, self.candidates.codes)], [(SOURCE,)])
+        ):
+            mixture = self._mix(trials[0], (SOURCE,))
+            if mixture.hits.mean() > 1 / 2:
+                choice = [choice for choice in choices if SOURCE in choice][-1]
+                panel, report = self._result(choice, trials[0], mixture)
+                return panel, report | _held_out_figures(trials[0], mixture)
+        return self._untested([choice for choice in choices if SOURCE not in choice][-1])
 
     def without_labels(self) -> tuple[Panel, dict[str, Any]]:
         """The guesses and the sources answer. The rules are weighed by how well they repeat the guesses."""
@@ -188,11 +204,16 @@ class Judge:
     ) -> tuple[Panel, dict[str, Any]]:
         candidates = self.candidates
         train = np.flatnonzero(np.isin(candidates.kinds, kinds))
-        n_landmarks = panels.count_landmarks(candidates.kinds[train])
+        n_landmarks, present = (
+            panels.count_landmarks(candidates.kinds[train]),
+            np.unique(candidates.codes[train]),
+        )
+        codes = np.searchsorted(present, candidates.codes)
+        judge = replace(self, candidates=replace(candidates, members=candidates.members[present]))
         panel = Panel(
-            members=candidates.members,
-            counts=self._counts(kinds),
-            views=self._views(self.embed, train, candidates.codes, len(train), n_landmarks),
+            members=candidates.members[present],
+            counts=self._counts(kinds)[present],
+            views=judge._views(self.embed, train, codes, len(train), n_landmarks),
             weights=mixture.weights,
             yardstick=trial.familiarity,
             scarcity=float(trial.scarcity.mean()),

@@ -19,7 +19,7 @@ from tml._estimators.unseen_folds import Data
 from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with_unknown
 from tml._inputs.features import check_features
 from tml._inputs.fields import Report
-from tml._inputs.labels import label_array
+from tml._inputs.labels import joined_classes, label_array
 from tml._inputs.parameters import AUTO, Rule, check_parameters, make_generator, number
 from tml._inputs.supervision import Setting, check_domain, check_query_domain, read_supervision
 from tml._numerics.far_rows import warn_of_far_rows
@@ -38,7 +38,8 @@ class MetricClassifier(Classifier):
 
     It learns a metric, and decides by a mixture of kernel ridge regression, class centroids and nearest rows.
     Their weights, and whether source rows and unlabelled rows answer too, are chosen on labels that the
-    metric has not seen. It predicts the classes of the labelled target rows or, without any, the sources'.
+    metric has not seen. It predicts the classes of the labelled target rows. Where source rows answer, and
+    the labels are so few that they could have missed some, it predicts the sources' classes.
 
     Parameters
     ----------
@@ -131,7 +132,9 @@ class MetricClassifier(Classifier):
         table = X if hasattr(X, "columns") else checked
         data = Data(table, checked, label_array(y, n_rows, warn_on_column=True), domain)
         learners, reason = self._learners(data)
-        fits = [fit_with(each, data, self.unlabeled, resolve_threads(self.n_threads)) for each in learners]
+        fits = []
+        for learner in learners:
+            fits.append(fit_with(learner, data, self.unlabeled, resolve_threads(self.n_threads)))
         losses = [fit.reports[0].get("log_loss", np.inf) for fit in fits]
         best = fits[int(np.argmin(losses))]
         self.learner_, self.classes_, self._panels = best.learner, best.classes, best.panels
@@ -140,7 +143,7 @@ class MetricClassifier(Classifier):
             "reason": reason,
             "tried": {_name(fit): loss for fit, loss in zip(fits, losses, strict=True) if loss < np.inf},
         } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
-        self._check_answers()
+        self._check_answers(self.classes_)
         if domain is None and isinstance(self.learner, str):
             warn_if_minus_one_is_a_class(self.learner_)
         return self
@@ -167,9 +170,8 @@ class MetricClassifier(Classifier):
         labels = self._read_like_fit(label_array(y, checked.shape[0], warn_on_column=True), checked.shape[0])
         if len(labels.classes) == 0:
             raise ValueError("y has no labelled row to add.")
-        is_new = ~np.isin(labels.classes, self.classes_)
-        known = np.union1d(self.classes_, labels.classes[is_new]) if is_new.any() else self.classes_
-        check_unknown(self.unknown, known)
+        known = joined_classes(self.classes_, labels.classes)
+        self._check_answers(known)
         moved, extended = np.searchsorted(known, self.classes_), []
         with single_threaded_blas():
             for panel, embeds, rows in tasks:
@@ -201,7 +203,7 @@ class MetricClassifier(Classifier):
             With a `reject_rate`, its dtype holds `unknown` too.
         """
         checked, tasks = self._tasks(X, sample_domain)
-        self._check_answers()
+        self._check_answers(self.classes_)
         codes = np.empty(checked.shape[0], np.intp)
         for panel, rows, best in self._logits(tasks, _first_best):
             codes[rows] = panel["members"][best]
@@ -268,10 +270,10 @@ class MetricClassifier(Classifier):
             verbose=self.verbose,
         )
 
-    def _check_answers(self) -> None:
-        check_unknown(self.unknown, self.classes_)
+    def _check_answers(self, classes: np.ndarray) -> None:
+        check_unknown(self.unknown, classes)
         if isinstance(self.class_weight, Mapping):
-            class_weights(self.class_weight, self.classes_)
+            class_weights(self.class_weight, classes)
         if (
             self.reject_rate
             and min(len(panel["yardstick"]) for panel in self._panels) < _FEWEST_FOR_A_THRESHOLD

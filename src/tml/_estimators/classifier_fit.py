@@ -32,7 +32,8 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
     for task, (own, rows) in enumerate(split_by_task(learner, data.domain, len(codes))):
         own_codes = np.full(len(codes), -1)
         own_codes[rows] = codes[rows]
-        _require_two_classes(own_codes, kinds)
+        if not (own_codes >= 0).any():
+            raise ValueError("y has no labelled row that can answer for the target.")
         candidates, embed = gather(data.X, own_codes, kinds, n_threads), data.embedder(own)
         n_plain_values = min(len(candidates.rows), MOST_PLAIN_ROWS) * data.X.shape[1]
         is_cheap = n_plain_values <= _MOST_PLAIN_VALUES and candidates.n_classes <= MOST_KERNEL_CLASSES
@@ -43,6 +44,11 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
             panel, report = judge.with_labels(folds, labels.setting == "adaptation")
         else:
             panel, report = judge.without_labels()
+        if len(panel["members"]) < 2:
+            raise ValueError(
+                "The target's labels hold only one class, and a classifier needs two. Label a row of each "
+                "class, or leave the whole target unlabelled to use the sources' classes."
+            )
         panels.append(panel)
         reports.append(report)
     used = np.unique(np.concatenate([panel["members"] for panel in panels]))
@@ -62,14 +68,3 @@ def _codes_and_kinds(learner: Any, data: Data, labels: Supervision) -> tuple[np.
     if abilities_of(final).per_task or not (labels.in_target & (codes >= 0)).any():
         kinds[:] = LABELLED
     return codes, kinds
-
-
-def _require_two_classes(codes: np.ndarray, kinds: np.ndarray) -> None:
-    if not (codes >= 0).any():
-        raise ValueError("y has no labelled row that can answer for the target.")
-    naming = (codes >= 0) & (kinds == LABELLED)
-    if np.ptp(codes[naming if naming.any() else codes >= 0]) == 0:
-        raise ValueError(
-            "The target's labels hold only one class, and a classifier needs two. Label a row of each class, "
-            "or leave the whole target unlabelled to use the sources' classes."
-        )

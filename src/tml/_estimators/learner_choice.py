@@ -16,7 +16,7 @@ from tml._numerics.strangers import LEAST_CONFIDENCE
 
 def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], str]:
     """The learners to try, the likeliest first, and the reason in words. Each is given `options`."""
-    codes, in_target = labels.codes, labels.in_target
+    codes, in_target = labels.codes_if_masked(options["unlabeled"]), labels.in_target
     if not in_target.any():
         in_target = ~in_target
     own, others = codes[in_target & (codes >= 0)], codes[~in_target & (codes >= 0)]
@@ -31,7 +31,7 @@ def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], s
         return [RDML(**options)], "There are labelled rows, and no source."
     learners = [STML(**options) if has_pool else TML(**options)]
     reason = f"The target has labelled{' and unlabelled' * bool(has_pool)} rows, and there are sources"
-    if why_no_pairs(own) is None and np.isin(own, others).all():
+    if np.isin(own, others).all() and (has_pool or why_no_pairs(own) is None):
         learners.append(RTML(use_target_labels=True, **options) if has_pool else RDML(**options))
         return learners, f"{reason} with all of its classes. Held-out labels chose between two learners."
     return learners, f"{reason}."

@@ -98,6 +98,14 @@ def read_like_classes(y: Any, n_rows: int, classes: np.ndarray, unlabeled: Any) 
     return labels
 
 
+def joined_classes(old: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """Both, sorted. Integers stay integers, though a NaN beside them has made floats of the new ones."""
+    more = more[~np.isin(more, old)]
+    if old.dtype.kind == "i" and more.dtype.kind == "f" and (more == more.round()).all():
+        more = more.astype(np.int64)
+    return np.union1d(old, more) if len(more) else old
+
+
 def _is_missing(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         return np.isnan(values)

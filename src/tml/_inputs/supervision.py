@@ -36,6 +36,13 @@ class Supervision(Labels):
         names = np.unique(self.domain[self.domain >= 0] if sources_only else self.domain).tolist()
         return {name: np.flatnonzero((self.domain == name) & (self.codes >= 0)) for name in names}
 
+    def codes_if_masked(self, unlabeled: Any) -> np.ndarray:
+        """Where -1 and +1 are the source's classes, a target that holds nothing but -1 has been masked."""
+        target_classes = self.classes[np.setdiff1d(self.codes[self.in_target], -1)].tolist()
+        if unlabeled == "auto" and target_classes in ([-1], ["-1"]):
+            return np.where(self.in_target, -1, self.codes)
+        return self.codes
+
     def warn_if_no_target(self, learner: Any) -> None:
         if not self.in_target.any():
             warnings.warn(
