@@ -8,7 +8,8 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 PYTEST := "$(BIN)/python" -m pytest
 export PATH := $(BIN):$(PATH)
-unexport PYTHONPATH
+# Modules are compiled at their first import, which spares compiling the many that are never imported.
+unexport PYTHONPATH PYTHONDONTWRITEBYTECODE
 
 # Builds into the folder $(1), which keeps its objects between runs, and installs in the environment.
 build = $(PIP) install --no-build-isolation -Cbuild-dir=$(VENV)/$(1)
@@ -20,7 +21,7 @@ demo: install
 	"$(BIN)/python" -m tml
 
 test: $(VENV)/has-test install
-	$(PYTEST) -n auto --maxprocesses 4 $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-lint install
 	"$(BIN)/ruff" check
@@ -70,5 +71,5 @@ $(VENV)/has-pip:
 	touch $@
 
 $(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-text: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
-	$(PIP) install --group $*
+	$(PIP) install --no-compile --group $*
 	touch $@

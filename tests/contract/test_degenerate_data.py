@@ -52,6 +52,8 @@ AWKWARD = {
 @cases("make", AWKWARD)
 def test_awkward_rows(subject, make, problem):
     awkward = make(problem)
+    if subject.name in ("LDML", "CDML", "ITML", "MSDA", "OnlineTML"):  # Their time grows as the width cubed.
+        awkward = awkward.mapped(lambda X: X[:, :600])
     model = subject.fit(awkward)
     assert_sound(model, awkward.X)
     if awkward.X.shape[1] > 1 or not subject.takes("normalize"):  # At unit length, one column is only a sign.

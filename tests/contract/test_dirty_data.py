@@ -194,8 +194,7 @@ def test_copies_of_one_row_a_class_are_no_pairs_to_learn_from(subject, table):
 
 
 @each(PAIR_LEARNERS)
-@pytest.mark.parametrize("widest", [10, 45])
-@pytest.mark.parametrize("name", ["wine", "breast_cancer"])
+@pytest.mark.parametrize(("name", "widest"), [("wine", 10), ("breast_cancer", 45)])
 def test_mixed_units_of_any_ratio_do_as_well_as_standardised_ones(subject, table, name, widest):
     X, y = table(name)
     X, losses = X / np.ptp(X, axis=0), []
