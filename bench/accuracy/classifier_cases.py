@@ -51,7 +51,7 @@ def strangers(name, count, seed):
 
 
 CASES = {
-    "Banking77, 2 a class": mean_of(4, intents, 2),
+    "Banking77, 2 a class": mean_of(8, intents, 2),
     "Isolet 10%": mean_of(3, transfer, "isolet", 0.1),
     "wine 5%": mean_of(6, transfer, "wine", 0.05),
     "Heart 8%, sources as rows": mean_of(12, pooled, "heart", 0.08),

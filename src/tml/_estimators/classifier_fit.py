@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tml._decisions.candidates import gather
-from tml._decisions.judging import Judge
+from tml._decisions.judging import with_labels, without_labels
 from tml._decisions.panel import MOST_PLAIN_ROWS, Panel, renumbered
 from tml._decisions.rules import GUESSED, LABELLED, MOST_KERNEL_CLASSES, SOURCE
+from tml._decisions.trials import Judge
 from tml._estimators.any_learner import is_ours, last_step, split_by_task, with_guesses
 from tml._estimators.unseen_folds import Data, fit_keeping_folds, unseen_folds
 from tml._inputs.abilities import abilities_of
@@ -41,9 +42,9 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
         judge = Judge(candidates, embed, embed(candidates.rows[:1]).shape[1], plain)
         if (candidates.kinds == LABELLED).any():
             folds = unseen_folds(learner, task, own_folds[task] if own_folds else (), judge, data, labels)
-            panel, report = judge.with_labels(folds, labels.setting == "adaptation")
+            panel, report = with_labels(judge, folds, labels.setting == "adaptation")
         else:
-            panel, report = judge.without_labels()
+            panel, report = without_labels(judge)
         if len(panel["members"]) < 2:
             raise ValueError(
                 "The target's labels hold only one class, and a classifier needs two. Label a row of each "

@@ -13,8 +13,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from tml._decisions.candidates import Candidates
-from tml._decisions.judging import Fold, Judge, deal
 from tml._decisions.rules import GUESSED, LABELLED
+from tml._decisions.trials import Fold, Judge, deal
 from tml._estimators.any_learner import embed_rows, fit_learner, is_ours, last_step, needs_labels
 from tml._estimators.base import components_of
 from tml._estimators.pair_learner import PairLearner
