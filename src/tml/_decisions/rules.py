@@ -116,7 +116,7 @@ class Scorer:
         self.codes = codes if guesses_are_near else np.where(view["kinds"] == GUESSED, self.n_classes, codes)
         mixed = np.tensordot(mixtures[:, : len(view["coefficients"])], view["coefficients"], 1)
         self.coefficients = np.ascontiguousarray(np.hstack(list(mixed)))
-        self.is_exact = len(view["landmarks"]) == len(codes)
+        self.is_exact = self.n_tables > 0 and len(view["landmarks"]) == len(codes)
         self.whole = view["points"], view["norms"], self.codes
         self.basis = self.whole if self.is_exact else tuple(part[view["landmarks"]] for part in self.whole)
 
