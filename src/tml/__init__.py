@@ -9,6 +9,7 @@ from tml._estimators.knn import MetricKNN
 from tml._estimators.multitask import MultiTaskMetric
 from tml._estimators.online_tml import OnlineTML
 from tml._estimators.pair_drawing import draw_pairs
+from tml._estimators.ranking_tml import RankingTML
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
@@ -24,6 +25,7 @@ __all__ = [
     "MetricKNN",
     "MultiTaskMetric",
     "OnlineTML",
+    "RankingTML",
     "baselines",
     "compare",
     "datasets",

@@ -1,6 +1,5 @@
 """`OnlineTML`: a metric learned from a stream of pairs."""
 
-import copy
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,9 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.keeps_sources import KeepsSources
-from tml._estimators.pair_verification import PairVerifier
-from tml._inputs.abilities import Abilities
+from tml._estimators.from_pairs import LearnsFromPairs
 from tml._inputs.features import check_n_components
 from tml._inputs.pairs import both_classes, check_pair_labels, check_pairs
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
@@ -27,8 +24,10 @@ from tml._streams.pair_batch import PairBatch
 from tml._streams.sorted_lists import in_random_order
 from tml._streams.state import Stream, StreamSettings
 
+_MATCHES_ALONE = "To learn from matches alone, use tml.RankingTML."
 
-class OnlineTML(KeepsSources, PairVerifier):
+
+class OnlineTML(LearnsFromPairs):
     """Learn a metric from a stream of similar and dissimilar pairs, in memory that does not grow.
 
     The result depends on the order of the pairs, but not on how they are cut into calls.
@@ -90,7 +89,6 @@ class OnlineTML(KeepsSources, PairVerifier):
         "learning_rate": POSITIVE | AUTO,
         "batch_size": integer(1) | AUTO,
     }
-    _abilities = Abilities(from_pairs=True)
     _stream: Stream
 
     def __init__(
@@ -120,7 +118,7 @@ class OnlineTML(KeepsSources, PairVerifier):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Start afresh, and learn from a list of pairs. One that is sorted, as by class, is shuffled first.
 
         `batch_size=1` keeps the order.
@@ -139,12 +137,12 @@ class OnlineTML(KeepsSources, PairVerifier):
         if self.batch_size != 1 and batch.signs.min() == batch.signs.max():
             warnings.warn(
                 "y has only one class. The metric stays at its start until it has met both similar and "
-                "dissimilar pairs.",
+                f"dissimilar pairs. {_MATCHES_ALONE}",
                 stacklevel=2,
             )
         return self
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Go on with more pairs, given as in `fit`, in their order. A refused batch changes nothing."""
         self._learn(X, y, afresh=not hasattr(self, "_stream"))
         return self
@@ -157,15 +155,13 @@ class OnlineTML(KeepsSources, PairVerifier):
         with progress(self.verbose, "OnlineTML", "pairs") as report:
             for batch in batches:
                 if not isinstance(batch, tuple | list) or len(batch) != 2:
-                    raise ValueError(f"Each batch must be a tuple (X, y); got a {type(batch).__name__}.")
+                    raise ValueError(
+                        f"Each batch must be a tuple (X, y); got a {type(batch).__name__}. {_MATCHES_ALONE}"
+                    )
                 self._learn(*batch, afresh=not hasattr(self, "_stream"), report=report, may_be_empty=True)
         if not hasattr(self, "_stream"):
             raise ValueError("The stream held no pairs. A generator can be read only once.")
         return self
-
-    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
-        """Refused: `fit` takes pairs, while `transform` takes rows."""
-        raise ValueError("OnlineTML fits on pairs and transforms rows. Call fit, then transform.")
 
     @property
     def components_(self) -> np.ndarray:  # type: ignore[override]
@@ -209,6 +205,8 @@ class OnlineTML(KeepsSources, PairVerifier):
         """Check one batch, learn from it and return it."""
         settings = self._settings()
         batch = check_pairs(X, self.preprocessor, None if afresh else self.n_features_in_)
+        if y is None:
+            raise ValueError(f"OnlineTML requires y to be passed, but the target y is None. {_MATCHES_ALONE}")
         signs, labels = check_pair_labels(y, len(batch), None if afresh else self._stream["labels"])
         if len(batch) == 0:
             if afresh and not may_be_empty:
@@ -265,14 +263,7 @@ class OnlineTML(KeepsSources, PairVerifier):
         names = self._table_names()
         sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, width, names)]
         init = None if self.init is None else project_psd(check_symmetric(self.init, width, "init"))
-        attributes = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        if names is not None and len(names) == width:
-            attributes["feature_names_in_"] = names
-        return attributes | {
-            "n_features_in_": width,
-            "_calibrated_threshold": None,
-            "_stream": stream_state.begin(settings, width, sources, init),
-        }
+        return self._first_attributes(width) | {"_stream": stream_state.begin(settings, width, sources, init)}
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -281,19 +272,4 @@ class OnlineTML(KeepsSources, PairVerifier):
     def _state_to_save(self) -> dict[str, Any]:
         if "_stream" in vars(self):
             self._results()  # Stored, they outlast any change to the rule.
-        if not (callable(self.preprocessor) or isinstance(self.preprocessor, np.memmap)):
-            return super()._state_to_save()
-        warnings.warn(
-            f"OnlineTML.preprocessor is {'a callable' if callable(self.preprocessor) else 'a memory map'}, "
-            "and is not saved. After loading, call set_params(preprocessor=...) before passing index pairs.",
-            stacklevel=6,
-        )
-        return super()._state_to_save() | {"preprocessor": None}
-
-    def __sklearn_clone__(self) -> Self:
-        # The table is only read, and a copy would pull a whole memory map into memory.
-        bare = copy.copy(self)
-        bare.preprocessor = None
-        twin = KeepsSources.__sklearn_clone__(bare)
-        twin.preprocessor = self.preprocessor
-        return twin
+        return super()._state_to_save()

@@ -67,16 +67,16 @@ def _largest_size(block: Any) -> np.ndarray:
     return np.abs(read_rows(block)).max(initial=0.0, keepdims=True)
 
 
-def check_point_pairs(pairs: Any, n_features: int | None) -> np.ndarray:
-    """Check an (n, 2, d) array of pairs of points. It keeps its dtype."""
+def check_point_pairs(pairs: Any, n_features: int | None, size: int = 2) -> np.ndarray:
+    """Check an (n, size, d) array of pairs or triplets of points. It keeps its dtype."""
     pairs = check_array(
         pairs, dtype="numeric", allow_nd=True, ensure_2d=False, ensure_min_samples=0, input_name="pairs"
     )
     if pairs.dtype.kind == "O":
         pairs = check_array(pairs, dtype=np.float64, allow_nd=True, input_name="pairs")
-    if pairs.ndim != 3 or pairs.shape[1] != 2 or n_features not in (None, pairs.shape[2]):
+    if pairs.ndim != 3 or pairs.shape[1] != size or n_features not in (None, pairs.shape[2]):
         raise ValueError(
-            f"Pairs must have shape (n_pairs, 2, {n_features or 'n_features'}); got {pairs.shape}."
+            f"Pairs must have shape (n_pairs, {size}, {n_features or 'n_features'}); got {pairs.shape}."
         )
     return pairs
 

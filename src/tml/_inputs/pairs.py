@@ -9,37 +9,62 @@ from sklearn.utils import check_array
 from tml._inputs.features import check_point_pairs
 from tml._inputs.labels import label_array
 from tml._inputs.parameters import NON_NEGATIVE, number, one_of
-from tml._streams.pair_batch import PairBatch, consecutive_pairs
+from tml._numerics.blocks import Rows
+from tml._streams.pair_batch import PairBatch
 
 _SHAPES = "X must hold pairs: (n_pairs, 2, n_features) points, or (n_pairs, 2) indices into preprocessor."
+_ROWS = " For labelled rows, see tml.draw_pairs."
 _CODINGS = "y must mark similar pairs by 1 or True, and dissimilar ones by -1, 0 or False."
 
 
 def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
     """X as a batch whose signs are all +1. The rows of a table are checked later, as they are read."""
+    table, pairs = check_tuples(X, preprocessor, n_features)
+    return PairBatch(table, pairs, np.ones(len(pairs), np.int8))
+
+
+def tuple_array(X: Any, *, triplets: bool) -> np.ndarray:
+    """X as an array of pairs, or also of triplets, with no value read yet."""
+    shapes = _shapes(triplets)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("X has masked entries. Fill or drop the missing values first.")
     try:
         X = np.asarray(X)
     except ValueError as error:
-        raise ValueError(f"{_SHAPES} Got rows of different lengths.") from error
+        raise ValueError(f"{shapes} Got rows of different lengths.") from error
+    size = X.shape[1] if X.ndim in (2, 3) else None
+    if size == 3 and not triplets:
+        raise ValueError(f"{shapes} Got shape {X.shape}. To learn from triplets, use tml.RankingTML.{_ROWS}")
+    if size not in (2, 3):
+        raise ValueError(f"{shapes} Got shape {X.shape}.{_ROWS}")
+    return X
+
+
+def check_tuples(
+    X: Any, preprocessor: Any, n_features: int | None, *, triplets: bool = False
+) -> tuple[Rows, np.ndarray]:
+    """A table, and the int64 indices of X's pairs or triplets into it."""
+    X = tuple_array(X, triplets=triplets)
+    size = X.shape[1]
     if X.ndim == 3:
-        points = check_point_pairs(X, n_features)
-        table, pairs = points.reshape(2 * len(points), points.shape[2]), consecutive_pairs(len(points))
-    elif X.ndim != 2 or X.shape[1] != 2:
-        raise ValueError(f"{_SHAPES} Got shape {X.shape}. For labelled rows, see tml.draw_pairs.")
+        table = check_point_pairs(X, n_features, size).reshape(size * len(X), X.shape[2])
     elif preprocessor is None:
-        raise ValueError(f"{_SHAPES} Got shape {X.shape}, but preprocessor is None.")
-    elif callable(preprocessor):
-        table, pairs = _call(preprocessor, X, n_features), consecutive_pairs(len(X))
+        raise ValueError(f"{_shapes(triplets)} Got shape {X.shape}, but preprocessor is None.")
     else:
-        table = _table(preprocessor)
-        pairs = _check_indices(X, table.shape[0])
+        table = _call(preprocessor, X, n_features) if callable(preprocessor) else _table(preprocessor)
+    if X.ndim == 3 or callable(preprocessor):
+        indices = np.arange(size * len(X), dtype=np.int64).reshape(-1, size)
+    else:
+        indices = check_indices(X, table.shape[0])
     if table.shape[1] == 0:
         raise ValueError("The points have 0 features, but at least 1 is required.")
     if n_features not in (None, table.shape[1]):
         raise ValueError(f"preprocessor has {table.shape[1]} features, but the model has {n_features}.")
-    return PairBatch(table, pairs, np.ones(len(pairs), np.int8))
+    return table, indices
+
+
+def _shapes(triplets: bool) -> str:
+    return _SHAPES + " Triplets have 3 in place of 2." * triplets
 
 
 def _table(preprocessor: Any) -> Any:
@@ -63,7 +88,7 @@ def _call(preprocessor: Any, keys: np.ndarray, n_features: int | None) -> Any:
     return _table(rows)
 
 
-def _check_indices(indices: np.ndarray, n_rows: int) -> np.ndarray:
+def check_indices(indices: np.ndarray, n_rows: int, table: str = "preprocessor") -> np.ndarray:
     if indices.dtype.kind == "O":
         indices = np.array(indices.tolist()).reshape(indices.shape)
     whole = indices.dtype.kind == "f" and bool((indices == np.round(indices)).all())
@@ -73,7 +98,7 @@ def _check_indices(indices: np.ndarray, n_rows: int) -> np.ndarray:
     indices = np.array(indices, order="C")
     for extreme in (indices.min(), indices.max()) if indices.size else ():
         if not 0 <= extreme < n_rows:
-            raise ValueError(f"The pair index {extreme} is out of range: preprocessor has {n_rows} rows.")
+            raise ValueError(f"The pair index {extreme} is out of range: {table} has {n_rows} rows.")
     return indices.astype(np.int64, copy=False)
 
 

@@ -33,12 +33,12 @@ def source_list(source_metrics: Any) -> list[Any]:
 def check_source_factors(source_metrics: Any, n_features: int, names: Any = None) -> list[np.ndarray]:
     """A factor F (n_features x rank, metric F Fᵀ) for each source. `names` are the target's columns."""
     return [
-        _source_factor(source, n_features, names, f"source_metrics[{index}]")
+        source_factor(source, n_features, names, f"source_metrics[{index}]")
         for index, source in enumerate(source_list(source_metrics))
     ]
 
 
-def _source_factor(source: Any, n_features: int, names: Any, name: str) -> np.ndarray:
+def source_factor(source: Any, n_features: int, names: Any, name: str) -> np.ndarray:
     if is_learner(source):
         factor = _learner_factor(getattr(source, "learner_", source), n_features, names, name)
     else:

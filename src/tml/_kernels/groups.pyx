@@ -1,4 +1,4 @@
-"""Sums of rows by class or domain."""
+"""Groups of rows: their sums, and the groups that chains of pairs join."""
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -27,3 +27,28 @@ def group_sums(const double[:, ::1] rows, const int64_t[::1] groups, Py_ssize_t 
                 for column in range(width):
                     total[column] += row[column]
     return counts, sums
+
+
+cdef inline int64_t root(int64_t[::1] parents, int64_t row) noexcept nogil:
+    while parents[row] != row:
+        parents[row] = parents[parents[row]]
+        row = parents[row]
+    return row
+
+
+def chain_groups(const int64_t[:, :] pairs, Py_ssize_t n_rows):
+    """For each row, the lowest row that a chain of the (n, 2) `pairs` joins it to."""
+    cdef Py_ssize_t i
+    cdef int64_t first, second
+    if pairs.shape[1] != 2:
+        raise ValueError("Expected two rows in each pair.")
+    groups = np.arange(n_rows, dtype=np.int64)
+    cdef int64_t[::1] parents = groups
+    for i in range(pairs.shape[0]):
+        if not (0 <= pairs[i, 0] < n_rows and 0 <= pairs[i, 1] < n_rows):
+            raise ValueError(f"Pair {i} is out of range for {n_rows} rows.")
+        first, second = root(parents, pairs[i, 0]), root(parents, pairs[i, 1])
+        parents[max(first, second)] = min(first, second)
+    for i in range(n_rows):
+        parents[i] = parents[parents[i]]
+    return groups

@@ -11,6 +11,7 @@ kernels = [
   'stream',
   'pair_list',
   'neighbors',
+  'softmax',
 ]
 
 cc = meson.get_compiler('c')

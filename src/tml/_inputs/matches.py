@@ -1,0 +1,71 @@
+"""Checks of a batch of matches: pairs with or without labels, or triplets."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tml._inputs.pairs import check_pair_labels, check_tuples
+from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._ranking.matches import ABSENT, Records
+
+_SMALLEST, _LARGEST = 1e-100, 1e100
+_UNEVEN_SPREADS, _SAMPLE_VALUES = 100.0, 2**20
+
+
+def check_matches(
+    X: Any, y: Any, preprocessor: Any, n_features: int | None, labels: np.ndarray
+) -> tuple[Records, np.ndarray]:
+    """The records, with every row that they name checked, and the labels met so far."""
+    table, indices = check_tuples(X, preprocessor, n_features, triplets=True)
+    triplets, labels = as_triplets(indices, y, labels)
+    check_named_rows(table, indices, by_row=np.ndim(X) == 2 and not callable(preprocessor))
+    return Records(table, triplets), labels
+
+
+def as_triplets(indices: np.ndarray, y: Any, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A similar pair lacks its non-match, and a dissimilar one its match."""
+    if indices.shape[1] == 3:
+        if y is not None:
+            raise ValueError("Triplets (query, match, non-match) take no y. Give y only with pairs.")
+        return indices, labels
+    triplets = np.column_stack([indices, np.full(len(indices), ABSENT)])
+    if y is not None:
+        signs, labels = check_pair_labels(y, len(indices), labels)
+        triplets[signs < 0] = triplets[signs < 0][:, [0, 2, 1]]
+    return triplets, labels
+
+
+def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
+    """Only the rows that are named: a table may be too large to check whole."""
+    named = np.unique(indices)
+    dtype = np.float32 if table.dtype == np.float32 else np.float64
+    for where in block_slices(len(named), 8 * table.shape[1]):
+        sizes = np.abs(read_rows(table, named[where], dtype)).max(axis=1).astype(np.float64)
+        for row in named[where][~(sizes <= _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))]:
+            place = f"Row {row} of preprocessor" if by_row else f"A point of X[{row // indices.shape[1]}]"
+            raise ValueError(
+                f"{place} holds NaN or infinity, or its largest value is outside 1e-100 to 1e100."
+            )
+
+
+def warn_of_uneven_columns(records: Records, names: np.ndarray | None) -> None:
+    """Cosine all but ignores the other columns, and no fit goes far enough to undo that."""
+    queries = np.unique(records.triplets[:, 0])
+    sample = read_rows(records.table, queries[:: -(-len(queries) * records.table.shape[1] // _SAMPLE_VALUES)])
+    spreads = sample.std(axis=0)
+    typical = np.median(spreads[spreads > 1e-6 * spreads.max()]) if spreads.any() else 0.0
+    if len(wide := np.flatnonzero(spreads > _UNEVEN_SPREADS * typical)):
+        warnings.warn(
+            f"The columns {(wide if names is None else names[wide])[:10].tolist()} vary over "
+            f"{_UNEVEN_SPREADS:.0f} times as much as the others, and dominate every cosine. If they are in "
+            "other units, standardise the rows first, as with StandardScaler.",
+            stacklevel=4,
+        )
+
+
+def split_batch(batch: Any) -> tuple[Any, Any]:
+    """X and y from either X or (X, y). Two pairs in a list are told from (X, y) by their equal shapes."""
+    if isinstance(batch, tuple | list) and len(batch) == 2 and np.shape(batch[0]) != np.shape(batch[1]):
+        return batch[0], batch[1]
+    return batch, None

@@ -1,0 +1,1 @@
+"""`RankingTML`: a map under which cosine puts each query's matches first."""

@@ -1,0 +1,60 @@
+"""From the learned map to what a user reads: shorter vectors, and distances to place a threshold by."""
+
+from typing import Annotated, TypedDict
+
+import numpy as np
+
+from tml._kernels.eigen import eigh
+from tml._numerics.psd import principal_components
+from tml._numerics.units import unit_rows
+from tml._ranking import maps
+from tml._ranking.holdout import MOST_JUDGES
+from tml._ranking.maps import Map
+from tml._ranking.matches import Matches
+
+_MOST_ROWS = 2048
+
+
+class Results(TypedDict):
+    map: Map
+    source_weights: Annotated[np.ndarray, "float[*]"]
+    distances: Annotated[np.ndarray, "float[2, *]"]  # Of some matches, and of as many non-matches.
+
+
+def make_results(
+    linear: Map, source_weights: np.ndarray, known: Matches, groups: np.ndarray, n_components: int | None
+) -> Results:
+    generator = np.random.default_rng(0)
+    if n_components is not None:
+        rows = known.rows[generator.permutation(len(known.rows))[: max(_MOST_ROWS, 2 * n_components)]]
+        basis = _principal_basis(unit_rows(maps.apply(linear, rows.astype(np.float64))), n_components)
+        linear = maps.chain(linear, maps.dense(basis))
+    matches, others = (
+        generator.permutation(pairs)[:MOST_JUDGES] for pairs in (known.matches, known.non_matches)
+    )
+    if len(others) == 0:
+        others = np.column_stack([matches[:, 0], np.roll(matches[:, 1], 1)])
+        others = others[groups[others[:, 0]] != groups[others[:, 1]]]
+    distances = np.empty((2, 0))
+    if len(matches) and len(others):
+        count = max(len(matches), len(others))
+        distances = np.array([np.resize(_distances(linear, known.rows, p), count) for p in (matches, others)])
+    return Results(map=linear, source_weights=source_weights, distances=distances)
+
+
+def _principal_basis(rows: np.ndarray, n_components: int) -> np.ndarray:
+    """The orthonormal columns that keep most of the rows' cosines. Random ones follow past their rank."""
+    n_rows, width = rows.shape
+    rank = min(n_components, n_rows)
+    if n_rows >= width:
+        leading = principal_components(eigh(rows.T @ rows)[1][:, -rank:] * np.arange(1, rank + 1), rank).T
+    else:
+        leading = principal_components(rows.T, rank).T
+    random = np.random.default_rng(0).normal(size=(width, n_components))
+    random[:, :rank] = leading + 1e-9 * random[:, :rank]
+    return np.linalg.qr(random)[0]
+
+
+def _distances(linear: Map, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    first, second = (unit_rows(maps.apply(linear, rows[side].astype(np.float64))) for side in pairs.T)
+    return np.linalg.norm(first - second, axis=1)

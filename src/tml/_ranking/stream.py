@@ -1,0 +1,233 @@
+"""Learning from a stream: one step for each chunk, whose ends depend only on the position in the stream.
+
+Records short of a chunk wait in the state, and no state is changed once made. So the result does not depend
+on how the caller cuts the stream, and any state can be read, stored or abandoned.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, TypedDict
+
+import numpy as np
+
+from tml._kernels.groups import chain_groups
+from tml._numerics.threads import single_threaded_blas
+from tml._numerics.units import unit_rows
+from tml._ranking import descent, fit, maps, tuning
+from tml._ranking.descent import Descent
+from tml._ranking.groups import credible_groups
+from tml._ranking.holdout import MOST_JUDGES, clear_winner, make_panel
+from tml._ranking.maps import Map
+from tml._ranking.matches import ABSENT, Matches, Records, distinct_matches, joined
+from tml._ranking.results import Results, make_results
+from tml._ranking.softmax import make_contest
+from tml._ranking.start import weigh_sources
+
+_CHUNK_MATCHES, _CHUNK_RECORDS = 128, 1024  # A chunk ends at either.
+_MOST_HELD_OUT = 1 / 8
+_MOST_PARTS = 16  # Of the held-out matches, before they are joined and thinned.
+_KEPT_NON_MATCHES = 128
+_GOLDEN = (5**0.5 - 1) / 2
+
+Pairs = Annotated[np.ndarray, "float[n, 2, d]"]
+Waiting = tuple[Annotated[np.ndarray, "float[*, d]"], Annotated[np.ndarray, "int[*, 3]"]]
+HeldOut = tuple[Annotated[np.ndarray, "float[n]"], Pairs]  # With their lots.
+
+
+class Stream(TypedDict):
+    sources: list[Map]  # Until they are weighed.
+    start: Map
+    source_weights: Annotated[np.ndarray, "float[*]"]
+    descent: Descent | None
+    n_seen: int
+    n_matches: int  # In whole chunks.
+    waiting: tuple[Waiting, ...]
+    held_out: tuple[HeldOut, ...]
+    fitted: Annotated[np.ndarray, "float[*, 2, d]"]  # Some of the matches that `fit` saw.
+    non_matches: Annotated[np.ndarray, "float[*, 2, d]"]  # The latest.
+    loss: float
+    n_components: int | None
+    results: Results | None
+
+
+def begin(width: int, sources: list[Map], n_components: int | None) -> Stream:
+    none = np.empty((0, 2, width), np.float32)
+    return Stream(
+        sources=sources,
+        start=maps.identity(width),
+        source_weights=np.empty(0),
+        descent=None,
+        n_seen=0,
+        n_matches=0,
+        waiting=(),
+        held_out=(),
+        fitted=none,
+        non_matches=none,
+        loss=0.0,
+        n_components=n_components,
+        results=None,
+    )
+
+
+def after_fit(state: Stream, records: Records, n_threads: int, report: fit.Report) -> Stream:
+    """A stream that has seen `records` all at once, and starts from what they taught."""
+    known = distinct_matches(records.compact())
+    groups = credible_groups(known.matches, len(known.rows))
+    start, weights = weigh_sources(state["sources"], known, groups)
+    learned = fit.learn(known, groups, start, n_threads, report)
+    generator = np.random.default_rng(0)
+    return state | {
+        "sources": [],
+        "start": learned,
+        "source_weights": weights,
+        "n_seen": len(records),
+        "fitted": known.rows[generator.permutation(known.matches)[:MOST_JUDGES]],
+        "non_matches": known.rows[generator.permutation(known.non_matches)[:_KEPT_NON_MATCHES]],
+        "results": make_results(learned, weights, known, groups, state["n_components"]),
+    }
+
+
+def advance(state: Stream, records: Records) -> Iterator[Stream]:
+    """Yield a valid state after each chunk of `records`. The last one has seen them all."""
+    while len(records):
+        waiting = [triplets[:, 1] for _, triplets in state["waiting"]]
+        coming = np.concatenate([*waiting, records.triplets[:_CHUNK_RECORDS, 1]])
+        end = min(int(np.cumsum(coming != ABSENT).searchsorted(_CHUNK_MATCHES)) + 1, _CHUNK_RECORDS)
+        count = end - sum(map(len, waiting))
+        if count < 1:
+            raise ValueError("The stream's state is corrupt: more pairs wait than a chunk holds.")
+        part, records = records[:count].compact(), records[count:]
+        state = state | {
+            "waiting": (*state["waiting"], (part.table, part.triplets)),
+            "n_seen": state["n_seen"] + len(part),
+            "results": None,
+        }
+        if len(part) == count:
+            state = _after_chunk(state)
+        yield state
+
+
+def results(state: Stream) -> Results:
+    """They are worked out when first read. Reading never steers the stream."""
+    if state["results"] is None:
+        with single_threaded_blas():
+            state["results"] = _conclude(state)
+    assert state["results"] is not None
+    return state["results"]
+
+
+def check_state(state: Stream) -> None:
+    """Raise ValueError if a stored stream disagrees with itself in a way that its declared shapes allow."""
+    width, learner = state["fitted"].shape[2], state["descent"]
+    for table, triplets in state["waiting"]:
+        if not ((triplets >= ABSENT) & (triplets < len(table))).all():
+            raise ValueError("a waiting pair names a row that is not there.")
+    maps.check_map(state["start"], width)
+    if state["results"] is not None:
+        maps.check_map(state["results"]["map"], state["n_components"] or width)
+    if learner is not None:
+        rank = min(learner["weights"][0].shape[1], width) if learner["weights"] else 0
+        shapes = [part.shape for part in (*learner["weights"], *learner["velocity"], *learner["average"])]
+        if shapes != [(width, rank), (rank, width)] * 3 or learner["n_steps"] < 0:
+            raise ValueError("the stream's weights do not fit each other.")
+
+
+def _after_chunk(state: Stream) -> Stream:
+    records = _waiting(state)
+    state = state | {"waiting": ()}
+    if state["sources"]:
+        known = distinct_matches(records)
+        if len(known.matches):
+            start, weights = weigh_sources(
+                state["sources"], known, chain_groups(known.matches, len(known.rows))
+            )
+            state |= {"sources": [], "start": maps.cast(start, np.float64), "source_weights": weights}
+    state, records = _hold_out(state, records)
+    known = distinct_matches(records)
+    if len(known.non_matches):
+        latest = known.rows[known.non_matches[:: -(-4 * len(known.non_matches) // _KEPT_NON_MATCHES)]]
+        state["non_matches"] = np.concatenate([state["non_matches"], latest])[-_KEPT_NON_MATCHES:]
+    return _after_step(state, known) if len(known.matches) else state
+
+
+def _hold_out(state: Stream, records: Records) -> tuple[Stream, Records]:
+    """Keep back matches from all over the stream: those whose lots lie under a bar that falls as it grows."""
+    places = np.flatnonzero(records.triplets[:, 1] != ABSENT)
+    lots = (state["n_matches"] + 1 + np.arange(len(places))) * _GOLDEN % 1
+    n_matches, parts = state["n_matches"] + len(places), state["held_out"]
+    drawn = lots < _bar(n_matches)
+    if drawn.any():
+        parts = (*parts, (lots[drawn], records.table[records.triplets[places[drawn], :2]]))
+        records = records[np.delete(np.arange(len(records)), places[drawn])]
+    state = state | {"n_matches": n_matches, "held_out": parts}
+    if len(parts) > _MOST_PARTS:
+        state["held_out"] = (_held_out(state),)
+    return state, records
+
+
+def _bar(n_matches: int) -> float:
+    return min(_MOST_HELD_OUT, MOST_JUDGES / max(n_matches, 1))
+
+
+def _held_out(state: Stream) -> HeldOut:
+    bar, parts = _bar(state["n_matches"]), [(np.empty(0), state["fitted"][:0]), *state["held_out"]]
+    lots, pairs = zip(*((lots[lots < bar], pairs[lots < bar]) for lots, pairs in parts), strict=True)
+    return np.concatenate(lots), np.concatenate(pairs)
+
+
+def _after_step(state: Stream, known: Matches) -> Stream:
+    """The two ends of the matches take turns as the candidates, which halves the work."""
+    learner = state["descent"]
+    matches = known.matches[:, ::-1] if learner is not None and learner["n_steps"] % 2 else known.matches
+    is_candidate = np.zeros(len(known.rows), dtype=bool)
+    is_candidate[matches[:, 1]] = is_candidate[known.non_matches[:, 1]] = True
+    order = np.argsort(~is_candidate, kind="stable")
+    places, rows = np.argsort(order), known.rows[order]
+    if state["start"]["inward"].size:
+        rows = unit_rows(maps.apply(state["start"], rows))
+    contest = make_contest(
+        chain_groups(matches, len(rows))[order],
+        int(is_candidate.sum()),
+        places[matches],
+        places[np.concatenate([known.non_matches, known.non_matches[:, ::-1]])],
+    )
+    learner = learner or descent.begin(rows, tuning.STREAM_RANK)
+    learner, loss = descent.step(learner, rows, contest, 1, (len(matches) / _CHUNK_MATCHES) ** 0.5)
+    return state | {
+        "descent": learner,
+        "loss": loss + (state["loss"] - loss) * (1 - learner["n_steps"] ** -0.5),
+    }
+
+
+def _conclude(state: Stream) -> Results:
+    waiting = [_waiting(state)] if state["waiting"] else []
+    if waiting:
+        state = _after_chunk(state)
+    held_out, linear, weights = _held_out(state)[1], state["start"], state["source_weights"]
+    judges = distinct_matches(_as_records(held_out, 1))
+    if state["sources"]:  # No match has come yet.
+        linear, weights = weigh_sources(state["sources"], judges, np.empty(0))
+    if state["descent"] is not None and len(judges.matches):
+        panel = make_panel(judges, credible_groups(judges.matches, len(judges.rows)), judges.matches)
+        learned = descent.learned_map(state["descent"])
+        options = [maps.chain(linear, maps.part_of(learned, share)) for share in tuning.SHARES]
+        before, *after = (panel.scores(maps.apply(option, panel.rows)) for option in (linear, *options))
+        if (winner := clear_winner(np.array(after) - before)) is not None:
+            linear = options[winner]
+    samples = [
+        _as_records(held_out, 1),
+        _as_records(state["fitted"], 1),
+        _as_records(state["non_matches"], 2),
+    ]
+    known = distinct_matches(joined(samples + waiting))
+    groups = credible_groups(known.matches, len(known.rows))
+    return make_results(linear, weights, known, groups, state["n_components"])
+
+
+def _waiting(state: Stream) -> Records:
+    return joined([Records(*part) for part in state["waiting"]])
+
+
+def _as_records(pairs: np.ndarray, column: int) -> Records:
+    triplets = np.full((len(pairs), 3), ABSENT)
+    triplets[:, [0, column]] = np.arange(2 * len(pairs)).reshape(-1, 2)
+    return Records(pairs.reshape(-1, pairs.shape[2]), triplets)
