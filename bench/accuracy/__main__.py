@@ -15,6 +15,7 @@ WITH_GOALS = [
     "few-labels",
     "no-labels",
     "streams",
+    "ranking",
     "sampling",
     "reverse-validation",
     "ablations",

@@ -7,7 +7,7 @@ import numpy as np
 
 from tml._inputs.pairs import check_pair_labels, check_tuples
 from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._ranking.matches import ABSENT, Records
+from tml._ranking.matches import ABSENT, Records, exact_dtype
 
 _SMALLEST, _LARGEST = 1e-100, 1e100
 _UNEVEN_SPREADS, _SAMPLE_VALUES = 100.0, 2**20
@@ -38,11 +38,14 @@ def as_triplets(indices: np.ndarray, y: Any, labels: np.ndarray) -> tuple[np.nda
 
 def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
     """Only the rows that are named: a table may be too large to check whole."""
-    named = np.unique(indices)
-    dtype = np.float32 if table.dtype == np.float32 else np.float64
+    dense = table.shape[0] <= indices.size
+    named = np.flatnonzero(np.bincount(indices.ravel())) if dense else np.sort(indices.ravel())
     for where in block_slices(len(named), 8 * table.shape[1]):
-        sizes = np.abs(read_rows(table, named[where], dtype)).max(axis=1).astype(np.float64)
-        for row in named[where][~(sizes <= _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))]:
+        block = read_rows(table, named[where], exact_dtype(table))
+        squares = np.einsum("ij,ij->i", block, block)
+        suspect = ~((squares > 1e-30) & (squares < 1e30))  # One product clears nearly every row.
+        sizes = np.abs(block[suspect], dtype=np.float64).max(axis=1)
+        for row in named[where][suspect][~(sizes <= _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))]:
             place = f"Row {row} of preprocessor" if by_row else f"A point of X[{row // indices.shape[1]}]"
             raise ValueError(
                 f"{place} holds NaN or infinity, or its largest value is outside 1e-100 to 1e100."

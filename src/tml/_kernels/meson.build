@@ -12,6 +12,7 @@ kernels = [
   'pair_list',
   'neighbors',
   'softmax',
+  'sphere',
 ]
 
 cc = meson.get_compiler('c')

@@ -22,7 +22,17 @@
         if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) name##_avx2 arguments; \
         else name##_body arguments; \
     }
+/* The same with a third copy for AVX-512, which pays in a loop of much arithmetic and little memory. */
+#define TML_DISPATCH_WIDE(name, parameters, arguments) \
+    __attribute__((target("avx2,fma"))) static void name##_avx2 parameters { name##_body arguments; } \
+    __attribute__((target("avx512f,fma"))) static void name##_avx512 parameters { name##_body arguments; } \
+    static inline void name parameters { \
+        if (__builtin_cpu_supports("avx512f")) name##_avx512 arguments; \
+        else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) name##_avx2 arguments; \
+        else name##_body arguments; \
+    }
 #else
+#define TML_DISPATCH_WIDE TML_DISPATCH
 #define TML_DISPATCH(name, parameters, arguments) \
     static inline void name parameters { name##_body arguments; }
 #endif

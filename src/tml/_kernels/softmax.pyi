@@ -9,7 +9,7 @@ def softmax_block(
     matches: tuple[np.ndarray, np.ndarray],
     non_matches: tuple[np.ndarray, np.ndarray],
     shape: tuple[float, float, float],
-    tile: tuple[int, int],
+    tile: tuple[int, int, int],
     scratch: np.ndarray,
     gradient: np.ndarray,
 ) -> float: ...

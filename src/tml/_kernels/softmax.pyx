@@ -10,13 +10,13 @@ from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport saxpy, sdot, sscal
 
 from blas cimport blas_int, gemm
-from tiles cimport CACHE_LINE, aligned
+from tiles cimport CACHE_LINE, aligned, as_panels
 
 import numpy as np
 
 
 cdef extern from "softmax.h" nogil:
-    void exponentiate(float*, const int32_t*, Py_ssize_t, int32_t, float, double*)
+    void exponentiate(float*, const int32_t*, Py_ssize_t, const int32_t*, Py_ssize_t, float, float*)
 
 # Query i's list is rows[starts[i]:starts[i + 1]].
 cdef struct Lists:
@@ -29,7 +29,7 @@ cdef struct Pass:
     const int64_t* queries
     float* gradient
     Lists matches, non_matches
-    Py_ssize_t n_candidates, d, width
+    Py_ssize_t n_candidates, d, panel, depth
     double sharpness, emphasis, floor
 
 
@@ -70,42 +70,49 @@ cdef float listed_terms(const Pass* p, Py_ssize_t i, double rivals, double* loss
 
 
 cdef double strip(
-    const Pass* p, Py_ssize_t top, Py_ssize_t height, float* scratch, double* sums
+    const Pass* p, Py_ssize_t top, Py_ssize_t height, float* scratch, double* sums, int32_t* groups
 ) noexcept nogil:
     cdef blas_int d = p.d, one = 1
-    cdef Py_ssize_t i, left = 0, width
-    cdef float* queries = scratch + height * p.n_candidates
-    cdef float* pulled = queries + height * p.d
-    cdef float* tile
+    cdef Py_ssize_t i, first = 0, left, depth, width, padded = (height + 15) // 16 * 16
+    cdef float* queries = scratch
+    cdef float* panels = queries + padded * d
+    cdef float* pulled = panels + padded * d
+    cdef float* partial = pulled + padded * d
+    cdef float* tile = partial + padded
     cdef const float* candidates
     cdef float weight
     cdef double loss = 0
     for i in range(height):
-        memcpy(queries + i * p.d, p.rows + p.queries[top + i] * p.d, p.d * sizeof(float))
-    memset(pulled, 0, height * p.d * sizeof(float))
-    memset(sums, 0, height * sizeof(double))
-    while left < p.n_candidates:
-        width = min(p.width, p.n_candidates - left)
-        tile, candidates = scratch + height * left, p.rows + left * p.d
-        gemm(False, True, height, width, d, <float>1, queries, d, candidates, d, <float>0, tile, width)
+        memcpy(queries + i * d, p.rows + p.queries[top + i] * d, d * sizeof(float))
+        groups[i], sums[i] = p.groups[p.queries[top + i]], 0
+    as_panels(<const float*>queries, height, p.d, p.panel, panels)
+    memset(pulled, 0, height * d * sizeof(float))
+    while first < p.n_candidates:
+        depth, candidates, left = min(p.depth, p.n_candidates - first), p.rows + first * d, 0
+        memset(partial, 0, height * sizeof(float))
+        while left < height:
+            width = min(p.panel, height - left)
+            gemm[float](False, False, depth, width, d, 1, candidates, d, panels + left * d, width, 0, tile, width)
+            exponentiate(tile, p.groups + first, depth, groups + left, width, p.sharpness, partial + left)
+            gemm[float](True, False, width, d, depth, 1, tile, width, candidates, d, 1, pulled + left * d, d)
+            tile += depth * width
+            left += width
         for i in range(height):
-            exponentiate(
-                tile + i * width, p.groups + left, width, p.groups[p.queries[top + i]], p.sharpness, sums + i
-            )
-        gemm(False, False, height, d, width, <float>1, tile, width, candidates, d, <float>1, pulled, d)
-        left += width
+            sums[i] += partial[i]
+        first += depth
     for i in range(height):
         weight = listed_terms(p, top + i, sums[i], &loss)
-        add_row(p, weight, pulled + i * p.d, p.queries[top + i])
-        sscal(&d, &weight, queries + i * p.d, &one)
-    left = 0
-    while left < p.n_candidates:
-        width = min(p.width, p.n_candidates - left)
-        gemm(
-            True, False, width, d, height, <float>1, scratch + height * left, width, queries, d,
-            <float>1, p.gradient + left * p.d, d,
-        )
-        left += width
+        add_row(p, weight, pulled + i * d, p.queries[top + i])
+        sscal(&d, &weight, queries + i * d, &one)
+    first, tile = 0, partial + padded
+    while first < p.n_candidates:
+        depth, left = min(p.depth, p.n_candidates - first), 0
+        while left < height:
+            width = min(p.panel, height - left)
+            gemm[float](False, False, depth, d, width, 1, tile, width, queries + left * d, d, 1, p.gradient + first * d, d)
+            tile += depth * width
+            left += width
+        first += depth
     return loss
 
 
@@ -120,7 +127,7 @@ cdef Lists lists(const int64_t[::1] starts, const int64_t[::1] rows, Py_ssize_t 
 
 def scratch_size(height, n_candidates, d):
     """The float32 values that `softmax_block` needs for strips of this height."""
-    return CACHE_LINE + height * (n_candidates + 2 * d)
+    return CACHE_LINE + (height + 15) * (n_candidates + 3 * d + 1)
 
 
 def softmax_block(
@@ -132,13 +139,13 @@ def softmax_block(
     A query's rivals are the first `n_candidates` rows outside its group, and its listed non-matches, each
     counted `emphasis` times. A match costs −log((chance + floor) / (1 + floor)), where chance is its softmax
     share beside the rivals. Both lists are (starts, rows), `shape` is (sharpness, emphasis, floor), and
-    `tile` is (height, width).
+    `tile` is the queries in a strip, then the queries and the candidates in one product.
     """
     cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], m = queries.shape[0], height, top = 0
     cdef Pass p
     p.sharpness, p.emphasis, p.floor = shape
-    height, p.width = tile
-    if min(m, d, height, p.width) < 1 or not 0 < n_candidates <= n:
+    height, p.panel, p.depth = tile
+    if min(m, d, height, p.panel, p.depth) < 1 or not 0 < n_candidates <= n:
         raise ValueError("Expected queries, candidates and a tile of positive sizes.")
     if groups.shape[0] != n or gradient.shape[0] != n or gradient.shape[1] != d:
         raise ValueError("Expected a group and a gradient for each row.")
@@ -151,9 +158,10 @@ def softmax_block(
     p.rows, p.groups, p.queries, p.gradient = &rows[0, 0], &groups[0], &queries[0], &gradient[0, 0]
     p.n_candidates, p.d = n_candidates, d
     cdef double[::1] sums = np.empty(height)
+    cdef int32_t[::1] strip_groups = np.empty(height, np.int32)
     cdef double loss = 0
     with nogil:
         while top < m:
-            loss += strip(&p, top, min(height, m - top), aligned(&scratch[0]), &sums[0])
+            loss += strip(&p, top, min(height, m - top), aligned(&scratch[0]), &sums[0], &strip_groups[0])
             top += height
     return loss

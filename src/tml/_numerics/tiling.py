@@ -56,6 +56,11 @@ def choose_tiling(n_rows: int, d: int) -> Tiling:
     return Tiling(_WIDTH, _WIDTH, 0, _WIDTH)
 
 
+def in_place_length(area: int) -> int:
+    """How long a product's third side may be, if its other two span `area`, to be multiplied in place."""
+    return _IN_PLACE_PRODUCTS // area if _multiplies_in_place() else 0
+
+
 @cache
 def _multiplies_in_place() -> bool:
     return any(str(library.get("architecture")).lower() in _IN_PLACE_CORES for library in threadpool_info())

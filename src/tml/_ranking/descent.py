@@ -9,81 +9,77 @@ from typing import Annotated, TypedDict
 
 import numpy as np
 
+from tml._kernels.eigen import eigh
+from tml._kernels.sphere import moved, off_sphere, onto_sphere
 from tml._ranking import maps, tuning
 from tml._ranking.maps import Map
 from tml._ranking.softmax import Contest, softmax_pass
 
 _FULL_STEP_WIDTH = 384  # Narrower maps have fewer directions to share a step, and take shorter ones.
 
-Parts = list[Annotated[np.ndarray, "float[*, *]"]]  # A dense map, or what is `inward` and `outward`.
-
 
 class Descent(TypedDict):
     opening: Map
-    weights: Parts
-    velocity: Parts
-    average: Parts
+    # A dense map, or `inward` and `outward`. Each stacks its weights, their velocity and their average.
+    parts: list[Annotated[np.ndarray, "float[3, *, *]"]]
     n_steps: int
 
 
 def begin(rows: np.ndarray, rank: int | None) -> Descent:
     """The identity, for rows like these unit ones: dense, or plus a term of that rank."""
     width, opening = rows.shape[1], _opening(rows)
-    weights = [np.eye(width, dtype=np.float32)]
-    if rank is not None:
+    if rank is None:
+        weights = [np.eye(width)]
+    else:
         inward = _main_directions(maps.apply(opening, rows), min(rank, width))
-        weights = [inward, np.zeros(inward.shape[::-1], np.float32)]
-    velocity = [np.zeros_like(part) for part in weights]
-    return Descent(opening=opening, weights=weights, velocity=velocity, average=weights, n_steps=0)
+        weights = [inward, np.zeros(inward.shape[::-1])]
+    parts = [np.array([part, 0 * part, part], np.float32, order="C") for part in weights]
+    return Descent(opening=opening, parts=parts, n_steps=0)
 
 
 def step(
     state: Descent, rows: np.ndarray, contest: Contest, n_threads: int, size: float = 1.0
 ) -> tuple[Descent, float]:
     """A new state, and the mean loss before the step."""
-    opened = maps.apply(state["opening"], rows) if state["opening"]["inward"].size else rows
-    loss, gradients = loss_and_gradients(state["weights"], opened, contest, n_threads)
-    length = size * tuning.STEP * min(rows.shape[1] / _FULL_STEP_WIDTH, 1) ** 0.5
-    n_steps = state["n_steps"] + 1
-    novelty = (tuning.RECENCY + 1) / (tuning.RECENCY + n_steps)
-    weights, average = [], []
-    for index, velocity in enumerate(gradients):  # Each gradient's memory becomes the new velocity's.
-        norm = float(np.linalg.norm(velocity))
-        velocity *= length / norm if norm > 1e-12 else 0
-        velocity += tuning.MOMENTUM * state["velocity"][index]
-        weights.append(state["weights"][index] - velocity)
-        mean = weights[index] - state["average"][index]
-        mean *= novelty
-        mean += state["average"][index]
-        average.append(mean)
-    new = Descent(
-        opening=state["opening"], weights=weights, velocity=gradients, average=average, n_steps=n_steps
+    weights, n_steps = [part[0] for part in state["parts"]], state["n_steps"] + 1
+    loss, gradients = loss_and_gradients(
+        weights, maps.unit_images(state["opening"], rows), contest, n_threads
     )
-    return new, loss / contest.n_matches
+    length = size * tuning.STEP * min(rows.shape[1] / _FULL_STEP_WIDTH, 1) ** 0.5
+    novelty = (tuning.RECENCY + 1) / (tuning.RECENCY + n_steps)
+    parts = []
+    for part, gradient in zip(state["parts"], gradients, strict=True):
+        gradient = _evened(gradient) if len(gradients) == 2 else gradient
+        norm = float(np.vdot(gradient, gradient)) ** 0.5
+        parts.append(moved(part, gradient, length / norm if norm > 1e-12 else 0, tuning.MOMENTUM, novelty))
+    return Descent(opening=state["opening"], parts=parts, n_steps=n_steps), loss / contest.n_matches
 
 
 def learned_map(state: Descent) -> Map:
-    parts = state["average"]
-    learned = maps.dense(parts[0]) if len(parts) == 1 else Map(keep=1.0, inward=parts[0], outward=parts[1])
+    means = [part[2] for part in state["parts"]]
+    learned = maps.dense(means[0]) if len(means) == 1 else Map(keep=1.0, inward=means[0], outward=means[1])
     return maps.chain(state["opening"], learned)
 
 
 def loss_and_gradients(
-    weights: Parts, rows: np.ndarray, contest: Contest, n_threads: int
-) -> tuple[float, Parts]:
-    hidden = mapped = rows @ weights[0]
-    if len(weights) == 2:
-        mapped = hidden @ weights[1]
-        mapped += rows
-    inverses = 1 / np.sqrt(np.maximum(np.einsum("ij,ij->i", mapped, mapped), 1e-20))[:, None]
-    mapped *= inverses
+    weights: list[np.ndarray], rows: np.ndarray, contest: Contest, n_threads: int
+) -> tuple[float, list[np.ndarray]]:
+    low_rank, hidden = len(weights) == 2, rows @ weights[0]
+    mapped = hidden @ weights[1] if low_rank else hidden
+    inverses = onto_sphere(mapped, rows, low_rank)
     loss, pulls = softmax_pass(mapped, contest, n_threads)
-    mapped *= np.einsum("ij,ij->i", mapped, pulls)[:, None]  # A pull along a row changes no cosine.
-    pulls -= mapped
-    if len(weights) == 1:
-        pulls *= inverses
-        return loss, [rows.T @ pulls]
-    return loss, [rows.T @ (pulls @ weights[1].T * inverses), (hidden * inverses).T @ pulls]
+    off_sphere(pulls, mapped, inverses)
+    return loss, [rows.T @ (pulls @ weights[1].T), hidden.T @ pulls] if low_rank else [rows.T @ pulls]
+
+
+def _evened(gradient: np.ndarray) -> np.ndarray:
+    """A thin gradient with its singular values brought closer, so that all of the rank is put to use."""
+    wide = gradient.shape[0] < gradient.shape[1]
+    values, vectors = eigh(gradient @ gradient.T if wide else gradient.T @ gradient)
+    if not values.mean() > 1e-24:
+        return gradient
+    mixing = (vectors / np.sqrt(values / values.mean() + tuning.DAMPING) @ vectors.T).astype(np.float32)
+    return mixing @ gradient if wide else gradient @ mixing
 
 
 def _opening(rows: np.ndarray) -> Map:
@@ -103,4 +99,4 @@ def _main_directions(rows: np.ndarray, rank: int) -> np.ndarray:
     random = np.random.default_rng(0).normal(size=(rows.shape[1], rank))
     leading = rows.T @ (rows @ (rows.T @ (rows @ random)))
     leading += 1e-6 * (np.abs(leading).max() or 1.0) * random
-    return np.ascontiguousarray(np.linalg.qr(leading)[0], np.float32)
+    return np.linalg.qr(leading)[0]

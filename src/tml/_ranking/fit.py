@@ -1,13 +1,13 @@
 """Learning from matches in memory. Held-out matches say how many steps to take, if any."""
 
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import islice
 
 import numpy as np
 import scipy.sparse as sp
 
-from tml._numerics.units import unit_rows
 from tml._ranking import descent, maps, tuning
+from tml._ranking.descent import Descent
 from tml._ranking.holdout import MOST_JUDGES, clear_winner, make_panel
 from tml._ranking.maps import Map
 from tml._ranking.matches import Matches
@@ -18,6 +18,7 @@ _QUERIES = 512  # In a step.
 _WIDEST_DENSE = 512
 _N_FOLDS, _ENOUGH_JUDGES = 5, 240
 _FEWEST_STEPS, _MOST_EPOCHS = 32, 3  # The descent may always go as far as the longer of these.
+_PATIENCE = 2  # Checkpoints past the best one.
 _NEGLIGIBLE_SHARE = 0.06  # Of the matches: to learn again with so few more is not worth the time.
 
 Report = Callable[..., None]
@@ -25,36 +26,36 @@ Report = Callable[..., None]
 
 def learn(known: Matches, groups: np.ndarray, start: Map, n_threads: int, report: Report) -> Map:
     """The best map, or `start` itself if none is clearly better."""
-    rows = unit_rows(maps.apply(start, known.rows)) if start["inward"].size else known.rows
+    rows = maps.unit_images(start, known.rows)
     known = Matches(rows, known.matches, known.non_matches)
     folds = _folds(known.matches, len(rows))
     if not folds:
         return start
     panels = [make_panel(known, groups, held_out) for held_out, _ in folds]
-    runs = [_checkpoints(known, groups, kept, n_threads, report) for _, kept in folds]
+    runs = [filter(_is_checkpoint, _steps(known, groups, kept, n_threads, report)) for _, kept in folds]
     before = np.concatenate([panel.scores(panel.rows) for panel in panels])
+    most_steps = max(_FEWEST_STEPS, _MOST_EPOCHS * len(rows) / _QUERIES)
     gains: list[np.ndarray] = []
-    best: dict[int, Map] = {}
-    for turn in count():
-        learned = [next(run) for run in runs]
-        for share in tuning.SHARES:
-            parts = zip(panels, learned, strict=True)
-            scores = [
-                panel.scores(maps.apply(maps.part_of(linear, share), panel.rows)) for panel, linear in parts
-            ]
-            gains.append(np.concatenate(scores) - before)
-        best_turn = int(np.mean(gains, axis=1).argmax()) // len(tuning.SHARES)
-        best = {turn: learned[0]} if best_turn == turn else best
-        if turn >= best_turn + 2 or 2**turn >= max(_FEWEST_STEPS, _MOST_EPOCHS * len(rows) / _QUERIES):
+    for states in zip(*runs, strict=True):
+        learned = zip(panels, map(descent.learned_map, states), strict=True)
+        gains.append(np.concatenate([p.scores(maps.apply(linear, p.rows)) for p, linear in learned]) - before)
+        n_worse = len(gains) - 1 - np.mean(gains, axis=1).argmax()
+        if n_worse == 0:
+            best = states[0]
+        if n_worse == _PATIENCE or states[0]["n_steps"] >= most_steps:
             break
-    if (winner := clear_winner(np.array(gains))) is None:
+    if clear_winner(np.array(gains)) is None:
         return start
-    linear = best[best_turn]
     if len(folds[0][0]) > _NEGLIGIBLE_SHARE * len(folds[0][1]):
-        run = _checkpoints(known, groups, known.matches, n_threads, report)
-        for _ in range(best_turn + 1):
-            linear = next(run)
-    return maps.chain(start, maps.part_of(linear, tuning.SHARES[winner % len(tuning.SHARES)]))
+        n_steps = round(best["n_steps"] * _N_FOLDS / (_N_FOLDS - 1))  # More matches bear more steps.
+        best = next(islice(_steps(known, groups, known.matches, n_threads, report), n_steps - 1, None))
+    return maps.chain(start, descent.learned_map(best))
+
+
+def _is_checkpoint(state: Descent) -> bool:
+    """After 1, 2, 4, 8, 12, 16, 24, 32, 48 steps, and so on."""
+    count = state["n_steps"]
+    return count.bit_count() == 1 or (count % 12 == 0 and (count // 12).bit_count() == 1)
 
 
 def _folds(matches: np.ndarray, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -78,22 +79,22 @@ def _folds(matches: np.ndarray, n_rows: int) -> list[tuple[np.ndarray, np.ndarra
     return folds
 
 
-def _checkpoints(
+def _steps(
     known: Matches, groups: np.ndarray, matches: np.ndarray, n_threads: int, report: Report
-) -> Iterator[Map]:
-    """The map that `matches` teach in 1, 2, 4, 8, ... steps."""
+) -> Iterator[Descent]:
+    """The descent on `matches`, after each step."""
     n_rows, width = known.rows.shape
     # A held-out row must not be a candidate either, or it would be learned as everyone's non-match.
     usable = np.ones(n_rows, dtype=bool)
     usable[known.matches], usable[matches] = False, True
     non_matches = known.non_matches[usable[known.non_matches].all(axis=1)]
     sample = np.random.default_rng(0).permutation(np.flatnonzero(usable))[: 2 * _QUERIES]
-    state = descent.begin(known.rows[sample], None if width <= _WIDEST_DENSE else tuning.FIT_RANK)
+    rank = min(tuning.FIT_RANK, len(sample))
+    state = descent.begin(known.rows[sample], None if width <= min(_WIDEST_DENSE, len(sample)) else rank)
     for rows, contest in _contests(groups, np.flatnonzero(usable), matches, non_matches):
         state, loss = descent.step(state, known.rows[rows], contest, n_threads)
         report(loss=loss)
-        if state["n_steps"].bit_count() == 1:
-            yield descent.learned_map(state)
+        yield state
 
 
 def _contests(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypedDict
 import numpy as np
 
 from tml._kernels.eigen import eigh
+from tml._kernels.sphere import onto_sphere
 
 
 class Map(TypedDict):
@@ -38,7 +39,17 @@ def apply(linear: Map, rows: np.ndarray) -> np.ndarray:
     mapped = rows @ linear["inward"]
     if linear["outward"] is not None:
         mapped = np.dot(mapped, linear["outward"])  # `@` has a slow path for rank 1.
-        mapped += rows if linear["keep"] == 1 else linear["keep"] * rows
+    if linear["keep"]:
+        mapped += linear["keep"] * rows
+    return mapped
+
+
+def unit_images(linear: Map, rows: np.ndarray) -> np.ndarray:
+    """Float32 unit rows, mapped and at unit length again."""
+    if linear["inward"].size == 0:
+        return rows
+    mapped = apply(linear | {"keep": 0.0}, rows)
+    onto_sphere(mapped, rows, linear["keep"])
     return mapped
 
 

@@ -1,12 +1,12 @@
 """Matches and non-matches: as the caller gave them, and among distinct unit rows."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from tml._numerics.blocks import Rows, block_slices, row_blocks
-from tml._numerics.sampling import fingerprints
-from tml._numerics.units import unit_rows
+from tml._kernels.sphere import gather_units
+from tml._numerics.blocks import Rows, block_slices, read_rows
 
 ABSENT = -1
 
@@ -25,12 +25,9 @@ class Records:
         return Records(self.table, self.triplets[where])
 
     def compact(self) -> "Records":
-        """The same over a table of their own, of float32 unit rows."""
+        """The same over a copy of the rows that they name, with no value rounded."""
         named, triplets = _renumbered(self.triplets)
-        table = np.empty((len(named), self.table.shape[1]), np.float32)
-        for where, block in row_blocks(self.table, named):
-            table[where] = unit_rows(block)
-        return Records(table, triplets)
+        return Records(read_rows(self.table, named, exact_dtype(self.table)), triplets)
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,32 @@ class Matches:
     rows: np.ndarray
     matches: np.ndarray
     non_matches: np.ndarray
+
+
+def exact_dtype(table: Rows) -> type:
+    return np.float32 if table.dtype == np.float32 else np.float64
+
+
+def read_units(table: Rows, named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The named rows at unit length in float32, and a number that tells them apart. A zero row's is 0."""
+    dtype = exact_dtype(table)
+    in_place = isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned
+    if not (in_place and table.dtype == dtype):
+        table, named = read_rows(table, named, dtype), np.arange(len(named))
+    return gather_units(table, np.ascontiguousarray(named, np.int64), _key(table.shape[1]))
+
+
+def row_prints(table: Rows, named: np.ndarray) -> np.ndarray:
+    """Only the numbers of `read_units`."""
+    prints = np.zeros(len(named))
+    for where in block_slices(len(named), table.shape[1]):
+        prints[where] = read_units(table, named[where])[1]
+    return prints
+
+
+@lru_cache(maxsize=4)
+def _key(width: int) -> np.ndarray:
+    return np.cos(np.arange(1.0, width + 1) ** 2)
 
 
 def joined(parts: list[Records]) -> Records:
@@ -55,24 +78,25 @@ def joined(parts: list[Records]) -> Records:
 
 
 def distinct_matches(records: Records) -> Matches:
-    """From compact records. All is ordered by value, so neither their order nor their form has any effect.
+    """All is ordered by value, so neither the order nor the form of the records has any effect.
 
     A row paired with itself or with a zero vector says nothing, and is left out.
     """
-    table = records.table
-    prints = np.zeros(len(table))
-    for where in block_slices(*table.shape):
-        prints[where] = fingerprints(table[where].astype(np.float64))
+    table, (read, triplets) = records.table, _renumbered(records.triplets)
+    prints = row_prints(table, read)
     _, first, places = np.unique(prints, return_index=True, return_inverse=True)
     places[prints == 0] = ABSENT
-    triplets = np.append(places, ABSENT)[records.triplets]
+    triplets = np.append(places, ABSENT)[triplets]
     pairs = []
     for query, other in (triplets[:, :2].T, triplets[:, ::2].T):
         usable = (query != other) & (query != ABSENT) & (other != ABSENT)
         keys = np.unique(query[usable] * len(first) + other[usable])
         pairs.append(np.column_stack(np.divmod(keys, max(len(first), 1))))
     named, both = _renumbered(np.concatenate(pairs))
-    return Matches(table[first[named]], both[: len(pairs[0])], both[len(pairs[0]) :])
+    rows = np.empty((len(named), table.shape[1]), np.float32)
+    for where in block_slices(*rows.shape):
+        rows[where] = read_units(table, read[first[named[where]]])[0]
+    return Matches(rows, both[: len(pairs[0])], both[len(pairs[0]) :])
 
 
 def _renumbered(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

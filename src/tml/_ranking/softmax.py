@@ -6,10 +6,10 @@ import numpy as np
 
 from tml._kernels.softmax import scratch_size, softmax_block
 from tml._numerics.threads import ordered_map
-from tml._numerics.tiling import Buffers
+from tml._numerics.tiling import Buffers, in_place_length
 from tml._ranking import tuning
 
-_TILE = 256, 512
+_STRIP, _PANEL, _LARGE_DEPTH = 256, 64, 512
 # A task takes as many strips as make this many products, which spreads the cost of adding its gradient.
 _TASK_PRODUCTS = 2**29
 
@@ -35,21 +35,22 @@ def make_contest(
     groups: np.ndarray, n_candidates: int, matches: np.ndarray, non_matches: np.ndarray
 ) -> Contest:
     """From (n, 2) pairs, each with its query first."""
-    queries = np.unique(matches[:, 0]).astype(np.int64)
-    is_query = np.zeros(len(groups), dtype=bool)
-    is_query[queries] = True
-    lists = []
-    for pairs in (matches, non_matches[is_query[non_matches[:, 0]]]):
-        pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
-        starts = np.append(np.searchsorted(pairs[:, 0], queries), len(pairs))
-        lists.append((starts.astype(np.int64), pairs[:, 1].astype(np.int64)))
+    queries = np.flatnonzero(np.bincount(matches[:, 0]))
+    lists = [(np.zeros(len(queries) + 1, np.int64), np.empty(0, np.int64))] * 2
+    for index, pairs in enumerate((matches, non_matches)):
+        if len(pairs):
+            pairs = pairs[np.isin(pairs[:, 0], queries)] if index else pairs
+            owners, listed = pairs[np.argsort(pairs[:, 0], kind="stable")].T
+            lists[index] = np.append(owners.searchsorted(queries), len(pairs)), listed.copy()
     return Contest(groups.astype(np.int32), n_candidates, queries, lists[0], lists[1])
 
 
 def softmax_pass(rows: np.ndarray, contest: Contest, n_threads: int) -> tuple[float, np.ndarray]:
     """The summed loss of float32 unit rows, and its gradient in them."""
     n_queries, width = len(contest.queries), rows.shape[1]
-    height = min(_TILE[0], n_queries)
+    height = min(_STRIP, n_queries)
+    depth = min(in_place_length(_PANEL * width) // 4 * 4, 96)
+    tile = (_STRIP, _PANEL, depth) if depth >= 16 else (_STRIP, _STRIP, _LARGE_DEPTH)
     length = height * max(_TASK_PRODUCTS // (height * contest.n_candidates * width), 1)
     shape = tuning.SHARPNESS, tuning.EMPHASIS, tuning.DOUBT / contest.n_candidates
     strips = Buffers(1, scratch_size(height, contest.n_candidates, width), rows.dtype)
@@ -69,7 +70,7 @@ def softmax_pass(rows: np.ndarray, contest: Contest, n_threads: int) -> tuple[fl
             matches,
             non_matches,
             shape,
-            _TILE,
+            tile,
             scratch[0],
             gradient,
         )

@@ -10,19 +10,23 @@ from typing import Annotated, TypedDict
 import numpy as np
 
 from tml._kernels.groups import chain_groups
+from tml._numerics.blocks import Rows
 from tml._numerics.threads import single_threaded_blas
-from tml._numerics.units import unit_rows
 from tml._ranking import descent, fit, maps, tuning
 from tml._ranking.descent import Descent
 from tml._ranking.groups import credible_groups
 from tml._ranking.holdout import MOST_JUDGES, clear_winner, make_panel
 from tml._ranking.maps import Map
-from tml._ranking.matches import ABSENT, Matches, Records, distinct_matches, joined
+from tml._ranking.matches import ABSENT, Records, distinct_matches, joined, read_units
 from tml._ranking.results import Results, make_results
 from tml._ranking.softmax import make_contest
 from tml._ranking.start import weigh_sources
 
-_CHUNK_MATCHES, _CHUNK_RECORDS = 128, 1024  # A chunk ends at either.
+# A chunk's matches: short chunks learn fast at first, and long ones spread the fixed cost of a step.
+_FEWEST_MATCHES, _MOST_MATCHES, _GROWTH = 128, 512, 1 / 8
+_CHUNK_RECORDS = 1024  # It also ends here, however few of them are matches.
+# The rank grows with the width between these limits, and a chunk's first matches are its candidates.
+_LOWEST_RANK, _HIGHEST_RANK, _WIDTH_PER_RANK, _CANDIDATES_PER_RANK = 32, 64, 12, 2
 _MOST_HELD_OUT = 1 / 8
 _MOST_PARTS = 16  # Of the held-out matches, before they are joined and thinned.
 _KEPT_NON_MATCHES = 128
@@ -70,7 +74,7 @@ def begin(width: int, sources: list[Map], n_components: int | None) -> Stream:
 
 def after_fit(state: Stream, records: Records, n_threads: int, report: fit.Report) -> Stream:
     """A stream that has seen `records` all at once, and starts from what they taught."""
-    known = distinct_matches(records.compact())
+    known = distinct_matches(records)
     groups = credible_groups(known.matches, len(known.rows))
     start, weights = weigh_sources(state["sources"], known, groups)
     learned = fit.learn(known, groups, start, n_threads, report)
@@ -91,18 +95,18 @@ def advance(state: Stream, records: Records) -> Iterator[Stream]:
     while len(records):
         waiting = [triplets[:, 1] for _, triplets in state["waiting"]]
         coming = np.concatenate([*waiting, records.triplets[:_CHUNK_RECORDS, 1]])
-        end = min(int(np.cumsum(coming != ABSENT).searchsorted(_CHUNK_MATCHES)) + 1, _CHUNK_RECORDS)
+        wanted = min(max(int(_GROWTH * state["n_matches"]), _FEWEST_MATCHES), _MOST_MATCHES)
+        end = min(int(np.cumsum(coming != ABSENT).searchsorted(wanted)) + 1, _CHUNK_RECORDS)
         count = end - sum(map(len, waiting))
         if count < 1:
             raise ValueError("The stream's state is corrupt: more pairs wait than a chunk holds.")
-        part, records = records[:count].compact(), records[count:]
-        state = state | {
-            "waiting": (*state["waiting"], (part.table, part.triplets)),
-            "n_seen": state["n_seen"] + len(part),
-            "results": None,
-        }
+        part, records = records[:count], records[count:]
+        state = state | {"n_seen": state["n_seen"] + len(part), "results": None}
+        if waiting or len(part) < count:
+            own = part.compact()
+            state["waiting"] = (*state["waiting"], (own.table, own.triplets))
         if len(part) == count:
-            state = _after_chunk(state)
+            state = _after_chunk(state, _waiting(state) if waiting else part)
         yield state
 
 
@@ -125,28 +129,28 @@ def check_state(state: Stream) -> None:
     if state["results"] is not None:
         maps.check_map(state["results"]["map"], state["n_components"] or width)
     if learner is not None:
-        rank = min(learner["weights"][0].shape[1], width) if learner["weights"] else 0
-        shapes = [part.shape for part in (*learner["weights"], *learner["velocity"], *learner["average"])]
-        if shapes != [(width, rank), (rank, width)] * 3 or learner["n_steps"] < 0:
+        maps.check_map(learner["opening"], width)
+        shapes = [part.shape[1:] for part in learner["parts"]]
+        if (
+            len(shapes) != 2
+            or shapes[0][0] != width
+            or shapes[1] != shapes[0][::-1]
+            or learner["n_steps"] < 0
+        ):
             raise ValueError("the stream's weights do not fit each other.")
 
 
-def _after_chunk(state: Stream) -> Stream:
-    records = _waiting(state)
+def _after_chunk(state: Stream, records: Records) -> Stream:
     state = state | {"waiting": ()}
-    if state["sources"]:
-        known = distinct_matches(records)
-        if len(known.matches):
-            start, weights = weigh_sources(
-                state["sources"], known, chain_groups(known.matches, len(known.rows))
-            )
-            state |= {"sources": [], "start": maps.cast(start, np.float64), "source_weights": weights}
-    state, records = _hold_out(state, records)
-    known = distinct_matches(records)
-    if len(known.non_matches):
-        latest = known.rows[known.non_matches[:: -(-4 * len(known.non_matches) // _KEPT_NON_MATCHES)]]
+    if state["sources"] and len((known := distinct_matches(records)).matches):
+        start, weights = weigh_sources(state["sources"], known, chain_groups(known.matches, len(known.rows)))
+        state |= {"sources": [], "start": maps.cast(start, np.float64), "source_weights": weights}
+    non_matches = records.triplets[records.triplets[:, 2] != ABSENT, ::2]
+    if len(non_matches):
+        latest = _read_pairs(records.table, non_matches[:: -(-4 * len(non_matches) // _KEPT_NON_MATCHES)])
         state["non_matches"] = np.concatenate([state["non_matches"], latest])[-_KEPT_NON_MATCHES:]
-    return _after_step(state, known) if len(known.matches) else state
+    state, records = _hold_out(state, records)
+    return _after_step(state, records)
 
 
 def _hold_out(state: Stream, records: Records) -> tuple[Stream, Records]:
@@ -156,7 +160,7 @@ def _hold_out(state: Stream, records: Records) -> tuple[Stream, Records]:
     n_matches, parts = state["n_matches"] + len(places), state["held_out"]
     drawn = lots < _bar(n_matches)
     if drawn.any():
-        parts = (*parts, (lots[drawn], records.table[records.triplets[places[drawn], :2]]))
+        parts = (*parts, (lots[drawn], _read_pairs(records.table, records.triplets[places[drawn], :2])))
         records = records[np.delete(np.arange(len(records)), places[drawn])]
     state = state | {"n_matches": n_matches, "held_out": parts}
     if len(parts) > _MOST_PARTS:
@@ -174,24 +178,40 @@ def _held_out(state: Stream) -> HeldOut:
     return np.concatenate(lots), np.concatenate(pairs)
 
 
-def _after_step(state: Stream, known: Matches) -> Stream:
+def _after_step(state: Stream, records: Records) -> Stream:
     """The two ends of the matches take turns as the candidates, which halves the work."""
-    learner = state["descent"]
-    matches = known.matches[:, ::-1] if learner is not None and learner["n_steps"] % 2 else known.matches
-    is_candidate = np.zeros(len(known.rows), dtype=bool)
-    is_candidate[matches[:, 1]] = is_candidate[known.non_matches[:, 1]] = True
-    order = np.argsort(~is_candidate, kind="stable")
-    places, rows = np.argsort(order), known.rows[order]
-    if state["start"]["inward"].size:
-        rows = unit_rows(maps.apply(state["start"], rows))
-    contest = make_contest(
-        chain_groups(matches, len(rows))[order],
-        int(is_candidate.sum()),
-        places[matches],
-        places[np.concatenate([known.non_matches, known.non_matches[:, ::-1]])],
+    learner, triplets = state["descent"], records.triplets
+    matches, non_matches = triplets[triplets[:, 1] != ABSENT, :2], triplets[triplets[:, 2] != ABSENT, ::2]
+    if learner is not None and learner["n_steps"] % 2:
+        matches = matches[:, ::-1]
+    # Non-matches come first, so that the candidates are a run, and the non-matches' queries last.
+    named = np.concatenate([non_matches[:, 1], matches[:, 1], matches[:, 0], non_matches[:, 0]])
+    n_matches, n_others = len(matches), len(non_matches)
+    rows, prints = read_units(records.table, named)
+    # From here on a row is its place in `rows`, and `same` is one place for all the rows that equal it.
+    order = prints.argsort(kind="stable")
+    same = order[prints[order].searchsorted(prints)]
+    places, n_used = np.arange(len(named)), len(named) - n_others
+    matches = places[n_others:n_used].reshape(2, -1)[::-1].T
+    non_matches = np.column_stack([places[n_used:], places[:n_others]])
+    matches, non_matches = (
+        pairs[(same[pairs[:, 0]] != same[pairs[:, 1]]) & prints[pairs].all(axis=1)]
+        for pairs in (matches, non_matches)
     )
-    learner = learner or descent.begin(rows, tuning.STREAM_RANK)
-    learner, loss = descent.step(learner, rows, contest, 1, (len(matches) / _CHUNK_MATCHES) ** 0.5)
+    if len(matches) == 0:
+        return state
+    if len(non_matches):  # Each goes to a query that equals its own, if the chunk has one.
+        query_of = np.full(len(named), ABSENT)
+        query_of[same[matches[:, 0]]] = matches[:, 0]
+        non_matches[:, 0] = query_of[same[non_matches[:, 0]]]
+    groups = chain_groups(same[matches], len(named))[same[:n_used]]
+    rank = min(max(rows.shape[1] // _WIDTH_PER_RANK, _LOWEST_RANK), _HIGHEST_RANK)
+    contest = make_contest(
+        groups, n_others + min(n_matches, _CANDIDATES_PER_RANK * rank), matches, non_matches
+    )
+    rows = maps.unit_images(state["start"], rows[:n_used])
+    learner = learner or descent.begin(rows, rank)
+    learner, loss = descent.step(learner, rows, contest, 1, min(len(matches) / _FEWEST_MATCHES, 1) ** 0.5)
     return state | {
         "descent": learner,
         "loss": loss + (state["loss"] - loss) * (1 - learner["n_steps"] ** -0.5),
@@ -201,7 +221,7 @@ def _after_step(state: Stream, known: Matches) -> Stream:
 def _conclude(state: Stream) -> Results:
     waiting = [_waiting(state)] if state["waiting"] else []
     if waiting:
-        state = _after_chunk(state)
+        state = _after_chunk(state, waiting[0])
     held_out, linear, weights = _held_out(state)[1], state["start"], state["source_weights"]
     judges = distinct_matches(_as_records(held_out, 1))
     if state["sources"]:  # No match has come yet.
@@ -225,6 +245,10 @@ def _conclude(state: Stream) -> Results:
 
 def _waiting(state: Stream) -> Records:
     return joined([Records(*part) for part in state["waiting"]])
+
+
+def _read_pairs(table: Rows, pairs: np.ndarray) -> np.ndarray:
+    return read_units(table, pairs.ravel())[0].reshape(len(pairs), 2, -1)
 
 
 def _as_records(pairs: np.ndarray, column: int) -> Records:

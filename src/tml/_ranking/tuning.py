@@ -3,20 +3,20 @@
 # The loss.
 SHARPNESS = 12.0  # What cosines are multiplied by in the softmax.
 EMPHASIS = 4.0  # How many more times a known non-match counts than another candidate.
-DOUBT = 0.3  # A match that gets less than this many even shares of the softmax is likely wrong, and fades.
+DOUBT = 1.0  # A match that gets less than this many even shares of the softmax is likely wrong, and fades.
 
 # The descent.
 WIDEST_COSINE = 0.1  # Rows whose mean cosine is higher are first spread out to this.
-STEP = 0.5
+STEP = 0.4
+DAMPING = 0.1  # Of the evening of the gradient, in units of its mean squared singular value.
 MOMENTUM = 0.7
 RECENCY = 3.0  # The result is the mean of the steps, weighted by this power of their number.
-FIT_RANK = 256
-STREAM_RANK = 64
+FIT_RANK = 192
 
 # The choices that held-out matches make.
 SOFTNESS = 0.25  # Of a rank, in standard deviations of the cosines.
 CLEAR_GAIN = 3.0  # In standard errors.
-SHARES = (0.5, 1.0)  # Of what was learned.
+SHARES = (0.5, 1.0)  # Of what a stream has learned.
 SOURCE_SHARES = (0.5, 0.9)  # Of the sources in the start, beside cosine.
 SOURCE_EVIDENCE = 2.0  # The weight of a gain in log rank, as a log likelihood.
 OVERGROWN = 0.5  # A group with more than this share of the rows owes its size to wrong or vague matches.

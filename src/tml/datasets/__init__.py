@@ -9,10 +9,13 @@ from tml.datasets._few_labels import (
     load_usps,
     load_wine_quality,
 )
+from tml.datasets._products import ProductMatches, load_abt_buy
 from tml.datasets._text import load_banking77
 
 __all__ = [
     "Dataset",
+    "ProductMatches",
+    "load_abt_buy",
     "load_banking77",
     "load_coil",
     "load_heart_disease",

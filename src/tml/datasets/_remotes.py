@@ -20,6 +20,8 @@ _BANKING = (
 _HEART = (
     f"{_GITHUB}/hiteshwarsingh1/HeartDisease-Prediction/b791ec9e8730124a4f3e68d903935cd7d38dcf60/Datasets"
 )
+_DITTO = f"{_GITHUB}/megagonlabs/ditto/52985564a93fb11308439516d3e17a033d43ec8f"
+_ABT_BUY = f"{_DITTO}/data/er_magellan/Textual/Abt-Buy"
 _USPS = "https://hastie.su.domains/ElemStatLearn/datasets"
 
 REMOTES = {
@@ -45,6 +47,15 @@ REMOTES = {
     ),
     "heart_va.data": Remote(
         _HEART, "3b4d4e3eb2d460196afcf21778b62e63dde0986fcfdb52004fce2620cc8e7f58", "processed.va.data"
+    ),
+    "abt_buy_train.txt": Remote(
+        _ABT_BUY, "c1370966c08c246e9cf844b7cd2cf580b2559e9831f1eb3cca560fd53c1bcbb2", "train.txt"
+    ),
+    "abt_buy_valid.txt": Remote(
+        _ABT_BUY, "14b2c80673434b852febacd1a741c89e2ca0aba1658f4420efe4cbb46f4ef607", "valid.txt"
+    ),
+    "abt_buy_test.txt": Remote(
+        _ABT_BUY, "df323df317af4ca33132e3c3a666983c5cbc69ef517f61df18f381b4d1662352", "test.txt"
     ),
     "COIL_1.mat": Remote(_JDA, "5001c5bcef8d95217d66a08bdccbcaae2bc8cd3142540ed4ec38ca0796342534"),
     "Caltech10_SURF_L10.mat": Remote(
