@@ -20,7 +20,7 @@ build = $(PIP) install --no-build-isolation -Cbuild-dir=$(VENV)/$(1)
 demo: install
 	"$(BIN)/python" -m tml
 
-test: $(VENV)/has-test install
+test: $(VENV)/has-test $(VENV)/has-text install
 	OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-lint install

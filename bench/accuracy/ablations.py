@@ -13,7 +13,7 @@ from unittest.mock import patch
 from bench.accuracy.papers.cells import Cell, run
 from tml._numerics import tuning as shared_tuning
 
-FAMILIES = ("pairs", "rtml", "classifier")
+FAMILIES = ("pairs", "rtml", "ranking", "classifier")
 RESULTS = Path(__file__).parents[1] / "results" / "ablations"
 WORTH = 0.5
 DEFAULTS = "defaults"

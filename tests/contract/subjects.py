@@ -7,10 +7,21 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric, OnlineTML, draw_pairs
+from tml import (
+    RDML,
+    RTML,
+    STML,
+    TML,
+    MetricClassifier,
+    MetricKNN,
+    MultiTaskMetric,
+    OnlineTML,
+    RankingTML,
+    draw_pairs,
+)
 from tml.baselines import CDML, GFK, ITML, JDA, LDML, MSDA, TCA
 
-N_PAIRS = 1500
+N_PAIRS, N_MATCHES = 1500, 200
 CLASSIFIERS = (MetricKNN, MetricClassifier)
 
 
@@ -46,11 +57,18 @@ class Subject:
 def fit(model, problem):
     if isinstance(model, OnlineTML):
         return model.set_params(preprocessor=problem.X).fit(*index_pairs(problem))
+    if isinstance(model, RankingTML):
+        return model.set_params(preprocessor=problem.X).fit(index_matches(problem))
     return model.fit(problem.X, problem.y, sample_domain=problem.domain)
 
 
 def index_pairs(problem):
     return next(draw_pairs(problem.truth, N_PAIRS, pairs="balanced"))
+
+
+def index_matches(problem):
+    pairs, signs = index_pairs(problem)
+    return pairs[signs > 0][:N_MATCHES]
 
 
 @cache
@@ -134,9 +152,11 @@ def group(*classes):
 SUPERVISED = group(RDML, TML, MultiTaskMetric, ITML, LDML, *CLASSIFIERS)
 UNSUPERVISED = group(RTML, TCA, JDA, GFK, CDML, MSDA)
 FIT_ON_ROWS = [*SUPERVISED, Subject(STML), *UNSUPERVISED]
-ALL = [*FIT_ON_ROWS, Subject(OnlineTML)]
+ALL = [*FIT_ON_ROWS, Subject(RankingTML), Subject(OnlineTML)]
 TRANSFORMERS = [subject for subject in ALL if subject.cls not in CLASSIFIERS]
 METRICS = [subject for subject in TRANSFORMERS if subject.cls is not MSDA]
+# RankingTML learns a cosine, which depends on the origin. It warns of mixed units, and leaves them.
+EUCLIDEAN = [subject for subject in ALL if subject.cls is not RankingTML]
 WITH_SOURCES = [subject for subject in ALL if subject.takes("source_metrics")]
 NEED_TARGET = [*group(TML, STML, LDML), *UNSUPERVISED]
 

@@ -11,6 +11,7 @@ from tests.contract.problems import blobs, real
 from tests.contract.subjects import (
     ALL,
     CLASSIFIERS,
+    EUCLIDEAN,
     FIT_ON_ROWS,
     TRANSFORMERS,
     WITH_SOURCES,
@@ -72,7 +73,7 @@ def test_units(subject, factor, problem):
 
 
 # JDA and TCA scale their input rows to unit length, as published, so the origin matters to them.
-@each([subject for subject in ALL if subject.cls not in (JDA, TCA)])
+@each([subject for subject in EUCLIDEAN if subject.cls not in (JDA, TCA)])
 def test_origin(subject, problem):
     moved = problem.mapped(lambda X: X + 1e6)
     assert_same_neighbors(subject.fit(moved), moved, fitted(subject, problem), problem)
@@ -95,7 +96,7 @@ def accuracy(subject, problem):
     return np.mean(predict(subject.classifier(problem), problem.X_new) == problem.y_new)
 
 
-@each(TRANSFORMERS)
+@each([subject for subject in TRANSFORMERS if subject in EUCLIDEAN])
 def test_raw_wine(subject):
     """One row is 1.7 points of a split, so this takes the mean of several."""
     losses = []

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.contract.problems import blobs
 from tests.contract.subjects import ALL, WITH_SOURCES, assert_close, each, fit, fitted, index_pairs, output
-from tml import RDML, MetricClassifier, MetricKNN, MultiTaskMetric, OnlineTML
+from tml import RDML, MetricClassifier, MetricKNN, MultiTaskMetric, OnlineTML, RankingTML
 
 
 def blas_threads():
@@ -61,6 +61,9 @@ def test_grid_search_in_two_processes(subject, problem):
         (X, y), metadata = index_pairs(problem), {}
     elif subject.cls is MetricClassifier:
         model, grid = MetricClassifier(), {"class_weight": [None, "balanced"]}
+    elif subject.cls is RankingTML:
+        model, grid = subject.make(preprocessor=X, **sources), {"n_components": [3, 4]}
+        (X, y), metadata = index_pairs(problem), {}
     elif subject.cls in (MetricKNN, MultiTaskMetric):
         model, metadata = MetricKNN(None if subject.cls is MetricKNN else subject.make()), {}
     held_out = np.arange(len(y)) % 5 == 0

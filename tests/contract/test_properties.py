@@ -1,12 +1,14 @@
 """The contract on random small problems. `--hypothesis-profile thorough` draws many more."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.contract.problems import blobs
 from tests.contract.subjects import (
     ALL,
+    EUCLIDEAN,
     FIT_ON_ROWS,
     assert_close,
     assert_mostly_equal,
@@ -29,6 +31,7 @@ few = settings(max_examples=max(3, settings().max_examples // 8))
 @each(ALL)
 @few
 @given(problems, seeds)
+@pytest.mark.filterwarnings("ignore:.*dominate every cosine")
 def test_metric_is_psd(subject, problem, seed):
     random = np.random.default_rng(seed)
     X = np.round(problem.X, random.integers(3)) * 10 ** random.uniform(-4, 4, problem.width)
@@ -48,7 +51,7 @@ def test_row_order_and_label_coding(subject, problem, seed):
     assert_mostly_equal(found, names[expected])
 
 
-@each(ALL)
+@each(EUCLIDEAN)
 @few
 @given(problems, st.floats(-8, 8), st.floats(-1e4, 1e4), st.integers(2, 4))
 def test_units_and_threads(subject, problem, exponent, offset, n_threads):

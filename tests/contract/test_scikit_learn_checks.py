@@ -25,10 +25,11 @@ def test_check(estimator, check):
     check(estimator)
 
 
-def test_checks_that_fit_cannot_run_on_pairs():
-    """They feed 2-D rows to `fit`, while OnlineTML takes pairs. The rest of this suite covers its fits."""
+@pytest.mark.parametrize("cls", [tml.OnlineTML, tml.RankingTML])
+def test_checks_that_fit_cannot_run_on_pairs(cls):
+    """They feed 2-D rows to `fit`, while these take pairs. The rest of this suite covers their fits."""
     with pytest.warns(SkipTestWarning, match="three_d_array=True"):
-        results = estimator_checks.check_estimator(tml.OnlineTML())
+        results = estimator_checks.check_estimator(cls())
     assert {result["status"] for result in results} == {"passed"}
 
 
@@ -49,3 +50,4 @@ def test_checks_that_fit_cannot_run_on_pairs():
 )
 def test_check_that_needs_no_fit(name):
     getattr(estimator_checks, name)("OnlineTML", tml.OnlineTML())
+    getattr(estimator_checks, name)("RankingTML", tml.RankingTML())

@@ -32,6 +32,7 @@ def test_checksums_are_those_of_the_files():
         (datasets.load_office_caltech, {"features": "decaf6"}, (452, 4096), 2, 10),
         (datasets.load_heart_disease, {}, (920, 13), 4, 2),
         (datasets.load_banking77, {}, (13083,), 2, 77),
+        (datasets.load_abt_buy, {}, (2103,), 2, 1075),
         (datasets.load_msrc_voc, {}, (2799, 240), 2, 6),
     ],
 )
@@ -74,3 +75,14 @@ def test_questions_keep_their_commas_and_their_intents():
     text, intents = questions.tasks["test"]
     assert text[1] == "I still have not received my new card, I ordered over a week ago."
     assert questions.class_names[intents[1]] == "card_arrival"
+
+
+def test_products_keep_their_names_and_their_matches():
+    shops = datasets.load_abt_buy(download=False)
+    assert (shops.sample_domain[shops.pairs] == [0, 1]).all()
+    assert np.array_equal(shops.target[shops.pairs[:, 0]] == shops.target[shops.pairs[:, 1]], shops.is_match)
+    assert (shops.is_match.sum(), len(shops.pairs)) == (1028, 9575)
+    assert (
+        shops.data[shops.pairs[0, 0]]
+        == "lg 24 ' lds4821ww semi integrated built in white dishwasher lds4821wh"
+    )

@@ -6,6 +6,7 @@ import pytest
 from tests.datasets.files import msrc_voc_bytes, usps_bytes, wine_table, wine_text
 from tml.datasets import load_msrc_voc, load_wine_quality
 from tml.datasets._folder import read_file
+from tml.datasets._products import read_pairs
 from tml.datasets._readers import read_banking, read_heart, read_letters, read_usps
 
 RED, WHITE = wine_text(1599), wine_text(4898)
@@ -109,6 +110,8 @@ def test_questions_stay_text(tmp_path, text):
     [
         (read_banking, "", "first line"),
         (read_banking, QUESTIONS.replace('"', ""), "2 rows of one question"),
+        (read_pairs, "", "0 pairs"),
+        (read_pairs, "COL name VAL a\tCOL name VAL b\t1", "line 1"),
         (read_heart, "header", "no rows"),
         (read_heart, "header\n" + "1," * 13 + "0", r"\(1, 13\)"),
     ],

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from tests.contract.problems import blobs
 from tests.contract.subjects import FIT_ON_ROWS, TRANSFORMERS, assert_close, assert_same_metric, each
 from tests.contract.test_containers import as_pandas, as_polars
-from tml import RDML, RTML, TML, MetricKNN, MultiTaskMetric, OnlineTML
+from tml import RDML, RTML, TML, MetricKNN, MultiTaskMetric
 
 PROBLEM = blobs()
 X, Y, DOMAIN = PROBLEM.X, PROBLEM.y, PROBLEM.domain
@@ -33,7 +33,7 @@ def test_pipeline_hands_on_sample_domain(subject):
     assert_same_metric(named[-1], expected)
 
 
-@each([subject for subject in TRANSFORMERS if subject.cls is not OnlineTML])
+@each([subject for subject in TRANSFORMERS if subject in FIT_ON_ROWS])
 def test_learner_in_front_of_another_classifier(subject):
     with config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(subject.make(), KNeighborsClassifier(1))

@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ from sklearn import config_context
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+TEXT_SEARCH = ROOT / "examples" / "text_search.py"  # It needs data and a model.
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {TEXT_SEARCH})
 
 
 def python_of(page):
@@ -48,6 +50,21 @@ def test_example_ends_above_where_it_starts(example, tmp_path):
     printed = run(example.read_text(encoding="utf-8"), example, tmp_path)
     euclidean, *_, learned = map(float, re.findall(r"^  \S.* ([\d.]+)%$", printed, re.M))
     assert learned > euclidean + 3
+
+
+def test_text_search_ends_above_where_it_starts(data_home, tmp_path):
+    for module in ("faiss", "huggingface_hub", "onnxruntime", "tokenizers"):
+        if find_spec(module) is None:
+            pytest.skip(f"The example needs {module}, of the dependency group text.")
+    if not (data_home / "banking77_train.csv").exists():
+        pytest.skip("TML_DATA has no Banking77.")
+    command = [sys.executable, TEXT_SEARCH, "--topic", "transfer", "--questions", "15"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=600)
+    if re.search(r"network = |tokenizer = ", result.stderr):
+        pytest.skip(f"The embedding model could not be fetched: {result.stderr.splitlines()[-1]}")
+    assert result.returncode == 0, result.stderr
+    cosine, learned = map(float, re.findall(r"([\d.]+)%$", result.stdout, re.M))
+    assert learned > cosine + 3
 
 
 def test_a_broken_block_is_caught(tmp_path):

@@ -48,6 +48,8 @@ def fit_models(data):
     pairs, similar = data["pairs"][:400], data["similar"][:400]
     streams["OnlineTML"].fit(pairs, similar).calibrate_threshold(pairs, similar)
     streams["OnlineTML-exact"].fit(pairs, similar)
+    streams["RankingTML"] = tml.RankingTML(source_metrics=sources, preprocessor=X, n_components=2)
+    streams["RankingTML"].fit(pairs[:100], similar[:100]).partial_fit(data["pairs"], data["similar"])
     return {name: model.fit(X, y, sample_domain=domain) for name, model in tables.items()} | streams
 
 
@@ -68,6 +70,6 @@ def outputs(model, data):
     if isinstance(model, tml.MultiTaskMetric):
         return {"transform": model.transform(X, sample_domain=domain)}
     results = {"transform": model.transform(X), "names": model.get_feature_names_out().astype(str)}
-    if isinstance(model, tml.OnlineTML):
+    if isinstance(model, tml.OnlineTML | tml.RankingTML):
         results |= {"decisions": model.decision_function(data["pairs"]), "n_pairs": model.n_pairs_seen_}
     return results

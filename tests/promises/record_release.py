@@ -30,7 +30,7 @@ def record_from_files(folder, data):
     for path in sorted(folder.glob("*.tml")):
         model = tml.load(path)
         path.with_suffix(".pickle").write_bytes(pickle.dumps(model))
-        if isinstance(model, tml.OnlineTML):
+        if isinstance(model, tml.OnlineTML | tml.RankingTML):
             streams |= {f"{path.stem}/{key}": value for key, value in resumed(model, data).items()}
     np.savez_compressed(folder / "resumed.npz", **streams)
     lines = (f"{json.dumps(name)}: {json.dumps(own)}" for name, own in interface().items())

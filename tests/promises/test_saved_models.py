@@ -50,7 +50,7 @@ def test_the_model_gives_its_recorded_outputs(path):
     assert_as_recorded(path, outputs, "expected.npz")
 
 
-@each([path for path in FILES if path.stem.startswith("OnlineTML")])
+@each([path for path in FILES if path.stem.startswith(("OnlineTML", "RankingTML"))])
 def test_a_stored_stream_goes_on_as_its_release_did(path):
     assert_as_recorded(path, resumed, "resumed.npz")
 

@@ -1,4 +1,4 @@
-"""What the learners that fit on pairs share: a table that is never copied, and a state that is replaced whole."""
+"""What the learners that fit on pairs share: a table that is never copied, and a fresh start."""
 
 import copy
 import warnings

@@ -54,7 +54,8 @@ class RankingTML(LearnsFromPairs):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        The linear map, built when it is read. `transform` scales its results to unit length.
+        The linear map, built when it is read; `transform` scales its results to unit length. Rows are by
+        falling eigenvalue, except that a square map of over 512 features stays near the identity.
     metric_ : ndarray of shape (n_features, n_features)
         `components_.T @ components_`.
     n_pairs_seen_ : int
@@ -140,9 +141,9 @@ class RankingTML(LearnsFromPairs):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Map rows to unit length, so that cosine, inner product and L2 rank them alike. float32 stays float32.
+        """Map rows to unit length, so that cosine, inner product and L2 rank them alike.
 
-        A zero row stays zero.
+        A zero row stays zero, and float32 stays float32.
         """
         return super().transform(X)
 

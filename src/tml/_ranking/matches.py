@@ -13,7 +13,7 @@ ABSENT = -1
 
 @dataclass(frozen=True)
 class Records:
-    """Each of the (n, 3) `triplets` names a query, its match and its non-match, or ABSENT, in a checked table."""
+    """Each of the (n, 3) `triplets` names a query, its match and its non-match, or has ABSENT there."""
 
     table: Rows
     triplets: np.ndarray

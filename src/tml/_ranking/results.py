@@ -13,6 +13,7 @@ from tml._ranking.maps import Map
 from tml._ranking.matches import Matches
 
 _MOST_ROWS = 2048
+_WIDEST_ROTATED = 512  # Above it, turning the map to its own axes would undo its low rank.
 
 
 class Results(TypedDict):
@@ -29,6 +30,9 @@ def make_results(
         rows = known.rows[generator.permutation(len(known.rows))[: max(_MOST_ROWS, 2 * n_components)]]
         basis = _principal_basis(unit_rows(maps.apply(linear, rows.astype(np.float64))), n_components)
         linear = maps.chain(linear, maps.dense(basis))
+    if n_components is not None or (linear["inward"].size and len(linear["inward"]) <= _WIDEST_ROTATED):
+        factor = maps.matrix_of(linear)
+        linear = maps.dense(principal_components(factor, factor.shape[1]).T)
     matches, others = (
         generator.permutation(pairs)[:MOST_JUDGES] for pairs in (known.matches, known.non_matches)
     )

@@ -1,0 +1,98 @@
+"""The softmax pass, counted as 6 n² d flops, and RankingTML's stream."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.preprocessing import normalize
+
+from tml import RankingTML
+from tml._ranking import tuning
+from tml._ranking.softmax import make_contest, softmax_pass
+
+
+def problem(n, d=128):
+    """n candidates, then a query for each."""
+    rng, pairs = np.random.default_rng(0), np.column_stack([np.arange(n, 2 * n), np.arange(n)])
+    rows = np.tile(rng.normal(size=(n, d)), (2, 1)) + rng.normal(size=(2 * n, d))
+    return np.float32(normalize(rows)), make_contest(np.tile(np.arange(n), 2), n, pairs, pairs[:0])
+
+
+def in_numpy(rows):
+    candidates, queries = np.split(rows, 2)
+    shares = np.exp(tuning.SHARPNESS * (queries @ candidates.T - 1))
+    shares /= shares.sum(axis=1, keepdims=True)
+    own, floor = shares.diagonal().copy(), tuning.DOUBT / len(shares)
+    shares[np.diag_indices_from(shares)] -= 1
+    weights = (tuning.SHARPNESS * own / (own + floor))[:, None]
+    gradient = np.vstack([shares.T @ (weights * queries), weights * (shares @ candidates)])
+    return -np.log((own + floor) / (1 + floor)).sum(), gradient
+
+
+def test_softmax_pass(race, size):
+    rows, contest = problem(n := size(8_000, 200))
+    # One float32 product of as many flops.
+    left, right = np.ones(
+        (2, round((3 * n * n * 128) ** (1 / 3)), round((3 * n * n * 128) ** (1 / 3))), np.float32
+    )
+    race.speedup(lambda: softmax_pass(rows, contest, 1), lambda: left @ right, "a float32 gemm", goal=0.65)
+
+
+def test_softmax_pass_beside_numpy(race, size):
+    rows, contest = problem(size(8_000, 200))
+    ours, plain = race.speedup(
+        lambda: softmax_pass(rows, contest, 1), lambda: in_numpy(rows), "NumPy", goal=1
+    )
+    assert ours[0] == pytest.approx(plain[0], rel=1e-4)
+    np.testing.assert_allclose(ours[1], plain[1], atol=1e-3)
+
+
+def test_softmax_pass_on_two_threads(race, size):
+    data = problem(size(8_000, 200))
+    two, one = race.speedup(
+        lambda: softmax_pass(*data, 2), lambda: softmax_pass(*data, 1), "one thread", goal=1.7
+    )
+    np.testing.assert_equal(two, one)
+
+
+def streamer(d, n_pairs):
+    """A function that streams same-class pairs of up to 7,700 rows, and reads the result."""
+    rng, n_rows = np.random.default_rng(0), 77 * min(100, n_pairs // 100)
+    X = np.tile(rng.standard_normal((77, d), np.float32), (n_rows // 77, 1))
+    X += 2 * rng.standard_normal(X.shape, np.float32)
+
+    def batches():
+        for start in range(0, n_pairs, 10_000):
+            first = rng.integers(n_rows, size=min(10_000, n_pairs - start))
+            yield np.column_stack([first, (first + 77 * rng.integers(1, n_rows // 77, len(first))) % n_rows])
+
+    return lambda: RankingTML(preprocessor=X).fit_stream(batches()).transform(X[:1])
+
+
+def test_streamed_pair(race, size):
+    """A share of 1 is 7 d² float64 flops a pair."""
+    n_pairs = size(100_000, 300)
+    race.gemm_share(streamer(384, n_pairs), 7 * 384**2 * n_pairs, goal=1)
+
+
+def test_wide_stream(race, size):
+    n_pairs = size(30_000, 200)
+    race.speedup(
+        streamer(size(3072, 96), n_pairs),
+        streamer(size(768, 24), n_pairs),
+        "a quarter of the width",
+        goal=1 / 6,
+    )
+
+
+@pytest.mark.parametrize(("d", "lengths"), [(3072, (10**4, 10**5)), (32, (10**5, 10**7))])
+def test_memory_of_a_stream(race, size, d, lengths):
+    peaks = []
+    for n_pairs in lengths:
+        stream = streamer(size(d, 8), size(n_pairs, 200))
+        tracemalloc.start()
+        stream()
+        peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
+        tracemalloc.stop()
+    race.record(peaks[1], "MB above the data", at_most=500)
+    race.record(peaks[1] / peaks[0], "times the memory of a shorter stream", at_most=1.25)
