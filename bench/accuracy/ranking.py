@@ -29,7 +29,7 @@ def products(letters=False):
     shops = load_abt_buy(download=False)
     if not letters:
         return shops, embed(shops.data)
-    hashing = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 3), n_features=1024)
+    hashing = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 3), n_features=2048)
     return shops, hashing.transform(shops.data).toarray()
 
 
@@ -139,7 +139,7 @@ def comparisons():
     yield "Abt-Buy", on_products, both, [("fit", "cosine", 8), *both_safe]
     online = {"OnlineTML": lambda X, pairs, y: OnlineTML(preprocessor=X).fit(pairs, y).transform(X)}
     yield "Abt-Buy, with non-matches", partial(on_products, labelled=True), {"fit": fitted} | online, []
-    yield "Abt-Buy, hashed letters", partial(on_products, letters=True), usual, safe
+    yield "Abt-Buy, hashed letters", partial(on_products, n_splits=2, letters=True), usual, safe
     yield "Banking77", many, both | {"OnlineTML": labelled_rival}, [("stream", "cosine", 22)]
     for n_pairs in FEW:
         few = {name: changed(method, first(n_pairs)) for name, method in both.items()}

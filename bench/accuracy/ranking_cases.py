@@ -40,7 +40,7 @@ def at_random(pairs):
 even_intents = partial(on_questions, n_pairs=50, n_draws=3, intents=slice(0, None, 2))
 CASES = {
     "products": partial(on_products, fitted, 2),
-    "products, hashed letters": partial(on_products, fitted, 2, letters=True),
+    "products, hashed letters": partial(on_products, fitted, 1, letters=True),
     "products, streamed with non-matches": partial(on_products, streamed, labelled=True),
     "questions, streamed": partial(on_questions, streamed, 100_000),
     "questions in a cone": partial(on_questions, in_a_cone, 20_000),

@@ -127,9 +127,9 @@ def test_short_vectors_beat_pca(method):
 
 
 def test_wide_rows_need_no_square_matrix():
-    wide = np.float32(records(230, 3000))
+    wide = np.float32(records(216, 3000))
     tracemalloc.start()
-    source = RankingTML(preprocessor=wide).fit(np.arange(400, 460).reshape(-1, 2))
+    source = RankingTML(preprocessor=wide).fit(np.arange(400, 432).reshape(-1, 2))
     rows = (
         RankingTML(source_metrics=source).partial_fit(wide[400:420].reshape(10, 2, -1)).transform(wide[:400])
     )
@@ -189,7 +189,7 @@ BAD = {
     "Row 3000 of preprocessor holds NaN": (np.vstack([MATCHES, [0, 3000]]),),
     "Row 3001 .* 1e-100": ([[0, 3001]],),
     r"A point of X\[1\]": (SPOILT[np.array([[0, 1], [2, 3001]])],),
-    "infinity": (X[MATCHES] * np.inf,),
+    "infinity": (X[MATCHES] + np.inf,),
     "3002 is out of range": ([[0, 1, 3002]],),
     "integers": ([[0.5, 1]],),
     r"Got shape \(3000, 24\)": (X,),

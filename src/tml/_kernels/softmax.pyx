@@ -92,7 +92,9 @@ cdef double strip(
         memset(partial, 0, height * sizeof(float))
         while left < height:
             width = min(p.panel, height - left)
-            gemm[float](False, False, depth, width, d, 1, candidates, d, panels + left * d, width, 0, tile, width)
+            gemm[float](
+                False, False, depth, width, d, 1, candidates, d, panels + left * d, width, 0, tile, width
+            )
             exponentiate(tile, p.groups + first, depth, groups + left, width, p.sharpness, partial + left)
             gemm[float](True, False, width, d, depth, 1, tile, width, candidates, d, 1, pulled + left * d, d)
             tile += depth * width
@@ -109,7 +111,10 @@ cdef double strip(
         depth, left = min(p.depth, p.n_candidates - first), 0
         while left < height:
             width = min(p.panel, height - left)
-            gemm[float](False, False, depth, d, width, 1, tile, width, queries + left * d, d, 1, p.gradient + first * d, d)
+            gemm[float](
+                False, False, depth, d, width, 1, tile, width, queries + left * d, d,
+                1, p.gradient + first * d, d,
+            )
             tile += depth * width
             left += width
         first += depth

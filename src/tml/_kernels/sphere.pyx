@@ -60,8 +60,10 @@ def off_sphere(float[:, ::1] pulls, const float[:, ::1] units, const float[::1] 
             across(&pulls[i, 0], &units[i, 0], inverses[i], d)
 
 
-def moved(const float[:, :, ::1] state, const float[:, ::1] gradient, float rate, float momentum, float novelty):
-    """A new stack of weights, their velocity and their running average, after a step of heavy-ball descent."""
+def moved(
+    const float[:, :, ::1] state, const float[:, ::1] gradient, float rate, float momentum, float novelty
+):
+    """A new stack of weights, their velocity and their running average, after a heavy-ball step."""
     cdef Py_ssize_t height = gradient.shape[0], width = gradient.shape[1]
     if state.shape[0] != 3 or state.shape[1] != height or state.shape[2] != width or height * width == 0:
         raise ValueError("Expected three matrices of the gradient's shape.")

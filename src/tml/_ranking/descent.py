@@ -37,19 +37,22 @@ def begin(rows: np.ndarray, rank: int | None) -> Descent:
     return Descent(opening=opening, parts=parts, n_steps=0)
 
 
+def step_length(width: int) -> float:
+    return tuning.STEP * min(width / _FULL_STEP_WIDTH, 1) ** 0.5
+
+
 def step(
-    state: Descent, rows: np.ndarray, contest: Contest, n_threads: int, size: float = 1.0
+    state: Descent, rows: np.ndarray, contest: Contest, length: float, n_threads: int, evenly: bool = False
 ) -> tuple[Descent, float]:
     """A new state, and the mean loss before the step."""
     weights, n_steps = [part[0] for part in state["parts"]], state["n_steps"] + 1
     loss, gradients = loss_and_gradients(
         weights, maps.unit_images(state["opening"], rows), contest, n_threads
     )
-    length = size * tuning.STEP * min(rows.shape[1] / _FULL_STEP_WIDTH, 1) ** 0.5
     novelty = (tuning.RECENCY + 1) / (tuning.RECENCY + n_steps)
     parts = []
     for part, gradient in zip(state["parts"], gradients, strict=True):
-        gradient = _evened(gradient) if len(gradients) == 2 else gradient
+        gradient = _evened(gradient) if evenly else gradient
         norm = float(np.vdot(gradient, gradient)) ** 0.5
         parts.append(moved(part, gradient, length / norm if norm > 1e-12 else 0, tuning.MOMENTUM, novelty))
     return Descent(opening=state["opening"], parts=parts, n_steps=n_steps), loss / contest.n_matches
@@ -73,7 +76,7 @@ def loss_and_gradients(
 
 
 def _evened(gradient: np.ndarray) -> np.ndarray:
-    """A thin gradient with its singular values brought closer, so that all of the rank is put to use."""
+    """A thin gradient with its singular values brought closer, so that one pass puts all of the rank to use."""
     wide = gradient.shape[0] < gradient.shape[1]
     values, vectors = eigh(gradient @ gradient.T if wide else gradient.T @ gradient)
     if not values.mean() > 1e-24:

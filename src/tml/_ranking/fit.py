@@ -1,40 +1,59 @@
 """Learning from matches in memory. Held-out matches say how many steps to take, if any."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, repeat
 
 import numpy as np
 import scipy.sparse as sp
 
+from tml._numerics.frame import leading_eigenvectors, row_span
 from tml._ranking import descent, maps, tuning
 from tml._ranking.descent import Descent
-from tml._ranking.holdout import MOST_JUDGES, clear_winner, make_panel
+from tml._ranking.holdout import FEWEST_JUDGES, MOST_JUDGES, clear_winner, make_panel
 from tml._ranking.maps import Map
 from tml._ranking.matches import Matches
 from tml._ranking.softmax import Contest, make_contest
 
 MOST_CANDIDATES = 4096
 _QUERIES = 512  # In a step.
-_WIDEST_DENSE = 512
+_WIDEST_DENSE = 1024
 _N_FOLDS, _ENOUGH_JUDGES = 5, 240
 _FEWEST_STEPS, _MOST_EPOCHS = 32, 3  # The descent may always go as far as the longer of these.
 _PATIENCE = 2  # Checkpoints past the best one.
 _NEGLIGIBLE_SHARE = 0.06  # Of the matches: to learn again with so few more is not worth the time.
 
 Report = Callable[..., None]
+Folds = list[tuple[np.ndarray, np.ndarray]]
 
 
 def learn(known: Matches, groups: np.ndarray, start: Map, n_threads: int, report: Report) -> Map:
     """The best map, or `start` itself if none is clearly better."""
-    rows = maps.unit_images(start, known.rows)
-    known = Matches(rows, known.matches, known.non_matches)
-    folds = _folds(known.matches, len(rows))
+    folds = _folds(known.matches, len(known.rows))
     if not folds:
         return start
+    rows, basis, width = maps.unit_images(start, known.rows), None, known.rows.shape[1]
+    if len(rows) <= _WIDEST_DENSE:  # No step leaves the span of the rows.
+        frame, coordinates = row_span(rows)
+        rows, basis = coordinates, frame.basis
+    descend = partial(_steps, step_length=descent.step_length(width), n_threads=n_threads, report=report)
+    linear = _best_map(Matches(rows, known.matches, known.non_matches), groups, folds, descend)
+    if linear is None:
+        return start
+    if basis is not None:
+        change = maps.matrix_of(linear) - np.eye(len(rows))
+        kept = leading_eigenvectors(change @ change.T, tuning.FIT_RANK if width > _WIDEST_DENSE else width)
+        linear = Map(keep=1.0, inward=basis @ kept, outward=kept.T @ change @ basis.T)
+    return maps.chain(start, linear)
+
+
+def _best_map(
+    known: Matches, groups: np.ndarray, folds: Folds, descend: Callable[..., Iterator[Descent]]
+) -> Map | None:
     panels = [make_panel(known, groups, held_out) for held_out, _ in folds]
-    runs = [filter(_is_checkpoint, _steps(known, groups, kept, n_threads, report)) for _, kept in folds]
+    runs = [filter(_is_checkpoint, descend(known, groups, kept)) for _, kept in folds]
     before = np.concatenate([panel.scores(panel.rows) for panel in panels])
-    most_steps = max(_FEWEST_STEPS, _MOST_EPOCHS * len(rows) / _QUERIES)
+    most_steps = max(_FEWEST_STEPS, _MOST_EPOCHS * len(known.rows) / _QUERIES)
     gains: list[np.ndarray] = []
     for states in zip(*runs, strict=True):
         learned = zip(panels, map(descent.learned_map, states), strict=True)
@@ -45,11 +64,11 @@ def learn(known: Matches, groups: np.ndarray, start: Map, n_threads: int, report
         if n_worse == _PATIENCE or states[0]["n_steps"] >= most_steps:
             break
     if clear_winner(np.array(gains)) is None:
-        return start
+        return None
     if len(folds[0][0]) > _NEGLIGIBLE_SHARE * len(folds[0][1]):
         n_steps = round(best["n_steps"] * _N_FOLDS / (_N_FOLDS - 1))  # More matches bear more steps.
-        best = next(islice(_steps(known, groups, known.matches, n_threads, report), n_steps - 1, None))
-    return maps.chain(start, descent.learned_map(best))
+        best = next(islice(descend(known, groups, known.matches), n_steps - 1, None))
+    return descent.learned_map(best)
 
 
 def _is_checkpoint(state: Descent) -> bool:
@@ -58,7 +77,7 @@ def _is_checkpoint(state: Descent) -> bool:
     return count.bit_count() == 1 or (count % 12 == 0 and (count // 12).bit_count() == 1)
 
 
-def _folds(matches: np.ndarray, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def _folds(matches: np.ndarray, n_rows: int) -> Folds:
     """Held-out matches, and those to learn from. Rows are held out whole, as a new query would be.
 
     Each match belongs to its less matched end, and each such row gives one match, so that judges are
@@ -68,7 +87,7 @@ def _folds(matches: np.ndarray, n_rows: int) -> list[tuple[np.ndarray, np.ndarra
     degrees, shuffled = np.bincount(matches.ravel(), minlength=n_rows), generator.permutation(matches)
     ends = np.where(degrees[shuffled[:, 0]] <= degrees[shuffled[:, 1]], *shuffled.T)
     judges = generator.permutation(np.unique(ends, return_index=True)[1])
-    if len(judges) < _N_FOLDS:
+    if len(judges) < FEWEST_JUDGES:
         return []
     folds, n_judges = [], 0
     for fold in np.array_split(judges[: _N_FOLDS * MOST_JUDGES], _N_FOLDS):
@@ -80,7 +99,12 @@ def _folds(matches: np.ndarray, n_rows: int) -> list[tuple[np.ndarray, np.ndarra
 
 
 def _steps(
-    known: Matches, groups: np.ndarray, matches: np.ndarray, n_threads: int, report: Report
+    known: Matches,
+    groups: np.ndarray,
+    matches: np.ndarray,
+    step_length: float,
+    n_threads: int,
+    report: Report,
 ) -> Iterator[Descent]:
     """The descent on `matches`, after each step."""
     n_rows, width = known.rows.shape
@@ -89,10 +113,9 @@ def _steps(
     usable[known.matches], usable[matches] = False, True
     non_matches = known.non_matches[usable[known.non_matches].all(axis=1)]
     sample = np.random.default_rng(0).permutation(np.flatnonzero(usable))[: 2 * _QUERIES]
-    rank = min(tuning.FIT_RANK, len(sample))
-    state = descent.begin(known.rows[sample], None if width <= min(_WIDEST_DENSE, len(sample)) else rank)
+    state = descent.begin(known.rows[sample], None if width <= _WIDEST_DENSE else tuning.FIT_RANK)
     for rows, contest in _contests(groups, np.flatnonzero(usable), matches, non_matches):
-        state, loss = descent.step(state, known.rows[rows], contest, n_threads)
+        state, loss = descent.step(state, known.rows[rows], contest, step_length, n_threads)
         report(loss=loss)
         yield state
 
@@ -103,15 +126,20 @@ def _contests(
     """Without end: the rows of a step, and their contest. Each end of a match takes its turn as the query."""
     generator, n_rows, matched = np.random.default_rng(0), len(groups), np.unique(matches)
     graphs = [_graph(pairs, n_rows) for pairs in (matches, non_matches)]
+
+    def contest_of(queries: np.ndarray) -> tuple[np.ndarray, Contest]:
+        lists = [graph[queries].tocoo() for graph in graphs]
+        pairs = [np.column_stack([queries[listed.row], listed.col]) for listed in lists]
+        rows = usable if len(usable) <= MOST_CANDIDATES else _candidates(usable, queries, pairs, generator)
+        places = [rows.searchsorted(part[np.isin(part[:, 1], rows)]) for part in pairs]
+        return rows, make_contest(groups[rows], len(rows), places[0], places[1])
+
+    if len(matched) <= _QUERIES and len(usable) <= MOST_CANDIDATES:
+        yield from repeat(contest_of(matched))
     while True:
-        for queries in np.array_split(generator.permutation(matched), -(-len(matched) // _QUERIES)):
-            lists = [graph[queries].tocoo() for graph in graphs]
-            pairs = [np.column_stack([queries[listed.row], listed.col]) for listed in lists]
-            rows = (
-                usable if len(usable) <= MOST_CANDIDATES else _candidates(usable, queries, pairs, generator)
-            )
-            places = [rows.searchsorted(part[np.isin(part[:, 1], rows)]) for part in pairs]
-            yield rows, make_contest(groups[rows], len(rows), places[0], places[1])
+        yield from map(
+            contest_of, np.array_split(generator.permutation(matched), -(-len(matched) // _QUERIES))
+        )
 
 
 def _graph(pairs: np.ndarray, n_rows: int) -> sp.csr_array:

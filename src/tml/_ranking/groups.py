@@ -5,7 +5,7 @@ import numpy as np
 from tml._kernels.groups import chain_groups
 from tml._ranking import tuning
 
-_ROUNDS = 16
+_ROUNDS = 24
 _SMALLEST_OVERGROWN = 64
 
 

@@ -8,8 +8,7 @@ from tml._numerics.units import unit_rows
 from tml._ranking import tuning
 from tml._ranking.matches import Matches
 
-MOST_JUDGES = 512
-_FEWEST_JUDGES = 12
+FEWEST_JUDGES, MOST_JUDGES = 12, 512
 _MOST_RIVALS = 1024
 
 
@@ -52,7 +51,7 @@ def make_panel(known: Matches, groups: np.ndarray, held_out: np.ndarray) -> Pane
 def clear_winner(gains: np.ndarray) -> int | None:
     """The row of `gains` (maps x matches) with the best mean, unless chance could explain it."""
     n_judges = gains.shape[1]
-    if n_judges < _FEWEST_JUDGES:
+    if n_judges < FEWEST_JUDGES:
         return None
     means, errors = gains.mean(axis=1), gains.std(axis=1, ddof=1) / np.sqrt(n_judges)
     clear = means > tuning.CLEAR_GAIN * errors + 1e-4

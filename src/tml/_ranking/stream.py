@@ -211,7 +211,8 @@ def _after_step(state: Stream, records: Records) -> Stream:
     )
     rows = maps.unit_images(state["start"], rows[:n_used])
     learner = learner or descent.begin(rows, rank)
-    learner, loss = descent.step(learner, rows, contest, 1, min(len(matches) / _FEWEST_MATCHES, 1) ** 0.5)
+    length = descent.step_length(rows.shape[1]) * min(len(matches) / _FEWEST_MATCHES, 1) ** 0.5
+    learner, loss = descent.step(learner, rows, contest, length, 1, evenly=True)
     return state | {
         "descent": learner,
         "loss": loss + (state["loss"] - loss) * (1 - learner["n_steps"] ** -0.5),

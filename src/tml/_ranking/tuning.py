@@ -8,10 +8,10 @@ DOUBT = 1.0  # A match that gets less than this many even shares of the softmax 
 # The descent.
 WIDEST_COSINE = 0.1  # Rows whose mean cosine is higher are first spread out to this.
 STEP = 0.4
-DAMPING = 0.1  # Of the evening of the gradient, in units of its mean squared singular value.
+DAMPING = 0.1  # Of the evening of a stream's gradient, in units of its mean squared singular value.
 MOMENTUM = 0.7
 RECENCY = 3.0  # The result is the mean of the steps, weighted by this power of their number.
-FIT_RANK = 192
+FIT_RANK = 256  # Of what `fit` adds to the identity, on wide rows.
 
 # The choices that held-out matches make.
 SOFTNESS = 0.25  # Of a rank, in standard deviations of the cosines.
