@@ -11,7 +11,6 @@ from tml._ranking import tuning  # noqa: F401  # The ablations read it.
 
 NEUTRAL = {
     "SHARPNESS": 30.0,
-    "EMPHASIS": 0.0,
     "DOUBT": 0.0,
     "WIDEST_COSINE": 1.0,
     "STEP": 0.1,
@@ -20,7 +19,6 @@ NEUTRAL = {
     "RECENCY": 1e6,
     "FIT_RANK": 32,
     "SOFTNESS": 0.0,
-    "CLEAR_GAIN": -1e6,
     "SHARES": (1.0,),
     "SOURCE_SHARES": (0.9,),
     "SOURCE_EVIDENCE": 0.0,
@@ -33,21 +31,15 @@ def in_a_cone(X, pairs):
     return streamed(normalize(X + 2 / np.sqrt(X.shape[1])), pairs)
 
 
-def at_random(pairs):
-    return np.column_stack([pairs[:, 0], np.roll(pairs[:, 1], 1)])
-
-
 even_intents = partial(on_questions, n_pairs=50, n_draws=3, intents=slice(0, None, 2))
 CASES = {
     "products": partial(on_products, fitted, 2),
     "products, hashed letters": partial(on_products, fitted, 1, letters=True),
-    "products, streamed with non-matches": partial(on_products, streamed, labelled=True),
+    "products, a source": partial(on_products, ranking.with_product_source, 2),
     "questions, streamed": partial(on_questions, streamed, 100_000),
     "questions in a cone": partial(on_questions, in_a_cone, 20_000),
     "questions, streamed in order": partial(on_questions, changed(streamed, ranking.by_intent), 20_000),
     "questions, a fifth wrong": partial(on_questions, changed(fitted, ranking.a_fifth_wrong), 20_000),
-    "questions, 50 matches": partial(on_questions, fitted, 50, 3),
-    "questions, useless matches": partial(on_questions, changed(fitted, at_random), 200, 3),
     "questions, a source": partial(even_intents, ranking.with_intent_source),
     "questions, a useless source": partial(even_intents, partial(ranking.with_intent_source, useless=True)),
 }

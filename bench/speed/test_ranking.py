@@ -30,12 +30,15 @@ def in_numpy(rows):
 
 
 def test_softmax_pass(race, size):
-    rows, contest = problem(n := size(8_000, 200))
-    # One float32 product of as many flops.
-    left, right = np.ones(
-        (2, round((3 * n * n * 128) ** (1 / 3)), round((3 * n * n * 128) ** (1 / 3))), np.float32
+    rows, contest = problem(size(8_000, 200))
+    side, count = size(2000, 20), 3  # As many flops, to within 3%.
+    left, right = np.ones((2, side, side), np.float32)
+    race.speedup(
+        lambda: softmax_pass(rows, contest, 1),
+        lambda: [left @ right for _ in range(count)],
+        "float32 gemm",
+        goal=0.65,
     )
-    race.speedup(lambda: softmax_pass(rows, contest, 1), lambda: left @ right, "a float32 gemm", goal=0.65)
 
 
 def test_softmax_pass_beside_numpy(race, size):

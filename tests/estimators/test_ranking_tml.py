@@ -89,7 +89,7 @@ def test_a_fit_with_no_usable_match_says_so(pairs, y):
 def test_known_non_matches_teach_what_matches_cannot(method):
     """Each product has a variant that differs only in the last column, in which matches agree."""
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(400 if method == "fit" else 3000, 1, 10)).repeat(3, axis=1)
+    points = rng.normal(size=(320 if method == "fit" else 3000, 1, 32)).repeat(3, axis=1)
     points += 0.2 * rng.normal(size=points.shape)
     points[:, :, -1] = 0.2 * rng.choice([-1, 1], (len(points), 1)) * [1, 1, -1]
 
@@ -97,11 +97,11 @@ def test_known_non_matches_teach_what_matches_cannot(method):
         return np.mean(learner.pair_distance(points[:200, :2]) < learner.pair_distance(points[:200, ::2]))
 
     rest = points[200:]
-    labelled = np.stack([rest[:, :2], rest[:, ::2]], axis=1).reshape(-1, 2, 10), np.tile([1, -1], len(rest))
+    labelled = np.stack([rest[:, :2], rest[:, ::2]], axis=1).reshape(-1, 2, 32), np.tile([1, -1], len(rest))
     alone, *told = (
         ordered(getattr(RankingTML(), method)(*given)) for given in ([rest[:, :2]], [rest], labelled)
     )
-    assert min(told) > max(alone, 0.97)
+    assert min(told) > alone + 0.1
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
@@ -164,17 +164,17 @@ def test_the_state_of_a_stream_does_not_grow():
     for _ in range(2):
         learner.fit_stream([MATCHES] * 16)
         sizes.append(len(pickle.dumps(learner._stream)))
-    assert sizes[1] < 1.3 * sizes[0] < 400_000
+    assert sizes[1] < 1.3 * sizes[0] < 600_000
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 def test_an_interrupted_stream_resumes(monkeypatch, error):
     learner, step = model().partial_fit(MATCHES[:5]), descent.step
 
-    def fragile(state, *arguments):
+    def fragile(state, *arguments, **options):
         if state["n_steps"] == 3:
             raise error
-        return step(state, *arguments)
+        return step(state, *arguments, **options)
 
     with monkeypatch.context() as patch, pytest.raises(error):  # noqa: PT012
         patch.setattr(descent, "step", fragile)

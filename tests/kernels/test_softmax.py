@@ -30,7 +30,7 @@ def problem(seed, n, d):
 
 
 def tuned(lists):
-    return tuning.SHARPNESS, tuning.EMPHASIS, tuning.DOUBT / lists[1]
+    return tuning.SHARPNESS, tuning.DOUBT / lists[1]
 
 
 def run(rows, lists, shape, tile, scratch=None):
@@ -49,7 +49,7 @@ def assert_same_pass(found, expected):
     seeds,
     st.integers(2, 70),
     st.integers(1, 20),
-    st.tuples(st.floats(0.5, 32), st.sampled_from([0, 3]), st.sampled_from([0, 0.01])),
+    st.tuples(st.floats(0.5, 32), st.sampled_from([0, 0.01])),
     st.tuples(*[st.integers(1, 40)] * 3),
 )
 def test_any_tiling_gives_the_twins_loss_and_gradient(seed, n, d, shape, tile):
@@ -58,7 +58,7 @@ def test_any_tiling_gives_the_twins_loss_and_gradient(seed, n, d, shape, tile):
 
 
 def test_tasks_add_up_to_the_same_bits_on_any_threads(monkeypatch):
-    monkeypatch.setattr(softmax, "_TASK_PRODUCTS", 1)
+    monkeypatch.setattr(softmax, "_FEWEST_PRODUCTS", 1)
     monkeypatch.setattr(softmax, "_STRIP", 16)
     rows, lists = problem(0, 300, 9)
     one, three = (softmax.softmax_pass(rows, softmax.make_contest(*lists), n) for n in (1, 3))
@@ -117,9 +117,9 @@ ROWS, LISTS = problem(0, 10, 3)
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: run(ROWS, LISTS, (12, 1, 0), (4, 4, 4), scratch=9), "scratch"),
-        (lambda: run(ROWS, LISTS, (12, 1, 0), (4, 0, 4)), "positive"),
-        (lambda: run(ROWS, LISTS, (90, 1, 0), (4, 4, 4)), "sharpness"),
+        (lambda: run(ROWS, LISTS, (12, 0), (4, 4, 4), scratch=9), "scratch"),
+        (lambda: run(ROWS, LISTS, (12, 0), (4, 0, 4)), "positive"),
+        (lambda: run(ROWS, LISTS, (90, 0), (4, 4, 4)), "sharpness"),
         (lambda: gather_units(ROWS, np.array([10]), np.ones(3)), "out of range"),
         (lambda: onto_sphere(ROWS.copy(), ROWS[1:], 1), "one shape"),
         (lambda: off_sphere(ROWS.copy(), ROWS, ROWS[0]), "each row"),

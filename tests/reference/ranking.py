@@ -4,14 +4,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 
-def softmax_loss(rows, groups, n_candidates, matches, non_matches, sharpness, emphasis, floor):
+def softmax_loss(rows, groups, n_candidates, matches, non_matches, sharpness, floor):
     """The loss, and its gradient in `rows`. Both lists hold pairs, each with its query first."""
     rows = np.float64(rows)
     closeness, loss = np.exp(sharpness * rows @ rows.T), 0.0
     slopes = np.zeros_like(closeness)
     for query, match in matches:
         counts = np.float64((groups != groups[query]) & (np.arange(len(rows)) < n_candidates))
-        np.add.at(counts, non_matches[non_matches[:, 0] == query, 1], emphasis)
+        np.add.at(counts, non_matches[non_matches[:, 0] == query, 1], 1)
         counts[match] += 1
         shares = counts * closeness[query] / (counts @ closeness[query])
         chance = closeness[query, match] / (counts @ closeness[query])

@@ -8,7 +8,7 @@ def softmax_block(
     queries: np.ndarray,
     matches: tuple[np.ndarray, np.ndarray],
     non_matches: tuple[np.ndarray, np.ndarray],
-    shape: tuple[float, float, float],
+    shape: tuple[float, float],
     tile: tuple[int, int, int],
     scratch: np.ndarray,
     gradient: np.ndarray,

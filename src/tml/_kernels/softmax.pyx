@@ -30,7 +30,7 @@ cdef struct Pass:
     float* gradient
     Lists matches, non_matches
     Py_ssize_t n_candidates, d, panel, depth
-    double sharpness, emphasis, floor
+    double sharpness, floor
 
 
 cdef inline double closeness(const Pass* p, int64_t a, int64_t b) noexcept nogil:
@@ -53,7 +53,7 @@ cdef float listed_terms(const Pass* p, Py_ssize_t i, double rivals, double* loss
     cdef int64_t query = p.queries[i], k
     cdef double own, chance, trust, weight = 0
     for k in range(p.non_matches.starts[i], p.non_matches.starts[i + 1]):
-        rivals += p.emphasis * closeness(p, query, p.non_matches.rows[k])
+        rivals += closeness(p, query, p.non_matches.rows[k])
     if rivals == 0:
         return 0
     for k in range(p.matches.starts[i], p.matches.starts[i + 1]):
@@ -64,7 +64,7 @@ cdef float listed_terms(const Pass* p, Py_ssize_t i, double rivals, double* loss
         weight += trust / (own + rivals)
         add_pair(p, trust * (chance - 1), query, p.matches.rows[k])
     for k in range(p.non_matches.starts[i], p.non_matches.starts[i + 1]):
-        own = p.emphasis * closeness(p, query, p.non_matches.rows[k])
+        own = closeness(p, query, p.non_matches.rows[k])
         add_pair(p, weight * own, query, p.non_matches.rows[k])
     return weight
 
@@ -141,14 +141,14 @@ def softmax_block(
 ):
     """The summed loss of the queries' matches. Its gradient in the unit `rows` is added to `gradient`.
 
-    A query's rivals are the first `n_candidates` rows outside its group, and its listed non-matches, each
-    counted `emphasis` times. A match costs −log((chance + floor) / (1 + floor)), where chance is its softmax
-    share beside the rivals. Both lists are (starts, rows), `shape` is (sharpness, emphasis, floor), and
-    `tile` is the queries in a strip, then the queries and the candidates in one product.
+    A query's rivals are the first `n_candidates` rows outside its group, and besides them its listed
+    non-matches. A match costs −log((chance + floor) / (1 + floor)), where chance is its softmax share beside
+    the rivals. Both lists are (starts, rows), and `shape` is (sharpness, floor). `tile` is the queries in a
+    strip, then the queries and the candidates in one product.
     """
     cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], m = queries.shape[0], height, top = 0
     cdef Pass p
-    p.sharpness, p.emphasis, p.floor = shape
+    p.sharpness, p.floor = shape
     height, p.panel, p.depth = tile
     if min(m, d, height, p.panel, p.depth) < 1 or not 0 < n_candidates <= n:
         raise ValueError("Expected queries, candidates and a tile of positive sizes.")

@@ -9,7 +9,9 @@ from tml._ranking import tuning
 from tml._ranking.matches import Matches
 
 FEWEST_JUDGES, MOST_JUDGES = 12, 512
+_CHANCE = 3.0  # Standard errors: useless matches gain as much about once in a thousand trials.
 _MOST_RIVALS = 1024
+_LARGEST_GROUP = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,13 @@ class Panel:
 def make_panel(known: Matches, groups: np.ndarray, held_out: np.ndarray) -> Panel:
     """Queries compete with queries and results with results, as they would in a search."""
     generator = np.random.default_rng(0)
+    # The few rivals of a large group would be easy to push away, at the cost of all order within it.
+    is_large = np.bincount(groups)[groups] > _LARGEST_GROUP * len(groups)
+    groups = np.where(is_large, len(groups) + np.arange(len(groups)), groups)
     pairs = np.concatenate([known.matches, known.non_matches])
     sides = [generator.permutation(np.unique(side))[:_MOST_RIVALS] for side in pairs.T]
+    hard = known.non_matches[np.isin(known.non_matches[:, 0], held_out), 1]
+    sides[1] = np.union1d(sides[1], generator.permutation(hard)[:_MOST_RIVALS])
     rows = np.unique(np.concatenate([held_out.ravel(), *sides]))
     return Panel(
         known.rows[rows], groups[rows], rows.searchsorted(held_out), [rows.searchsorted(s) for s in sides]
@@ -54,6 +61,6 @@ def clear_winner(gains: np.ndarray) -> int | None:
     if n_judges < FEWEST_JUDGES:
         return None
     means, errors = gains.mean(axis=1), gains.std(axis=1, ddof=1) / np.sqrt(n_judges)
-    clear = means > tuning.CLEAR_GAIN * errors + 1e-4
+    clear = means > _CHANCE * errors + 1e-4
     # Once one map has shown that there is something to learn, the best mean is the best guess.
     return int(means.argmax()) if clear.any() else None

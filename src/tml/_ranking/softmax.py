@@ -10,8 +10,8 @@ from tml._numerics.tiling import Buffers, in_place_length
 from tml._ranking import tuning
 
 _STRIP, _PANEL, _LARGE_DEPTH = 256, 64, 512
-# A task takes as many strips as make this many products, which spreads the cost of adding its gradient.
-_TASK_PRODUCTS = 2**29
+# Few tasks spread the cost of adding their gradients. A task of the most products takes about 0.1 s.
+_N_TASKS, _FEWEST_PRODUCTS, _MOST_PRODUCTS = 8, 2**26, 2**30
 
 Lists = tuple[np.ndarray, np.ndarray]
 
@@ -51,8 +51,12 @@ def softmax_pass(rows: np.ndarray, contest: Contest, n_threads: int) -> tuple[fl
     height = min(_STRIP, n_queries)
     depth = min(in_place_length(_PANEL * width) // 4 * 4, 96)
     tile = (_STRIP, _PANEL, depth) if depth >= 16 else (_STRIP, _STRIP, _LARGE_DEPTH)
-    length = height * max(_TASK_PRODUCTS // (height * contest.n_candidates * width), 1)
-    shape = tuning.SHARPNESS, tuning.EMPHASIS, tuning.DOUBT / contest.n_candidates
+    each = height * contest.n_candidates * width
+    n_strips = min(
+        max(-(-n_queries // (height * _N_TASKS)), _FEWEST_PRODUCTS // each), _MOST_PRODUCTS // each
+    )
+    length = height * max(n_strips, 1)
+    shape = tuning.SHARPNESS, tuning.DOUBT / contest.n_candidates
     strips = Buffers(1, scratch_size(height, contest.n_candidates, width), rows.dtype)
     gradients = Buffers(len(rows), width, rows.dtype)
 

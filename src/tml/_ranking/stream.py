@@ -17,7 +17,7 @@ from tml._ranking.descent import Descent
 from tml._ranking.groups import credible_groups
 from tml._ranking.holdout import MOST_JUDGES, clear_winner, make_panel
 from tml._ranking.maps import Map
-from tml._ranking.matches import ABSENT, Records, distinct_matches, joined, read_units
+from tml._ranking.matches import ABSENT, Records, distinct_matches, joined, read_units, row_prints
 from tml._ranking.results import Results, make_results
 from tml._ranking.softmax import make_contest
 from tml._ranking.start import weigh_sources
@@ -32,9 +32,9 @@ _MOST_PARTS = 16  # Of the held-out matches, before they are joined and thinned.
 _KEPT_NON_MATCHES = 128
 _GOLDEN = (5**0.5 - 1) / 2
 
-Pairs = Annotated[np.ndarray, "float[n, 2, d]"]
 Waiting = tuple[Annotated[np.ndarray, "float[*, d]"], Annotated[np.ndarray, "int[*, 3]"]]
-HeldOut = tuple[Annotated[np.ndarray, "float[n]"], Pairs]  # With their lots.
+# Lots, and unit triplets whose non-match is zero if none is known.
+HeldOut = tuple[Annotated[np.ndarray, "float[n]"], Annotated[np.ndarray, "float[n, 3, d]"]]
 
 
 class Stream(TypedDict):
@@ -160,7 +160,7 @@ def _hold_out(state: Stream, records: Records) -> tuple[Stream, Records]:
     n_matches, parts = state["n_matches"] + len(places), state["held_out"]
     drawn = lots < _bar(n_matches)
     if drawn.any():
-        parts = (*parts, (lots[drawn], _read_pairs(records.table, records.triplets[places[drawn], :2])))
+        parts = (*parts, (lots[drawn], _with_non_matches(records, places[drawn])))
         records = records[np.delete(np.arange(len(records)), places[drawn])]
     state = state | {"n_matches": n_matches, "held_out": parts}
     if len(parts) > _MOST_PARTS:
@@ -168,12 +168,26 @@ def _hold_out(state: Stream, records: Records) -> tuple[Stream, Records]:
     return state, records
 
 
+def _with_non_matches(records: Records, places: np.ndarray) -> np.ndarray:
+    """Those matches as triplets, each with a non-match of its query from this chunk."""
+    rows = np.zeros((len(places), 3, records.table.shape[1]), np.float32)
+    rows[:, :2] = _read_pairs(records.table, records.triplets[places, :2])
+    others = records.triplets[records.triplets[:, 2] != ABSENT]
+    if len(others):
+        asked, owners = (row_prints(records.table, part[:, 0]) for part in (records.triplets[places], others))
+        equal = asked[:, None] == owners
+        found = equal.any(axis=1)
+        rows[found, 2] = read_units(records.table, others[equal.argmax(axis=1)[found], 2])[0]
+    return rows
+
+
 def _bar(n_matches: int) -> float:
     return min(_MOST_HELD_OUT, MOST_JUDGES / max(n_matches, 1))
 
 
 def _held_out(state: Stream) -> HeldOut:
-    bar, parts = _bar(state["n_matches"]), [(np.empty(0), state["fitted"][:0]), *state["held_out"]]
+    none = np.empty(0), np.empty((0, 3, state["fitted"].shape[2]), np.float32)
+    bar, parts = _bar(state["n_matches"]), [none, *state["held_out"]]
     lots, pairs = zip(*((lots[lots < bar], pairs[lots < bar]) for lots, pairs in parts), strict=True)
     return np.concatenate(lots), np.concatenate(pairs)
 
@@ -224,7 +238,7 @@ def _conclude(state: Stream) -> Results:
     if waiting:
         state = _after_chunk(state, waiting[0])
     held_out, linear, weights = _held_out(state)[1], state["start"], state["source_weights"]
-    judges = distinct_matches(_as_records(held_out, 1))
+    judges = distinct_matches(_as_records(held_out, [0, 1, 2]))
     if state["sources"]:  # No match has come yet.
         linear, weights = weigh_sources(state["sources"], judges, np.empty(0))
     if state["descent"] is not None and len(judges.matches):
@@ -235,9 +249,9 @@ def _conclude(state: Stream) -> Results:
         if (winner := clear_winner(np.array(after) - before)) is not None:
             linear = options[winner]
     samples = [
-        _as_records(held_out, 1),
-        _as_records(state["fitted"], 1),
-        _as_records(state["non_matches"], 2),
+        _as_records(held_out, [0, 1, 2]),
+        _as_records(state["fitted"], [0, 1]),
+        _as_records(state["non_matches"], [0, 2]),
     ]
     known = distinct_matches(joined(samples + waiting))
     groups = credible_groups(known.matches, len(known.rows))
@@ -252,7 +266,7 @@ def _read_pairs(table: Rows, pairs: np.ndarray) -> np.ndarray:
     return read_units(table, pairs.ravel())[0].reshape(len(pairs), 2, -1)
 
 
-def _as_records(pairs: np.ndarray, column: int) -> Records:
-    triplets = np.full((len(pairs), 3), ABSENT)
-    triplets[:, [0, column]] = np.arange(2 * len(pairs)).reshape(-1, 2)
-    return Records(pairs.reshape(-1, pairs.shape[2]), triplets)
+def _as_records(rows: np.ndarray, columns: list[int]) -> Records:
+    triplets = np.full((len(rows), 3), ABSENT)
+    triplets[:, columns] = np.arange(len(rows) * len(columns)).reshape(rows.shape[:2])
+    return Records(rows.reshape(-1, rows.shape[2]), triplets)

@@ -2,7 +2,6 @@
 
 # The loss.
 SHARPNESS = 12.0  # What cosines are multiplied by in the softmax.
-EMPHASIS = 4.0  # How many more times a known non-match counts than another candidate.
 DOUBT = 1.0  # A match that gets less than this many even shares of the softmax is likely wrong, and fades.
 
 # The descent.
@@ -15,7 +14,6 @@ FIT_RANK = 256  # Of what `fit` adds to the identity, on wide rows.
 
 # The choices that held-out matches make.
 SOFTNESS = 0.25  # Of a rank, in standard deviations of the cosines.
-CLEAR_GAIN = 3.0  # In standard errors.
 SHARES = (0.5, 1.0)  # Of what a stream has learned.
 SOURCE_SHARES = (0.5, 0.9)  # Of the sources in the start, beside cosine.
 SOURCE_EVIDENCE = 2.0  # The weight of a gain in log rank, as a log likelihood.
