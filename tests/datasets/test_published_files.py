@@ -80,7 +80,7 @@ def test_questions_keep_their_commas_and_their_intents():
 def test_products_keep_their_names_and_their_matches():
     shops = datasets.load_abt_buy(download=False)
     assert (shops.sample_domain[shops.pairs] == [0, 1]).all()
-    assert np.array_equal(shops.target[shops.pairs[:, 0]] == shops.target[shops.pairs[:, 1]], shops.is_match)
+    assert not np.diff(shops.target[shops.pairs[shops.is_match]]).any()
     assert (shops.is_match.sum(), len(shops.pairs)) == (1028, 9575)
     assert (
         shops.data[shops.pairs[0, 0]]

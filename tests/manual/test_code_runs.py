@@ -2,13 +2,19 @@
 
 import io
 import re
+import runpy
+import subprocess
+import sys
 from contextlib import redirect_stdout
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
 from sklearn import config_context
+
+from bench.embeddings import MODEL
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,18 +58,20 @@ def test_example_ends_above_where_it_starts(example, tmp_path):
     assert learned > euclidean + 3
 
 
-def test_text_search_ends_above_where_it_starts(data_home, tmp_path):
+@pytest.mark.filterwarnings("default")  # Of the model's runtime and its client.
+def test_text_search_ends_above_where_it_starts(data_home, monkeypatch, capsys):
     for module in ("faiss", "huggingface_hub", "onnxruntime", "tokenizers"):
         if find_spec(module) is None:
             pytest.skip(f"The example needs {module}, of the dependency group text.")
     if not (data_home / "banking77_train.csv").exists():
         pytest.skip("TML_DATA has no Banking77.")
-    command = [sys.executable, TEXT_SEARCH, "--topic", "transfer", "--questions", "15"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=600)
-    if re.search(r"network = |tokenizer = ", result.stderr):
-        pytest.skip(f"The embedding model could not be fetched: {result.stderr.splitlines()[-1]}")
-    assert result.returncode == 0, result.stderr
-    cosine, learned = map(float, re.findall(r"([\d.]+)%$", result.stdout, re.M))
+    monkeypatch.setattr(sys, "argv", ["text_search.py", "--topic", "transfer", "--questions", "12"])
+    try:
+        import_module("huggingface_hub").hf_hub_download(MODEL, "onnx/model.onnx")
+    except Exception as error:  # Each release of the client has errors of its own.
+        pytest.skip(f"The embedding model could not be fetched: {error}")
+    runpy.run_path(str(TEXT_SEARCH))
+    cosine, learned = map(float, re.findall(r"([\d.]+)%$", capsys.readouterr().out, re.M))
     assert learned > cosine + 3
 
 

@@ -34,7 +34,9 @@ def tuple_array(X: Any, *, triplets: bool) -> np.ndarray:
         raise ValueError(f"{shapes} Got rows of different lengths.") from error
     size = X.shape[1] if X.ndim in (2, 3) else None
     if size == 3 and not triplets:
-        raise ValueError(f"{shapes} Got shape {X.shape}. To learn from triplets, use tml.RankingTML.{_ROWS}")
+        raise ValueError(
+            f"{shapes} Got shape {X.shape}. Only the fits of tml.RankingTML take triplets.{_ROWS}"
+        )
     if size not in (2, 3):
         raise ValueError(f"{shapes} Got shape {X.shape}.{_ROWS}")
     return X
