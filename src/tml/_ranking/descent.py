@@ -76,7 +76,7 @@ def loss_and_gradients(
 
 
 def _evened(gradient: np.ndarray) -> np.ndarray:
-    """A thin gradient with its singular values brought closer, so that one pass puts all of the rank to use."""
+    """A thin gradient with its singular values brought closer, so that one pass uses all of the rank."""
     wide = gradient.shape[0] < gradient.shape[1]
     values, vectors = eigh(gradient @ gradient.T if wide else gradient.T @ gradient)
     if not values.mean() > 1e-24:
