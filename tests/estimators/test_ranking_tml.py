@@ -236,7 +236,7 @@ def test_progress(capsys):
 def test_online_tml_points_here():
     online = OnlineTML(preprocessor=X)
     for call in (
-        lambda: online.fit(MATCHES),
+        lambda: online.fit(MATCHES, None),
         lambda: online.fit(TRIPLETS, LABELS),
         lambda: online.fit_stream([MATCHES]),
     ):

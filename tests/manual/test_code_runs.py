@@ -3,7 +3,6 @@
 import io
 import re
 import runpy
-import subprocess
 import sys
 from contextlib import redirect_stdout
 from importlib import import_module

@@ -118,7 +118,7 @@ class OnlineTML(LearnsFromPairs):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any) -> Self:
         """Start afresh, and learn from a list of pairs. One that is sorted, as by class, is shuffled first.
 
         `batch_size=1` keeps the order.
@@ -142,7 +142,7 @@ class OnlineTML(LearnsFromPairs):
             )
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any) -> Self:
         """Go on with more pairs, given as in `fit`, in their order. A refused batch changes nothing."""
         self._learn(X, y, afresh=not hasattr(self, "_stream"))
         return self

@@ -21,6 +21,8 @@ class ProductMatches(Dataset):
 
     Attributes
     ----------
+    data, target, sample_domain, task_names, credit, class_names
+        As in `Dataset`.
     descriptions : ndarray of shape (n_samples,)
         The longer text of each record, which may be empty.
     pairs : ndarray of shape (n_pairs, 2)
