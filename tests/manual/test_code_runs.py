@@ -2,16 +2,23 @@
 
 import io
 import re
+import runpy
+import sys
 from contextlib import redirect_stdout
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
 from sklearn import config_context
 
+from bench.embeddings import MODEL
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+TEXT_SEARCH = ROOT / "examples" / "text_search.py"  # It needs data and a model.
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {TEXT_SEARCH})
 
 
 def python_of(page):
@@ -48,6 +55,23 @@ def test_example_ends_above_where_it_starts(example, tmp_path):
     printed = run(example.read_text(encoding="utf-8"), example, tmp_path)
     euclidean, *_, learned = map(float, re.findall(r"^  \S.* ([\d.]+)%$", printed, re.M))
     assert learned > euclidean + 3
+
+
+@pytest.mark.filterwarnings("default")  # Of the model's runtime and its client.
+def test_text_search_ends_above_where_it_starts(data_home, monkeypatch, capsys):
+    for module in ("faiss", "huggingface_hub", "onnxruntime", "tokenizers"):
+        if find_spec(module) is None:
+            pytest.skip(f"The example needs {module}, of the dependency group text.")
+    if not (data_home / "banking77_train.csv").exists():
+        pytest.skip("TML_DATA has no Banking77.")
+    monkeypatch.setattr(sys, "argv", ["text_search.py", "--topic", "transfer", "--questions", "12"])
+    try:
+        import_module("huggingface_hub").hf_hub_download(MODEL, "onnx/model.onnx")
+    except Exception as error:  # Each release of the client has errors of its own.
+        pytest.skip(f"The embedding model could not be fetched: {error}")
+    runpy.run_path(str(TEXT_SEARCH))
+    cosine, learned = map(float, re.findall(r"([\d.]+)%$", capsys.readouterr().out, re.M))
+    assert learned > cosine + 3
 
 
 def test_a_broken_block_is_caught(tmp_path):

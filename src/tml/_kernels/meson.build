@@ -11,6 +11,8 @@ kernels = [
   'stream',
   'pair_list',
   'neighbors',
+  'softmax',
+  'sphere',
 ]
 
 cc = meson.get_compiler('c')
