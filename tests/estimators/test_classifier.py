@@ -54,7 +54,7 @@ HOLDINGS = {
     "other classes": (SMALL.truth + 10 * SOURCE, SMALL.domain, {"TML"}),
     "other classes and a pool": (SMALL.y + 10 * SOURCE, SMALL.domain, {"STML"}),
     "shared classes": (SMALL.truth, SMALL.domain, {"TML", "RDML"}),
-    "shared classes and a pool": (SMALL.y, SMALL.domain, {"STML", "RTML"}),
+    "shared classes and a pool": (SMALL.y, SMALL.domain, {"STML", "RTML", "RDML"}),
     "no target label": (np.where(TARGET, -1, SMALL.truth), SMALL.domain, {"RTML"}),
 }
 

@@ -14,7 +14,7 @@ from tml._estimators.any_learner import embed_rows, fresh_learner, split_by_task
 from tml._estimators.base import Embedder, fit_context
 from tml._estimators.classifier_base import LEARNER, SKADA_REQUESTS, Classifier
 from tml._estimators.classifier_fit import Fitted, fit_with
-from tml._estimators.learner_choice import suitable_learners, warn_if_minus_one_is_a_class
+from tml._estimators.learner_choice import best_fit, suitable_learners, warn_if_minus_one_is_a_class
 from tml._estimators.unseen_folds import Data
 from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with_unknown
 from tml._inputs.features import check_features
@@ -135,13 +135,12 @@ class MetricClassifier(Classifier):
         fits = []
         for learner in learners:
             fits.append(fit_with(learner, data, self.unlabeled, resolve_threads(self.n_threads)))
-        losses = [fit.reports[0].get("log_loss", np.inf) for fit in fits]
-        best = fits[int(np.argmin(losses))]
+        best = best_fit(fits)
         self.learner_, self.classes_, self._panels = best.learner, best.classes, best.panels
         self.choice_ = {
             "learner": _name(best),
             "reason": reason,
-            "tried": {_name(fit): loss for fit, loss in zip(fits, losses, strict=True) if loss < np.inf},
+            "tried": {_name(fit): fit.reports[0]["log_loss"] for fit in fits if "log_loss" in fit.reports[0]},
         } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
         self._check_answers(self.classes_)
         if domain is None and isinstance(self.learner, str):

@@ -1,10 +1,12 @@
-"""The learners that suit what the data holds."""
+"""The learners that suit what the data holds, and the choice among their fits."""
 
 import warnings
 from typing import Any
 
 import numpy as np
 
+from tml._decisions import tuning
+from tml._estimators.classifier_fit import Fitted
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
@@ -31,10 +33,25 @@ def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], s
         return [RDML(**options)], "There are labelled rows, and no source."
     learners = [STML(**options) if has_pool else TML(**options)]
     reason = f"The target has labelled{' and unlabelled' * bool(has_pool)} rows, and there are sources"
-    if np.isin(own, others).all() and (has_pool or why_no_pairs(own) is None):
-        learners.append(RTML(use_target_labels=True, **options) if has_pool else RDML(**options))
-        return learners, f"{reason} with all of its classes. Held-out labels chose between two learners."
+    if np.isin(own, others).all():
+        learners += [RTML(use_target_labels=True, **options)] * bool(has_pool)
+        learners += [RDML(**options)] * (why_no_pairs(own) is None)
+    if len(learners) > 1:
+        reason += " with all of its classes. Held-out labels chose among the learners that suit that"
     return learners, f"{reason}."
+
+
+def best_fit(fits: list[Fitted]) -> Fitted:
+    """The one with the lowest held-out loss. Where source rows answer, a metric of all rows has the odds."""
+
+    def cost(fit: Fitted) -> float:
+        report = fit.reports[0]
+        is_pooled = isinstance(fit.learner, RDML) and "source rows" in report["answering"]
+        return report.get("log_loss", np.inf) - is_pooled * tuning.BENEFIT_OF_DOUBT / report.get(
+            "n_held_out", 1
+        )
+
+    return min(fits, key=cost)
 
 
 def warn_if_minus_one_is_a_class(learner: Any) -> None:
