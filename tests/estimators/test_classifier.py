@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from bench.accuracy.classifier_trials import rival_scores, scores_of, some_rows
 from tests.contract.problems import blobs
 from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric
-from tml._decisions import panel
+from tml._decisions import answering, panel
 from tml.baselines import ITML, TCA
 
 X, Y = some_rows(*datasets.load_digits(return_X_y=True), None)
@@ -234,7 +234,7 @@ def test_landmarks_and_blocks_cost_little_and_threads_change_nothing(monkeypatch
     assert len(model._panels[0]["views"][0]["landmarks"]) == 200
     assert model.score(*NEW) > exact.score(*NEW) - 0.01
     whole = model.predict_proba(X)
-    monkeypatch.setattr(panel, "_TASK_PRODUCTS", 1)
+    monkeypatch.setattr(answering, "_TASK_PRODUCTS", 1)
     np.testing.assert_allclose(model.set_params(n_threads=3).predict_proba(X), whole, atol=1e-10)
 
 
@@ -249,3 +249,11 @@ def test_many_classes_need_no_table_of_rows_by_classes():
     finally:
         tracemalloc.stop()
     assert peak < 8 * 5000 * 5000 / 2
+
+
+def test_among_many_classes_the_answer_is_still_the_most_probable_one():
+    random = np.random.default_rng(0)
+    y = np.arange(600).repeat(random.integers(3, 7, 600))
+    rows = random.normal(size=(600, 6))[y] + 0.4 * random.normal(size=(2, len(y), 6))
+    model = MetricClassifier(None, class_weight=dict(enumerate(np.arange(600) % 5))).fit(rows[0], y)
+    assert np.array_equal(model.predict(rows[1]), model.predict_proba(rows[1]).argmax(axis=1))

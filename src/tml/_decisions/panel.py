@@ -1,25 +1,22 @@
-"""The fitted rules of one task, with their weights: how they answer, and how they take more rows."""
+"""The fitted rules of one task, with their weights, and how they take more rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Annotated, TypedDict
 
 import numpy as np
 
 from tml._decisions import rules, tuning
-from tml._decisions.rules import LABELLED, Examples, Scorer, View, place
+from tml._decisions.rules import LABELLED, Examples, View, place
 from tml._numerics.far_rows import far_rows
 from tml._numerics.sampling import sample_by_class
-from tml._numerics.threads import ordered_map, single_threaded_blas
 
 MOST_LANDMARKS = 1536
 MOST_PLAIN_ROWS = 768
 _MOST_ROWS, _MOST_VALUES = 100_000, 2**26
-_TASK_PRODUCTS, _TASK_SCORES, _EMBEDDED_VALUES = 2**28, 2**19, 2**19
+
 
 # From rows of X to new float64 points.
 Embed = Callable[[np.ndarray], np.ndarray]
-# From a block of rows in each view, to an answer for each.
-Answerer = Callable[[list[np.ndarray]], np.ndarray]
 
 
 class Panel(TypedDict):
@@ -77,52 +74,6 @@ def log_shares(counts: np.ndarray) -> np.ndarray:
     return np.log(counts / counts.max())
 
 
-def logits_of(
-    panel: Panel, class_weights: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray]
-) -> Answerer:
-    """`reduce` of a (classes, rows) table of the logarithms of the probabilities, up to a constant a row."""
-    views, weights = panel["views"], panel["weights"]
-    learned = Scorer(views[0], weights[None, :2])
-    slopes, levels = (weights[2] * part for part in rules.centroid_rule(views[0]))
-    plain = Scorer(views[1], weights[None, 4:5]) if len(views) > 1 else None
-    with np.errstate(divide="ignore"):
-        offsets = (levels + np.log(class_weights) + weights[5] * log_shares(panel["counts"]))[:, None]
-
-    def logits(blocks: list[np.ndarray]) -> np.ndarray:
-        placed = place(views[0], blocks[0])
-        kernels, total = learned.kernels_and_minima(placed)
-        total *= -weights[3]
-        total += offsets
-        total += slopes @ placed.T
-        for table in kernels:
-            total += table
-        for table in plain.kernels_and_minima(place(views[1], blocks[1]))[0] if plain else ():
-            total += table
-        return reduce(total)
-
-    return logits
-
-
-def familiarity_of(views: list[View]) -> Answerer:
-    """In each view, minus the squared distance to the nearest row with a given label, plus the best score."""
-    scorers = [Scorer(view, np.eye(1, 2), guesses_are_near=False) for view in views]
-
-    def familiarity(blocks: list[np.ndarray]) -> np.ndarray:
-        total = np.zeros(len(blocks[0]))
-        for scorer, block in zip(scorers, blocks, strict=True):
-            kernels, minima = scorer.kernels_and_minima(place(scorer.view, block))
-            total += tuning.KERNEL_FAMILIARITY * kernels.max(axis=1).sum(axis=0) - minima.min(axis=0)
-        return total / len(views)
-
-    return familiarity
-
-
-def rejection_threshold(panel: Panel, rate: float) -> float:
-    """Held-out rows had fewer rows of their class to lie near, which raises the odds that one lies far."""
-    share = rate / (rate + (1 - rate) * panel["scarcity"])
-    return float(np.quantile(panel["yardstick"], share, method="weibull"))
-
-
 def renumbered(panel: Panel, new_codes: np.ndarray) -> Panel:
     """The panel of a model in which the class that had the code i has the code `new_codes[i]`, in order."""
     return Panel(**{**panel, "members": new_codes[panel["members"]]})
@@ -158,24 +109,3 @@ def extended(panel: Panel, blocks: list[np.ndarray], codes: np.ndarray) -> Panel
         fitting = len(members), ridges_of(index), count_landmarks(both.kinds)
         views.append(rules.fit_placed(both, view["centre"], view["scale"], *fitting))
     return Panel(**{**panel, "members": members, "counts": counts, "views": views})
-
-
-def in_blocks(
-    panel: Panel, embeds: list[Embed], rows: np.ndarray, work: Answerer, n_threads: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of the listed rows, and what `work` makes of each. They are embedded on the caller's thread."""
-    (n_points, width), n_classes = panel["views"][0]["points"].shape, len(panel["members"])
-    size = int(np.clip(_TASK_PRODUCTS // (n_points * (width + 32)) // 32 * 32, 64, 2048))
-    size = min(size, max(_TASK_SCORES // n_classes // 32, 1) * 32)
-    step = max(_EMBEDDED_VALUES // sum(view["points"].shape[1] for view in panel["views"]) // size, 1) * size
-
-    def tasks() -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        for part in (rows[start : start + step] for start in range(0, len(rows), step)):
-            blocks = [embed(part) for embed in embeds]
-            for start in range(0, len(part), size):
-                yield part[start : start + size], [block[start : start + size] for block in blocks]
-
-    with single_threaded_blas():
-        yield from ordered_map(
-            lambda task: (task[0], work(task[1])), tasks(), n_threads if len(rows) > size else 1
-        )

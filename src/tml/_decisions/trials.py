@@ -7,6 +7,7 @@ import numpy as np
 
 from tml._decisions import panel as panels
 from tml._decisions import rules
+from tml._decisions.answering import familiarity_of
 from tml._decisions.candidates import Candidates
 from tml._decisions.mixture import Evidence, Mixture, fit_mixture, join
 from tml._decisions.panel import Embed
@@ -88,7 +89,7 @@ class Judge:
             np.bincount(fold.codes[r[trusted[r]]], minlength=len(present)) for r in (train, fold.held_out)
         )
         scarcity = (np.maximum(kept, 1) / np.maximum(kept + lost, 1))[codes]
-        return Trial(evidence, panels.familiarity_of(views)(blocks), scarcity)
+        return Trial(evidence, familiarity_of(views).work(blocks), scarcity)
 
     def _joined(self, parts: tuple[Trial, ...]) -> Trial:
         evidence = join([part.evidence for part in parts])

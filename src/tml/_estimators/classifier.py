@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
+from tml._decisions import answering
 from tml._decisions import panel as panels
 from tml._decisions.panel import Panel
 from tml._estimators.any_learner import embed_rows, fresh_learner, split_by_task
@@ -30,7 +31,6 @@ _FEWEST_FOR_A_THRESHOLD = 2
 
 # A task's panel, its maps from rows of X into each view, and its rows of X.
 _Task = tuple[Panel, list[panels.Embed], np.ndarray]
-_Reduce = Callable[[np.ndarray], np.ndarray]
 
 
 class MetricClassifier(Classifier):
@@ -204,12 +204,14 @@ class MetricClassifier(Classifier):
         checked, tasks = self._tasks(X, sample_domain)
         self._check_answers(self.classes_)
         codes = np.empty(checked.shape[0], np.intp)
-        for panel, rows, best in self._logits(tasks, _first_best):
+        for panel, rows, best in self._answers(
+            tasks, lambda panel: answering.best_of(panel, self._weights(panel))
+        ):
             codes[rows] = panel["members"][best]
         if self.reject_rate == 0:
             return self.classes_[codes]
         for panel, rows, familiarity in self._familiarity(tasks):
-            codes[rows[familiarity < panels.rejection_threshold(panel, self.reject_rate)]] = len(
+            codes[rows[familiarity < answering.rejection_threshold(panel, self.reject_rate)]] = len(
                 self.classes_
             )
         return with_unknown(self.classes_, self.unknown)[codes]
@@ -232,7 +234,11 @@ class MetricClassifier(Classifier):
         what = f"A table of {shape[0]:,} rows by {shape[1]:,} classes"
         require_memory(shape[0] * shape[1], what, "Pass fewer rows at a time.")
         probabilities = np.zeros(shape)
-        for panel, rows, chances in self._logits(tasks, partial(softmax, axis=0)):
+
+        def answerer(panel: Panel) -> answering.Answerer:
+            return answering.logits_of(panel, self._weights(panel), partial(softmax, axis=0))
+
+        for panel, rows, chances in self._answers(tasks, answerer):
             probabilities[np.ix_(rows, panel["members"])] = chances.T
         return probabilities
 
@@ -296,25 +302,20 @@ class MetricClassifier(Classifier):
             tasks.append((panel, [partial(embed_rows, space, X, checked) for space in spaces], rows))
         return checked, tasks
 
-    def _logits(self, tasks: list[_Task], reduce: _Reduce) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
-        def answerer(panel: Panel) -> panels.Answerer:
-            if self.class_weight == "balanced":
-                return panels.logits_of(panel, 1 / panel["counts"], reduce)
-            return panels.logits_of(
-                panel, class_weights(self.class_weight, self.classes_)[panel["members"]], reduce
-            )
-
-        return self._answers(tasks, answerer)
+    def _weights(self, panel: Panel) -> np.ndarray:
+        if self.class_weight == "balanced":
+            return 1 / panel["counts"]
+        return class_weights(self.class_weight, self.classes_)[panel["members"]]
 
     def _familiarity(self, tasks: list[_Task]) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
-        return self._answers(tasks, lambda panel: panels.familiarity_of(panel["views"]))
+        return self._answers(tasks, lambda panel: answering.familiarity_of(panel["views"]))
 
     def _answers(
-        self, tasks: list[_Task], answerer: Callable[[Panel], panels.Answerer]
+        self, tasks: list[_Task], answerer: Callable[[Panel], answering.Answerer]
     ) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
         n_threads = resolve_threads(self.n_threads)
         for panel, embeds, rows in tasks:
-            for block, answers in panels.in_blocks(panel, embeds, rows, answerer(panel), n_threads):
+            for block, answers in answering.in_blocks(panel, embeds, rows, answerer(panel), n_threads):
                 yield panel, block, answers
 
     def _check_state(self) -> None:
@@ -324,11 +325,6 @@ class MetricClassifier(Classifier):
         width = d if learner is None else learner._n_features_out if isinstance(learner, Embedder) else None
         for panel in self._panels:
             panels.check(panel, len(self.classes_), [width, d])
-
-
-def _first_best(logits: np.ndarray) -> np.ndarray:
-    """`argmax` copies its table to transpose it, which costs less in booleans."""
-    return (logits == logits.max(axis=0)).argmax(axis=0)
 
 
 def _name(fit: Fitted) -> str:
