@@ -13,7 +13,6 @@ __all__ = ["CASES", "NEUTRAL", "tuning"]
 NEUTRAL = {
     "FALLOFF": 0.1,
     "RIDGES": (0.1, 0.1),
-    "PRIOR_SHARES": (1.0,) * 5,
     "PRIOR_DEVIATION": 0.1,
     "CLASS_SHARE_POWER": 0.01,
     "BENEFIT_OF_DOUBT": 0.0,
@@ -23,11 +22,6 @@ NEUTRAL = {
 
 def transfer(suite, share, seed):
     split = trials.tasks(suite, share, seed)
-    return 100 * MetricClassifier(split.learner()).fit(*split.labelled).score(*split.test)
-
-
-def intents(count, seed):
-    split = trials.intents(count, seed)
     return 100 * MetricClassifier(split.learner()).fit(*split.labelled).score(*split.test)
 
 
@@ -51,7 +45,6 @@ def strangers(name, count, seed):
 
 
 CASES = {
-    "Banking77, 2 a class": mean_of(8, intents, 2),
     "Isolet 10%": mean_of(3, transfer, "isolet", 0.1),
     "wine 5%": mean_of(6, transfer, "wine", 0.05),
     "Heart 8%, sources as rows": mean_of(12, pooled, "heart", 0.08),

@@ -42,10 +42,10 @@ def fit_mixture(evidence: Evidence, log_shares: np.ndarray) -> Mixture:
     scores = evidence.scores - (evidence.scores * present).sum(axis=1, keepdims=True) / present.sum(axis=0)
     scores *= present
     deviations = np.sqrt(np.einsum("rcn,rcn->r", scores, scores) / present.sum())
-    used = np.flatnonzero((deviations > 1e-9) & (np.array(tuning.PRIOR_SHARES) > 0))
+    used = np.flatnonzero(deviations > 1e-9)
     features = np.concatenate([scores[used] / deviations[used, None, None], [log_shares[:, None] * present]])
     flat, targets, offsets = features.reshape(len(features), -1), _targets(evidence), _ABSENT * ~present
-    centre, precision = _prior(np.array(tuning.PRIOR_SHARES)[used])
+    centre, precision = _prior(len(used))
 
     def log_chances(position: np.ndarray) -> np.ndarray:
         logits = np.append(np.exp(position[:-1]), position[-1]) @ flat
@@ -90,11 +90,11 @@ def _targets(evidence: Evidence) -> np.ndarray:
     return targets * evidence.weights
 
 
-def _prior(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _prior(n_rules: int) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the precision of the log weights, and then of the power of the classes' shares."""
-    centre = np.append(np.log(_USUAL_SHARPNESS * shares / (shares.sum() or 1.0)), tuning.CLASS_SHARE_POWER)
+    centre = np.append(np.full(n_rules, np.log(_USUAL_SHARPNESS / max(n_rules, 1))), tuning.CLASS_SHARE_POWER)
     covariance = np.zeros((len(centre), len(centre)))
     # Each weight strays on its own, and with all others, which is sharpness.
-    covariance[:-1, :-1] = tuning.PRIOR_DEVIATION**2 * np.eye(len(shares)) + 1
+    covariance[:-1, :-1] = tuning.PRIOR_DEVIATION**2 * np.eye(n_rules) + 1
     covariance[-1, -1] = tuning.CLASS_SHARE_POWER**2
     return centre, np.linalg.inv(covariance)

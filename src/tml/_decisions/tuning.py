@@ -7,8 +7,7 @@
 FALLOFF = 2.0
 RIDGES = (0.1, 3.0)  # Of the sharp and of the smooth rule.
 
-# The log-normal prior of the rules' weights.
-PRIOR_SHARES = (1.0, 1.0, 0.3, 0.1, 1.0)  # In the order of `rules.NAMES`.
+# The log-normal prior of the rules' weights, which is the same for each rule.
 PRIOR_DEVIATION = 1.0  # In log weight.
 CLASS_SHARE_POWER = 0.5  # Its mean and its deviation. The kernel rules hold some of the classes' shares.
 
