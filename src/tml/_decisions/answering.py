@@ -95,7 +95,7 @@ def rejection_threshold(panel: Panel, rate: float) -> float:
 def in_blocks(
     panel: Panel, embeds: list[Embed], rows: np.ndarray, answerer: Answerer, n_threads: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of the listed rows, and what `work` makes of each. They are embedded on the caller's thread."""
+    """Blocks of the listed rows, and the answers for each. They are embedded on the caller's thread."""
     (n_points, width), n_classes = panel["views"][0]["points"].shape, len(panel["members"])
     size = int(np.clip(_TASK_PRODUCTS // (n_points * (width + 32)) // 32 * 32, 64, 2048))
     size = min(size, max(_TASK_SCORES // n_classes // 32, 1) * 32) if answerer.has_table else 8 * size

@@ -76,7 +76,7 @@ def without_labels(judge: Judge) -> Result:
 def _reverse_accuracy(judge: Judge) -> float:
     """Of labelling the sources back from the guesses, if possible not in the metric that aligned them."""
     if judge.plain:
-        judge = Judge(judge.candidates, judge.plain, judge.plain(judge.candidates.rows[:1]).shape[1], None)
+        judge = Judge(judge.candidates, judge.plain, None)
     trials = judge.score_folds(judge.folds_of(SOURCE)[:1], [(GUESSED,)])
     return float(judge.mix(trials[0], (SOURCE,)).hits.mean()) if trials else 1.0
 

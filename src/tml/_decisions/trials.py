@@ -1,6 +1,7 @@
 """Rules fitted to some of the candidates, and scored on others."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +52,12 @@ class Judge:
 
     candidates: Candidates
     embed: Embed
-    width: int  # Of the embedding.
     plain: Embed | None  # None where plain distance would add nothing, or cost too much.
+
+    @cached_property
+    def width(self) -> int:
+        """Of the embedding."""
+        return self.embed(self.candidates.rows[:1]).shape[1]
 
     def folds_of(self, kind: int) -> list[Fold]:
         """For rows whose labels the metric has not seen."""

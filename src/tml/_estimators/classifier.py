@@ -6,12 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions import answering
 from tml._decisions import panel as panels
 from tml._decisions.panel import Panel
-from tml._estimators.any_learner import embed_rows, fresh_learner, split_by_task
+from tml._estimators.any_learner import embed_rows, fresh_learner
 from tml._estimators.base import Embedder, fit_context
 from tml._estimators.classifier_base import LEARNER, SKADA_REQUESTS, Classifier
 from tml._estimators.classifier_fit import Fitted, fit_with
@@ -21,8 +20,8 @@ from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with
 from tml._inputs.features import check_features
 from tml._inputs.fields import Report
 from tml._inputs.labels import joined_classes, label_array
-from tml._inputs.parameters import AUTO, Rule, check_parameters, make_generator, number
-from tml._inputs.supervision import Setting, check_domain, check_query_domain, read_supervision
+from tml._inputs.parameters import AUTO, Rule, make_generator, number
+from tml._inputs.supervision import Setting, check_domain, read_supervision
 from tml._numerics.far_rows import warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import resolve_threads, single_threaded_blas
@@ -289,15 +288,9 @@ class MetricClassifier(Classifier):
             )
 
     def _tasks(self, X: Any, sample_domain: Any) -> tuple[Any, list[_Task]]:
-        check_is_fitted(self)
-        check_parameters(self)
-        checked = check_features(self, X, reset=False)
-        n_rows = checked.shape[0]
-        domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
+        checked, learners = self._check_queries(X, sample_domain)
         tasks: list[_Task] = []
-        for (learner, rows), panel in zip(
-            split_by_task(self.learner_, domain, n_rows), self._panels, strict=True
-        ):
+        for (learner, rows), panel in zip(learners, self._panels, strict=True):
             spaces = [learner, None][: len(panel["views"])]
             tasks.append((panel, [partial(embed_rows, space, X, checked) for space in spaces], rows))
         return checked, tasks

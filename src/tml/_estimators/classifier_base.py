@@ -4,12 +4,16 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import is_ours, last_step
+from tml._estimators.any_learner import is_ours, last_step, split_by_task
 from tml._estimators.base import Model, RequestsDomain
 from tml._inputs.abilities import abilities_of
+from tml._inputs.features import check_features
 from tml._inputs.labels import Labels, check_sample_weight, read_like_classes
-from tml._inputs.parameters import NONE, Rule
+from tml._inputs.parameters import NONE, Rule, check_parameters
+from tml._inputs.supervision import check_query_domain
+from tml._numerics.blocks import Rows
 
 SKADA_REQUESTS = {"sample_domain": True, "allow_source": True}
 
@@ -66,6 +70,15 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
         if sample_weight is not None:
             sample_weight = check_sample_weight(sample_weight, len(predicted), rows)
         return float(np.average(labels.of(rows) == predicted[rows], weights=sample_weight))
+
+    def _check_queries(self, X: Any, sample_domain: Any) -> tuple[Rows, list[tuple[Any, np.ndarray]]]:
+        """X, checked, and each task's learner with its rows."""
+        check_is_fitted(self)
+        check_parameters(self)
+        checked = check_features(self, X, reset=False)
+        n_rows = checked.shape[0]
+        domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
+        return checked, split_by_task(self.learner_, domain, n_rows)
 
     def _read_like_fit(self, y: Any, n_rows: int) -> Labels:
         marker = last_step(self.learner_).unlabeled if is_ours(self.learner_) else self.unlabeled

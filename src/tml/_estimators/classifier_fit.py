@@ -39,7 +39,7 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
         n_plain_values = min(len(candidates.rows), MOST_PLAIN_ROWS) * data.X.shape[1]
         is_cheap = n_plain_values <= _MOST_PLAIN_VALUES and candidates.n_classes <= MOST_KERNEL_CLASSES
         plain = data.embedder(None) if learner is not None and is_cheap else None
-        judge = Judge(candidates, embed, embed(candidates.rows[:1]).shape[1], plain)
+        judge = Judge(candidates, embed, plain)
         if (candidates.kinds == LABELLED).any():
             folds = unseen_folds(learner, task, own_folds[task] if own_folds else (), judge, data, labels)
             panel, report = with_labels(judge, folds, labels.setting == "adaptation")

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions import references
 from tml._estimators.any_learner import (
@@ -25,12 +24,11 @@ from tml._inputs.parameters import (
     BOOLEAN,
     NONE,
     Rule,
-    check_parameters,
     integer,
     make_generator,
     one_of,
 )
-from tml._inputs.supervision import check_domain, check_query_domain
+from tml._inputs.supervision import check_domain
 from tml._numerics.blocks import read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import sample_by_class
@@ -243,18 +241,12 @@ class MetricKNN(Classifier):
         return codes, references.inverse_distances(squared) if self.weights == "distance" else None
 
     def _search(self, X: Any, k: int, sample_domain: Any, *, codes: bool) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self)
-        check_parameters(self)
+        checked, learners = self._check_queries(X, sample_domain)
         integer(1).check("n_neighbors", k)
-        checked = check_features(self, X, reset=False)
-        n_rows = checked.shape[0]
-        domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
         frame = X if hasattr(X, "columns") else None
         tasks: list[Any] = [
             (partial(embed_rows, learner, frame), rows, own)
-            for (learner, rows), own in zip(
-                split_by_task(self.learner_, domain, n_rows), self._references, strict=True
-            )
+            for (learner, rows), own in zip(learners, self._references, strict=True)
         ]
         return references.search(checked, tasks, k, codes=codes, n_threads=resolve_threads(self.n_threads))
 

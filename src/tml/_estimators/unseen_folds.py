@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from tml._decisions.candidates import Candidates
+from tml._decisions.panel import Embed
 from tml._decisions.rules import GUESSED, LABELLED
 from tml._decisions.trials import Fold, Judge, deal
 from tml._estimators.any_learner import embed_rows, fit_learner, is_ours, last_step, needs_labels
@@ -35,7 +35,7 @@ class Data:
     y: np.ndarray
     domain: np.ndarray | None
 
-    def embedder(self, learner: Any) -> Callable[[np.ndarray], np.ndarray]:
+    def embedder(self, learner: Any) -> Embed:
         return partial(embed_rows, learner, self.table, self.X)
 
 

@@ -11,7 +11,7 @@ from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.dask_tasks import is_dask
 
 # Sums of squares of larger or smaller values leave the range of float64.
-_LARGEST_VALUE = 1e100
+LARGEST_VALUE = 1e100
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Rows:
@@ -40,7 +40,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Rows:
 
 
 def _check_magnitude(largest: float, *, fitting: bool) -> None:
-    if largest > _LARGEST_VALUE or (fitting and 0 < largest < 1 / _LARGEST_VALUE):
+    if largest > LARGEST_VALUE or (fitting and 0 < largest < 1 / LARGEST_VALUE):
         raise ValueError(
             f"The largest value in X has size {largest:.3g}, outside 1e-100 to 1e100, so squared "
             "distances cannot be represented. Multiply X by a constant."

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tml._inputs.features import LARGEST_VALUE
 from tml._inputs.pairs import check_pair_labels, check_tuples
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._ranking.matches import ABSENT, Records, exact_dtype
 
-_SMALLEST, _LARGEST = 1e-100, 1e100
 _UNEVEN_SPREADS, _SAMPLE_VALUES = 100.0, 2**20
 
 
@@ -45,7 +45,8 @@ def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
         squares = np.einsum("ij,ij->i", block, block)
         suspect = ~((squares > 1e-30) & (squares < 1e30))  # One product clears nearly every row.
         sizes = np.abs(block[suspect], dtype=np.float64).max(axis=1)
-        for row in named[where][suspect][~(sizes <= _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))]:
+        is_bad = ~(sizes <= LARGEST_VALUE) | ((sizes > 0) & (sizes < 1 / LARGEST_VALUE))
+        for row in named[where][suspect][is_bad]:
             place = f"Row {row} of preprocessor" if by_row else f"A point of X[{row // indices.shape[1]}]"
             raise ValueError(
                 f"{place} holds NaN or infinity, or its largest value is outside 1e-100 to 1e100."

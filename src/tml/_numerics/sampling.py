@@ -1,5 +1,7 @@
 """Orders, folds and samples of labelled rows."""
 
+from functools import lru_cache
+
 import numpy as np
 
 # A sample takes this many rows of a class or none, so that small classes keep their similar pairs.
@@ -8,7 +10,13 @@ _ROWS_FOR_PAIRS = 16
 
 def fingerprints(X: np.ndarray) -> np.ndarray:
     """One number for each row, from its values alone. Its rank is kept if X is scaled or moved."""
-    return np.einsum("ij,j->i", X, np.cos(np.arange(1.0, X.shape[1] + 1) ** 2))
+    return np.einsum("ij,j->i", X, fingerprint_weights(X.shape[1]))
+
+
+@lru_cache(maxsize=4)
+def fingerprint_weights(width: int) -> np.ndarray:
+    """Shared between callers: do not write to it."""
+    return np.cos(np.arange(1.0, width + 1) ** 2)
 
 
 def order_by_value(X: np.ndarray) -> np.ndarray:

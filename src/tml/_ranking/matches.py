@@ -1,12 +1,12 @@
 """Matches and non-matches: as the caller gave them, and among distinct unit rows."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from tml._kernels.sphere import gather_units
 from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.sampling import fingerprint_weights
 
 ABSENT = -1
 
@@ -49,7 +49,7 @@ def read_units(table: Rows, named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     in_place = isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned
     if not (in_place and table.dtype == dtype):
         table, named = read_rows(table, named, dtype), np.arange(len(named))
-    return gather_units(table, np.ascontiguousarray(named, np.int64), _key(table.shape[1]))
+    return gather_units(table, np.ascontiguousarray(named, np.int64), fingerprint_weights(table.shape[1]))
 
 
 def row_prints(table: Rows, named: np.ndarray) -> np.ndarray:
@@ -58,11 +58,6 @@ def row_prints(table: Rows, named: np.ndarray) -> np.ndarray:
     for where in block_slices(len(named), table.shape[1]):
         prints[where] = read_units(table, named[where])[1]
     return prints
-
-
-@lru_cache(maxsize=4)
-def _key(width: int) -> np.ndarray:
-    return np.cos(np.arange(1.0, width + 1) ** 2)
 
 
 def joined(parts: list[Records]) -> Records:
