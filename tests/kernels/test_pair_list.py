@@ -8,7 +8,7 @@ from tml._kernels import pair_list
 
 @given(
     seed=st.integers(0, 1000),
-    width=st.integers(0, 19),
+    width=st.integers(0, 19) | st.integers(0, 150),
     count=st.integers(0, 40),
     dtype=st.sampled_from([np.float64, np.float32]),
 )
@@ -16,9 +16,10 @@ def test_distances_and_forces_match_a_loop(seed, width, count, dtype):
     generator = np.random.default_rng(seed)
     rows, pairs = generator.normal(size=(9, width)).astype(dtype), generator.integers(9, size=(count, 2))
     strengths = generator.normal(size=count) * generator.integers(2, size=count)
-    distances, forces, expected = np.ones(count), np.zeros_like(rows), np.zeros(rows.shape)
+    distances, expected = np.ones(count), np.zeros(rows.shape)
     pair_list.squared_distances(rows, pairs, distances)
-    pair_list.add_forces(rows, pairs, strengths, forces)
+    links, cut = pair_list.links_by_row(pairs, 9), seed % 10
+    forces = np.vstack([pair_list.forces(rows, *links, strengths, *part) for part in [(0, cut), (cut, 9)]])
     for (i, j), strength in zip(pairs, strengths, strict=True):
         expected[i] += strength * (rows[i] - rows[j])
         expected[j] += strength * (rows[j] - rows[i])
@@ -56,5 +57,8 @@ def test_mismatched_shapes_are_refused():
     rows, pairs = np.zeros((3, 2)), np.zeros((4, 2), dtype=np.intp)
     with pytest.raises(ValueError, match="outputs"):
         pair_list.squared_distances(rows, pairs, np.zeros(3))
-    with pytest.raises(ValueError, match="shape of the rows"):
-        pair_list.add_forces(rows, pairs, np.zeros(4), np.zeros((2, 2)))
+    links = pair_list.links_by_row(pairs, 3)
+    with pytest.raises(ValueError, match="a range of them"):
+        pair_list.forces(rows, *links, np.zeros(4), 0, 4)
+    with pytest.raises(ValueError, match="for each strength"):
+        pair_list.forces(rows, *links, np.zeros(3), 0, 3)

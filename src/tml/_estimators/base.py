@@ -18,14 +18,12 @@ from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
 from tml._numerics.far_rows import far_in_domains, warn_of_far_rows
 from tml._numerics.memory import require_memory
+from tml._numerics.metric import WIDEST_SQUARE
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas
 from tml._numerics.units import unit_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-# Above this many features, `n_components=None` leaves out the components that are zero.
-_WIDEST_SQUARE_COMPONENTS = 512
 
 
 def fit_context(fit: Method) -> Method:
@@ -68,7 +66,16 @@ class Model(BaseEstimator):
         """Raise ValueError if the stored arrays do not fit each other."""
         if not isinstance(self.n_features_in_, int) or self.n_features_in_ < 1:
             raise ValueError(f"n_features_in_ is {self.n_features_in_!r}.")
-        check_fields(dict(vars(self)), declared_fields(type(self)), self._stored_sizes())
+        fields = {
+            name: hint
+            for name, hint in declared_fields(type(self)).items()
+            if name not in self._absent_fields()
+        }
+        check_fields(dict(vars(self)), fields, self._stored_sizes())
+
+    def _absent_fields(self) -> set[str]:
+        """Declared fields that others stand for in this model."""
+        return set()
 
     def _upgrade_state(self, state: dict[str, Any], format_version: int) -> dict[str, Any]:
         """The state of a file of that format, as this release keeps it."""
@@ -209,6 +216,7 @@ class CentredLearner(MetricLearner):
 
 
 def components_of(factor: np.ndarray, n_components: int | None) -> np.ndarray:
+    """Where the rows are wide, `n_components=None` leaves out the components that are zero."""
     width, rank = factor.shape
-    kept = width if width <= _WIDEST_SQUARE_COMPONENTS else int(np.clip(rank, 1, width))
+    kept = width if width <= WIDEST_SQUARE else int(np.clip(rank, 1, width))
     return principal_components(factor, n_components or kept)

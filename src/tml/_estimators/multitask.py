@@ -1,19 +1,23 @@
 """Multi-task metric learning."""
 
+from copy import deepcopy
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.any_learner import split_by_task
-from tml._estimators.base import Embedder, components_of, fit_context
+from tml._estimators.base import Embedder, fit_context
 from tml._estimators.pair_learner import CoupledLearner
 from tml._estimators.rdml import RDML
+from tml._estimators.wide_components import BuiltUnlessStored, hold
 from tml._inputs.abilities import Abilities
 from tml._inputs.features import check_features
 from tml._inputs.labels import require_pairs
 from tml._inputs.supervision import check_query_domain
 from tml._numerics.memory import require_memory
+from tml._numerics.metric import Metric, WideMap, map_matrix
 from tml._pairs.multitask import learn_tasks
 
 
@@ -29,7 +33,7 @@ class MultiTaskMetric(CoupledLearner, Embedder):
     blend : bool or "auto", default="auto"
         Average each task's optimum with one metric fitted to all tasks and the identity, in shares chosen on
         held-out rows. "auto" does so unless `scale=None`.
-    ridge, margin, pairs, n_pair_neighbors, scale, max_samples, prior_shape, prior_rate
+    ridge, margin, pairs, n_pair_neighbors, scale, max_samples, max_directions, prior_shape, prior_rate
         As in `RDML`. `scale="auto"` rescales each task on its own.
     n_components, unlabeled, tol, max_iter, dtype, n_threads, random_state, verbose
         As in `RDML`.
@@ -52,6 +56,7 @@ class MultiTaskMetric(CoupledLearner, Embedder):
 
     tasks_: Annotated[np.ndarray, "int[tasks]"]
     task_components_: Annotated[np.ndarray, "float[tasks, *, d]"]
+    _wide_maps: list[WideMap]  # In their place, for wide rows.
 
     _abilities = Abilities(per_task=True)
     __metadata_request__transform = {"sample_domain": True}  # noqa: RUF012
@@ -67,6 +72,7 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         n_pair_neighbors: int | str = "auto",
         scale: str | None = "auto",
         max_samples: int | str | None = "auto",
+        max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,
         prior_rate: float = 1.0,
         n_components: int | None = None,
@@ -91,22 +97,50 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         self.tasks_ = np.array(list(tasks))
         usable = self._usable_rows(X, labels, labels.codes >= 0)
         with self._settings(transfer_weight=self.transfer_weight) as settings:
-            factors, optimum, folds = learn_tasks(
+            metrics, optimum, folds = learn_tasks(
                 X, [rows[usable[rows]] for rows in tasks.values()], labels.codes, settings
             )
-        rank = max(factor.shape[1] for factor in factors)
-        padded = [np.pad(factor, ((0, 0), (0, rank - factor.shape[1]))) for factor in factors]
-        self.task_components_ = np.array([components_of(factor, self.n_components) for factor in padded])
+        self._store_metrics(metrics)
         self._store_optimum(optimum)
         self._store_folds(folds)
         self._warn_unless_converged(optimum.solution)
         return self
 
+    def _store_metrics(self, metrics: list[Metric]) -> None:
+        """At one rank, so that all are held alike."""
+        rank = max(metric.factor.shape[1] for metric in metrics)
+        padded = [
+            replace(m, factor=np.pad(m.factor, ((0, 0), (0, rank - m.factor.shape[1])))) for m in metrics
+        ]
+        held = [hold(metric, self.n_components) for metric in padded]
+        self._wide_maps = [each for each in held if isinstance(each, dict)]
+        if not self._wide_maps:
+            del self._wide_maps
+            self.task_components_ = np.array(held)
+
+    def _built_components(self) -> np.ndarray:
+        check_is_fitted(self)
+        width = self.n_features_in_
+        require_memory(
+            2 * len(self.tasks_) * width**2, f"Holding dense maps of {width:,} features", "Use for_task."
+        )
+        return np.array([map_matrix(linear).T for linear in self._wide_maps])
+
+    task_components_ = BuiltUnlessStored(_built_components)  # type: ignore[assignment]
+
+    def _absent_fields(self) -> set[str]:
+        return {"task_components_" if "_wide_maps" in vars(self) else "_wide_maps"}
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if len(vars(self).get("_wide_maps", self.tasks_)) != len(self.tasks_):
+            raise ValueError("there is not one map for each task.")
+
     @property
     def metrics_(self) -> np.ndarray:
         """Each task's metric, built when it is read."""
         check_is_fitted(self)
-        n_tasks, _, width = self.task_components_.shape
+        n_tasks, width = len(self.tasks_), self.n_features_in_
         cure = "Use task_components_ or for_task instead."
         require_memory(2 * n_tasks * width**2, f"Holding {n_tasks} dense metrics on {width:,} features", cure)
         return np.array([components.T @ components for components in self.task_components_])
@@ -117,7 +151,8 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         if task not in self.tasks_.tolist():
             raise ValueError(f"There is no task {task!r}; fit saw {self.tasks_.tolist()}.")
         learner = RDML(**{name: getattr(self, name) for name in RDML().get_params()})
-        learner.components_ = self.task_components_[self.tasks_.tolist().index(task)].copy()
+        held = self.task_components_ if "task_components_" in vars(self) else self._wide_maps
+        learner._hold(deepcopy(held[self.tasks_.tolist().index(task)]))
         for name in ("n_features_in_", "feature_names_in_", "ridge_", "n_iter_"):
             if hasattr(self, name):
                 setattr(learner, name, getattr(self, name))
@@ -146,4 +181,4 @@ class MultiTaskMetric(CoupledLearner, Embedder):
 
     @property
     def _n_features_out(self) -> int:
-        return self.task_components_.shape[1]
+        return self.n_features_in_ if "_wide_maps" in vars(self) else self.task_components_.shape[1]

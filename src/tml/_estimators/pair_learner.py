@@ -42,6 +42,8 @@ class PairLearner(RequestsDomain):
     n_pair_neighbors: int | str
     scale: str | None
     max_samples: int | str | None
+    max_directions: int | str | None
+    n_components: int | None
     prior_shape: float
     prior_rate: float
     tol: float
@@ -66,6 +68,7 @@ class PairLearner(RequestsDomain):
         "pairs": one_of("auto", "neighbors", "balanced", "all"),
         "n_pair_neighbors": integer(1) | AUTO,
         "max_samples": integer(4) | AUTO | NONE,
+        "max_directions": integer(1) | AUTO | NONE,
         "prior_shape": POSITIVE,
         "prior_rate": POSITIVE,
     }
@@ -86,6 +89,10 @@ class PairLearner(RequestsDomain):
         max_samples = self.max_samples
         if isinstance(max_samples, str):
             max_samples = MOST_AUTOMATIC_ROWS if self.pairs == "auto" else None
+        blend = self._blends()
+        directions = self.max_directions
+        if directions == "auto" and not (blend and pairs.rescale):
+            directions = None
         with progress(self.verbose, type(self).__name__, "pass") as report:
             yield PairSettings(
                 pairs=pairs,
@@ -95,13 +102,20 @@ class PairLearner(RequestsDomain):
                 ridge=self.ridge,
                 prior_shape=self.prior_shape,
                 prior_rate=self.prior_rate,
-                blend=bool(given_or(self.blend, pairs.rescale)),
+                blend=blend,
+                max_directions=directions,
+                n_components=self.n_components,
                 choose_pairs=self.pairs == "auto" and pairs.rescale,
                 keep_folds=hasattr(self, "_folds"),
                 **own,
             )
 
+    def _blends(self) -> bool:
+        return bool(given_or(self.blend, self.scale == "auto"))
+
     def _refuse_idle_parameters(self) -> None:
+        if self.scale is None and self.max_directions not in ("auto", None):
+            raise ValueError("max_directions has no effect with scale=None. Leave it at 'auto'.")
         if self.n_pair_neighbors != "auto" and self.pairs not in ("auto", "neighbors"):
             raise ValueError(f"n_pair_neighbors has no effect with pairs={self.pairs!r}. Leave it at 'auto'.")
         weights = [getattr(self, name, None) for name in ("ridge", "transfer_weight", "manifold_weight")]

@@ -4,14 +4,15 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from tml._estimators.base import MetricLearner, fit_context
+from tml._estimators.base import fit_context
 from tml._estimators.pair_learner import PairLearner
+from tml._estimators.wide_components import WideMetricLearner
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
 from tml._pairs.transfer import learn_target
 
 
-class RDML(PairLearner, MetricLearner):
+class RDML(PairLearner, WideMetricLearner):
     """A metric from one labelled data set (Jin, Wang and Zhou 2009).
 
     It minimises a hinge loss over pairs of rows plus `ridge / 2 · ‖M‖²`, and stops on a duality gap.
@@ -36,6 +37,10 @@ class RDML(PairLearner, MetricLearner):
         prefer, counts copies once and leaves out rows that lie far out. None takes X as given.
     max_samples : int, "auto" or None, default="auto"
         A task with more labelled rows is sampled. "auto" is 20,000 under `pairs="auto"`, and else no limit.
+    max_directions : int, "auto" or None, default="auto"
+        Wider rows are solved in a subspace of so many directions, chosen with the labels, and the blend keeps
+        plain distance on the rest. "auto" is one for each class, from 64 to 512 and at least `n_components`,
+        if that is under half of the space and there is a blend. None, or `scale=None`, is the whole space.
     prior_shape, prior_rate : float, default=1.0
         The Gamma prior of a "bayes" weight.
     n_components : int or None, default=None
@@ -58,7 +63,8 @@ class RDML(PairLearner, MetricLearner):
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
-        The linear map, rows by falling eigenvalue.
+        The linear map, rows by falling eigenvalue. Above 512 features it may be built each time it is read,
+        and the eigenvalues are then those in the rescaled units.
     metric_ : ndarray of shape (n_features, n_features)
         `components_.T @ components_`, in the units of X.
     blend_ : ndarray of shape (2,)
@@ -68,7 +74,8 @@ class RDML(PairLearner, MetricLearner):
     objective_ : float
         The objective at the optimum, before the blend, in the rescaled units.
     duality_gap_ : float
-        A bound on how far `objective_` lies above the optimum, relative to the optimum.
+        A bound on how far `objective_` lies above the optimum, relative to the optimum. In a subspace, that
+        is the optimum within it.
     n_iter_ : int
         Passes made.
     history_ : dict of ndarray
@@ -89,6 +96,7 @@ class RDML(PairLearner, MetricLearner):
         n_pair_neighbors: int | str = "auto",
         scale: str | None = "auto",
         max_samples: int | str | None = "auto",
+        max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,
         prior_rate: float = 1.0,
         n_components: int | None = None,
@@ -111,7 +119,7 @@ class RDML(PairLearner, MetricLearner):
         rows = np.flatnonzero(self._usable_rows(X, labels, labels.codes >= 0))
         with self._settings() as settings:
             fit = learn_target(X, rows, labels.codes[rows], [], settings)
-        self._store_factor(fit.factor)
+        self._store_metric(fit.metric)
         self.blend_ = np.array([fit.blend.identity, fit.blend.target])
         self._store_optimum(fit.optimum)
         self._store_folds([fit.folds])

@@ -33,7 +33,7 @@ class STML(TML):
         nearest of 4,096 rows in it. Both samples grow until they hold every class.
     source_metrics, transfer_weight, blend, solver, covariance_solver, learning_rate
         As in `TML`.
-    ridge, margin, pairs, n_pair_neighbors, scale, prior_shape, prior_rate
+    ridge, margin, pairs, n_pair_neighbors, scale, max_directions, prior_shape, prior_rate
         As in `RDML`.
     n_components, unlabeled, tol, max_iter, dtype, n_threads, random_state, verbose
         As in `RDML`.
@@ -89,6 +89,7 @@ class STML(TML):
         n_pair_neighbors: int | str = "auto",
         scale: str | None = "auto",
         max_samples: int | str | None = "auto",
+        max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,
         prior_rate: float = 1.0,
         n_components: int | None = None,

@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from tml._estimators.base import MetricLearner, fit_context
+from tml._estimators.base import fit_context
 from tml._estimators.keeps_sources import KeepsSources
 from tml._estimators.pair_learner import CoupledLearner
+from tml._estimators.wide_components import WideMetricLearner
 from tml._inputs.abilities import Abilities
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
@@ -16,8 +17,8 @@ from tml._inputs.parameters import AUTO, POSITIVE, Rule, one_of
 from tml._inputs.sources import check_source_factors
 from tml._inputs.supervision import Supervision
 from tml._numerics.blocks import Rows
-from tml._numerics.choices import given_or
 from tml._numerics.sampling import why_no_pairs
+from tml._numerics.threads import share_out
 from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.settings import PairSettings, TargetFit
 from tml._pairs.solver.socp import require_socp
@@ -26,7 +27,7 @@ from tml._pairs.transfer import learn_target
 _PUBLISHED_LEARNING_RATE = 0.01
 
 
-class TML(CoupledLearner, MetricLearner, KeepsSources):
+class TML(CoupledLearner, WideMetricLearner, KeepsSources):
     """A metric for a target task with few labels, helped by related source tasks (Zhang and Yeung 2012).
 
     Sources are metrics in `source_metrics`, then the rows of each non-negative `sample_domain` in rising
@@ -47,7 +48,7 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
         "socp" is the paper's cone program, and needs the `socp` extra.
     learning_rate : float or "auto", default="auto"
         The step of `solver="online"`; "auto" is the paper's 0.01.
-    ridge, margin, pairs, n_pair_neighbors, scale, max_samples, prior_shape, prior_rate
+    ridge, margin, pairs, n_pair_neighbors, scale, max_samples, max_directions, prior_shape, prior_rate
         As in `RDML`. `scale="auto"` also brings the sources to a common size.
     n_components, unlabeled, tol, max_iter, dtype, n_threads, random_state, verbose
         As in `RDML`.
@@ -97,6 +98,7 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
         n_pair_neighbors: int | str = "auto",
         scale: str | None = "auto",
         max_samples: int | str | None = "auto",
+        max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,
         prior_rate: float = 1.0,
         n_components: int | None = None,
@@ -132,7 +134,9 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
     def _given_sources(self, labels: Supervision) -> list[np.ndarray]:
         """The factors of `source_metrics`, once it is clear that there is something to learn from."""
         names = getattr(self, "feature_names_in_", None)
-        sources = check_source_factors(self.source_metrics, self.n_features_in_, names)
+        sources = check_source_factors(
+            self.source_metrics, self.n_features_in_, names, for_blend=self._blends()
+        )
         for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
             require_pairs(labels.codes[rows], f"the source with sample_domain={source}")
         if not sources and labels.in_target.all():
@@ -164,25 +168,32 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
             learning_rate=None,
             blend=settings.pairs.rescale,
             keep_folds=False,
+            n_components=None,
         )
-        factors = []
-        for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
-            fit = learn_target(X, rows[usable[rows]], labels.codes[rows[usable[rows]]], [], plain)
+        domains = labels.labelled_rows_by_domain(sources_only=True)
+        fits = share_out(
+            lambda rows: learn_target(X, rows, labels.codes[rows], [], plain),
+            [rows[usable[rows]] for rows in domains.values()],
+            settings.pairs.n_threads,
+        )
+        factors = [
+            fit.metric.source_factor() if settings.blend else fit.metric.whole_factor() for fit in fits
+        ]
+        for source, fit, factor in zip(domains, fits, factors, strict=True):
             self._warn_unless_converged(fit.optimum.solution)
-            if not fit.factor.any():
+            if not factor.any():
                 raise ValueError(f"The source with sample_domain={source} gives a metric that is all zero.")
-            factors.append(fit.factor)
         return factors
 
     def _can_learn(self, codes: np.ndarray) -> bool:
         if reason := why_no_pairs(codes, "the target"):
-            mixed = ", mixed with plain distance" * bool(given_or(self.blend, self.scale == "auto"))
+            mixed = ", mixed with plain distance" * self._blends()
             message = f"{type(self).__name__} falls back on the mean of its sources{mixed}: {reason}"
             warnings.warn(message, stacklevel=4)
         return reason is None
 
     def _store_fit(self, fit: TargetFit) -> None:
-        self._store_factor(fit.factor)
+        self._store_metric(fit.metric)
         self.source_relevance_ = fit.relevance
         self.blend_ = np.append(fit.blend.sources, [fit.blend.identity, fit.blend.target])
         self._store_optimum(fit.optimum)

@@ -16,7 +16,6 @@ from tml._decisions.panel import Embed
 from tml._decisions.rules import GUESSED, LABELLED
 from tml._decisions.trials import Fold, Judge, deal
 from tml._estimators.any_learner import embed_rows, fit_learner, is_ours, last_step, needs_labels
-from tml._estimators.base import components_of
 from tml._estimators.pair_learner import PairLearner
 from tml._inputs.abilities import abilities_of
 from tml._inputs.supervision import Supervision
@@ -89,8 +88,10 @@ def _of_task(learner: Any, task: int) -> Any:
 
 def _from_own(learner: Any, fold: FoldFit, candidates: Candidates, data: Data) -> Fold:
     likeness = copy.copy(last_step(learner))
-    size = likeness.n_components
-    likeness.components_ = components_of(fold.factor, size) if size else fold.factor.T
+    if likeness.n_components:
+        likeness._store_metric(fold.metric)
+    else:  # Only distances matter, so it need not be turned to its own axes.
+        likeness._hold(fold.metric.wide_map() if fold.metric.is_low_rank else fold.metric.whole_factor().T)
     if isinstance(learner, Pipeline):
         likeness = Pipeline([*learner.steps[:-1], (learner.steps[-1][0], likeness)])
     held_out = np.setdiff1d(candidates.positions[fold.held_out], -1)

@@ -30,17 +30,22 @@ def source_list(source_metrics: Any) -> list[Any]:
     )
 
 
-def check_source_factors(source_metrics: Any, n_features: int, names: Any = None) -> list[np.ndarray]:
-    """A factor F (n_features x rank, metric F Fᵀ) for each source. `names` are the target's columns."""
+def check_source_factors(
+    source_metrics: Any, n_features: int, names: Any = None, *, for_blend: bool = False
+) -> list[np.ndarray]:
+    """A factor F (n_features x rank, metric F Fᵀ) for each source. `names` are the target's columns.
+
+    A blend weighs plain distance itself, so `for_blend` leaves it out of a wide learner.
+    """
     return [
-        source_factor(source, n_features, names, f"source_metrics[{index}]")
+        source_factor(source, n_features, names, f"source_metrics[{index}]", for_blend)
         for index, source in enumerate(source_list(source_metrics))
     ]
 
 
-def source_factor(source: Any, n_features: int, names: Any, name: str) -> np.ndarray:
+def source_factor(source: Any, n_features: int, names: Any, name: str, for_blend: bool = False) -> np.ndarray:
     if is_learner(source):
-        factor = _learner_factor(getattr(source, "learner_", source), n_features, names, name)
+        factor = _learner_factor(getattr(source, "learner_", source), n_features, names, name, for_blend)
     else:
         factor = _matrix_factor(check_symmetric(source, n_features, name), name)
     if not factor.any():
@@ -48,16 +53,18 @@ def source_factor(source: Any, n_features: int, names: Any, name: str) -> np.nda
     return factor
 
 
-def _learner_factor(learner: Any, n_features: int, names: Any, name: str) -> np.ndarray:
+def _learner_factor(learner: Any, n_features: int, names: Any, name: str, for_blend: bool) -> np.ndarray:
     if abilities_of(learner).per_task:
         raise ValueError(f"{name} holds a metric for each task. Pass learner.for_task(t), or its metrics_.")
-    if not hasattr(learner, "components_"):
+    wide = getattr(learner, "_wide_map", None) if for_blend else None
+    components = wide["factor"].T if wide and wide["factor"].any() else getattr(learner, "components_", None)
+    if components is None:
         raise ValueError(
             f"{name} is a {type(learner).__name__} that is not fitted, or that learns no linear metric. Fit "
             "it first. A parameter grid clones its values, which unfits them: there, pass matrices "
             "(learner.metric_) or wrap each learner in sklearn.frozen.FrozenEstimator."
         )
-    factor = np.array(learner.components_, dtype=np.float64).T
+    factor = np.array(components, dtype=np.float64).T
     if factor.ndim != 2 or len(factor) != n_features:
         raise ValueError(f"{name} was fitted on {len(factor)} features, but X has {n_features}.")
     if not np.isfinite(factor).all():

@@ -1,15 +1,33 @@
 """The two small loops that would cost a solver step more in Python than its matrix products do."""
+from cython cimport floating
 from libc.math cimport fabs, sqrt
-from scipy.linalg.cython_blas cimport daxpy, ddot
+from scipy.linalg.cython_blas cimport daxpy, ddot, saxpy, sdot
 
 from blas cimport blas_int
 
 import numpy as np
 
 
+cdef inline double dot(blas_int n, const floating* a, const floating* b) noexcept nogil:
+    cdef blas_int one = 1
+    if floating is double:
+        return ddot(&n, <double*>a, &one, <double*>b, &one)
+    else:
+        return sdot(&n, <float*>a, &one, <float*>b, &one)
+
+
+cdef inline void add_multiple(blas_int n, double weight, const floating* a, floating* out) noexcept nogil:
+    cdef blas_int one = 1
+    cdef floating multiple = <floating>weight
+    if floating is double:
+        daxpy(&n, &multiple, <double*>a, &one, out, &one)
+    else:
+        saxpy(&n, &multiple, <float*>a, &one, out, &one)
+
+
 def lbfgs_direction(
-    const double[::1] gradient, const double[::1] scaling, const double[:, ::1] steps,
-    const double[:, ::1] changes, const double[::1] curvatures, list slots,
+    const floating[::1] gradient, const floating[::1] scaling, const floating[:, ::1] steps,
+    const floating[:, ::1] changes, const double[::1] curvatures, list slots,
 ):
     """Minus the L-BFGS inverse Hessian times `gradient`, from the diagonal guess `scaling`.
 
@@ -18,33 +36,37 @@ def lbfgs_direction(
     cdef Py_ssize_t i, slot, age, count = len(slots)
     if not gradient.shape[0] == scaling.shape[0] == steps.shape[1] == changes.shape[1] < 2**31:
         raise ValueError("Expected vectors of one length, below 2³¹.")
-    cdef blas_int n = gradient.shape[0], one = 1
-    cdef double weight, total = 0
-    result = np.negative(gradient)
-    if n == 0:
-        return result
-    cdef double[::1] direction = result
-    cdef double[32] weights
     if count > 32:
         raise ValueError("Expected at most 32 remembered steps.")
-    for age in range(count - 1, -1, -1):
-        slot = slots[age]
-        weights[age] = ddot(&n, <double*>&steps[slot, 0], &one, &direction[0], &one) / curvatures[slot]
-        weight = -weights[age]
-        daxpy(&n, &weight, <double*>&changes[slot, 0], &one, &direction[0], &one)
-    weight = 1
-    if count:
-        slot = slots[count - 1]
-        for i in range(n):
-            total += changes[slot, i] * changes[slot, i] * scaling[i]
-        weight = curvatures[slot] / total
-    for i in range(n):
-        direction[i] *= weight * scaling[i]
+    cdef blas_int n = gradient.shape[0]
+    result = np.empty(n, np.float64 if floating is double else np.float32)
+    if n == 0:
+        return result
+    cdef floating[::1] direction = result
+    cdef floating size = 1
+    cdef double weight
+    cdef double[32] weights
+    cdef Py_ssize_t[32] used
     for age in range(count):
-        slot = slots[age]
-        weight = ddot(&n, <double*>&changes[slot, 0], &one, &direction[0], &one) / curvatures[slot]
-        weight = weights[age] - weight
-        daxpy(&n, &weight, <double*>&steps[slot, 0], &one, &direction[0], &one)
+        used[age] = slots[age]
+    with nogil:
+        if count:
+            slot = used[count - 1]
+            for i in range(n):
+                direction[i] = changes[slot, i] * scaling[i]
+            size = <floating>(curvatures[slot] / dot(n, &changes[slot, 0], &direction[0]))
+        for i in range(n):
+            direction[i] = -gradient[i]
+        for age in range(count - 1, -1, -1):
+            slot = used[age]
+            weights[age] = dot(n, &steps[slot, 0], &direction[0]) / curvatures[slot]
+            add_multiple(n, -weights[age], &changes[slot, 0], &direction[0])
+        for i in range(n):
+            direction[i] *= size * scaling[i]
+        for age in range(count):
+            slot = used[age]
+            weight = weights[age] - dot(n, &changes[slot, 0], &direction[0]) / curvatures[slot]
+            add_multiple(n, weight, &steps[slot, 0], &direction[0])
     return result
 
 

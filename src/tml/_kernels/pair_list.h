@@ -12,29 +12,40 @@
             out[p] = sum; \
         } \
     } \
-    TML_DISPATCH(pair_distances_##real, \
+    TML_DISPATCH_WIDE(pair_distances_##real, \
         (const real *rows, ptrdiff_t width, const ptrdiff_t *pairs, ptrdiff_t count, double *out), \
         (rows, width, pairs, count, out)) \
+    /* `offsets` and `pulls` hold one row's active links, which are taken four at a time. */ \
     TML_INLINE void pair_forces_##real##_body( \
-        const real *rows, ptrdiff_t width, const ptrdiff_t *pairs, ptrdiff_t count, \
-        const double *strengths, real *out) { \
-        for (ptrdiff_t p = 0; p < count; p++) { \
-            if (strengths[p] == 0 || pairs[2 * p] == pairs[2 * p + 1]) continue; \
-            const real strength = (real)strengths[p]; \
-            const real *a = rows + pairs[2 * p] * width, *b = rows + pairs[2 * p + 1] * width; \
-            real *on_a = out + pairs[2 * p] * width, *on_b = out + pairs[2 * p + 1] * width; \
-            TML_PLAIN_LOOP \
-            for (ptrdiff_t k = 0; k < width; k++) { \
-                const real force = strength * (a[k] - b[k]); \
-                on_a[k] += force; \
-                on_b[k] -= force; \
+        const real *rows, ptrdiff_t width, const ptrdiff_t *starts, const ptrdiff_t *links, \
+        const double *strengths, ptrdiff_t first, ptrdiff_t n_rows, ptrdiff_t *offsets, real *pulls, real *out) { \
+        for (ptrdiff_t i = first; i < first + n_rows; i++, out += width) { \
+            const real *own = rows + i * width; \
+            ptrdiff_t count = 0; \
+            for (ptrdiff_t link = starts[i]; link < starts[i + 1]; link++) { \
+                offsets[count] = links[2 * link] * width; \
+                const double strength = strengths[links[2 * link + 1]]; \
+                pulls[count] = (real)strength; \
+                count += strength != 0; \
+            } \
+            for (int spare = 0; spare < 3; spare++) offsets[count + spare] = i * width, pulls[count + spare] = 0; \
+            for (ptrdiff_t k = 0; k < width; k++) out[k] = 0; \
+            for (ptrdiff_t p = 0; p < count; p += 4) { \
+                const real *a = rows + offsets[p], *b = rows + offsets[p + 1]; \
+                const real *c = rows + offsets[p + 2], *d = rows + offsets[p + 3]; \
+                const real on_a = pulls[p], on_b = pulls[p + 1], on_c = pulls[p + 2], on_d = pulls[p + 3]; \
+                TML_PLAIN_LOOP \
+                for (ptrdiff_t k = 0; k < width; k++) { \
+                    const real x = own[k]; \
+                    out[k] += on_a * (x - a[k]) + on_b * (x - b[k]) + on_c * (x - c[k]) + on_d * (x - d[k]); \
+                } \
             } \
         } \
     } \
-    TML_DISPATCH(pair_forces_##real, \
-        (const real *rows, ptrdiff_t width, const ptrdiff_t *pairs, ptrdiff_t count, \
-         const double *strengths, real *out), \
-        (rows, width, pairs, count, strengths, out))
+    TML_DISPATCH_WIDE(pair_forces_##real, \
+        (const real *rows, ptrdiff_t width, const ptrdiff_t *starts, const ptrdiff_t *links, \
+         const double *strengths, ptrdiff_t first, ptrdiff_t n_rows, ptrdiff_t *offsets, real *pulls, real *out), \
+        (rows, width, starts, links, strengths, first, n_rows, offsets, pulls, out))
 
 #if defined(__GNUC__)
 #define TML_SUM_LOOP _Pragma("omp simd reduction(+:sum)")
@@ -69,7 +80,7 @@ TML_INLINE void hinge_slopes_body(
     }
     sums[0] = loss, sums[1] = smoothed, sums[2] = dual, sums[3] = curved;
 }
-TML_DISPATCH(hinge_slopes,
+TML_DISPATCH_WIDE(hinge_slopes,
     (const double *distances, const double *signed_weights, const double *anchors, ptrdiff_t count,
      double margin, double smoothing, double *slopes, double *strengths, double *sums),
     (distances, signed_weights, anchors, count, margin, smoothing, slopes, strengths, sums))

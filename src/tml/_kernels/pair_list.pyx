@@ -2,12 +2,20 @@
 from cython cimport floating
 from libc.stddef cimport ptrdiff_t
 
+import numpy as np
+
 
 cdef extern from "pair_list.h" nogil:
     void pair_distances_double(const double*, ptrdiff_t, const ptrdiff_t*, ptrdiff_t, double*)
     void pair_distances_float(const float*, ptrdiff_t, const ptrdiff_t*, ptrdiff_t, double*)
-    void pair_forces_double(const double*, ptrdiff_t, const ptrdiff_t*, ptrdiff_t, const double*, double*)
-    void pair_forces_float(const float*, ptrdiff_t, const ptrdiff_t*, ptrdiff_t, const double*, float*)
+    void pair_forces_double(
+        const double*, ptrdiff_t, const ptrdiff_t*, const ptrdiff_t*, const double*, ptrdiff_t, ptrdiff_t,
+        ptrdiff_t*, double*, double*,
+    )
+    void pair_forces_float(
+        const float*, ptrdiff_t, const ptrdiff_t*, const ptrdiff_t*, const double*, ptrdiff_t, ptrdiff_t,
+        ptrdiff_t*, float*, float*,
+    )
     void hinge_slopes(
         const double*, const double*, const double*, ptrdiff_t, double, double, double*, double*, double*
     )
@@ -28,24 +36,58 @@ def squared_distances(const floating[:, ::1] rows, const Py_ssize_t[:, ::1] pair
             pair_distances_float(&rows[0, 0], width, <const ptrdiff_t*>&pairs[0, 0], count, &out[0])
 
 
-def add_forces(
-    const floating[:, ::1] rows, const Py_ssize_t[:, ::1] pairs, const double[::1] strengths,
-    floating[:, ::1] out,
+def links_by_row(const Py_ssize_t[:, ::1] pairs, Py_ssize_t n_rows):
+    """`starts` and `links`: row i has the (partner, pair) of links[starts[i]:starts[i + 1]]."""
+    cdef Py_ssize_t pair, side, row, count = pairs.shape[0]
+    if pairs.shape[1] != 2:
+        raise ValueError("Expected (m, 2) pairs.")
+    starts = np.append(0, np.cumsum(np.bincount(np.ravel(pairs), minlength=n_rows))).astype(np.intp)
+    links = np.empty((2 * count, 2), np.intp)
+    cdef Py_ssize_t[::1] place = starts.copy()
+    cdef Py_ssize_t[:, ::1] link = links
+    with nogil:
+        for pair in range(count):
+            for side in range(2):
+                row = pairs[pair, side]
+                link[place[row], 0], link[place[row], 1] = pairs[pair, 1 - side], pair
+                place[row] += 1
+    return starts, links
+
+
+def forces(
+    const floating[:, ::1] rows, const Py_ssize_t[::1] starts, const Py_ssize_t[:, ::1] links,
+    const double[::1] strengths, Py_ssize_t first, Py_ssize_t stop,
 ):
-    """Add L rows to `out`, where L is the Laplacian of the pairs weighted by `strengths`."""
-    cdef Py_ssize_t count = pairs.shape[0], width = rows.shape[1]
-    if pairs.shape[1] != 2 or strengths.shape[0] != count:
-        raise ValueError("Expected (m, 2) pairs and m strengths.")
-    if out.shape[0] != rows.shape[0] or out.shape[1] != width:
-        raise ValueError("Expected an output of the shape of the rows.")
-    if count == 0 or width == 0:
-        return
-    cdef const ptrdiff_t* indices = <const ptrdiff_t*>&pairs[0, 0]
+    """(L rows)[first:stop], where L is the Laplacian of the linked pairs, weighted by `strengths`.
+
+    Each row gathers from its partners, so that threads can share the rows out.
+    """
+    cdef Py_ssize_t row, most = 0, width = rows.shape[1]
+    if starts.shape[0] != rows.shape[0] + 1 or not 0 <= first <= stop <= rows.shape[0]:
+        raise ValueError("Expected the links of these rows, and a range of them.")
+    if links.shape[1] != 2 or not links.shape[0] == 2 * strengths.shape[0] == starts[rows.shape[0]]:
+        raise ValueError("Expected two links for each strength.")
+    dtype = np.float64 if floating is double else np.float32
+    if first == stop or width == 0 or links.shape[0] == 0:
+        return np.zeros((stop - first, width), dtype)
+    for row in range(first, stop):
+        most = max(most, starts[row + 1] - starts[row])
+    result = np.empty((stop - first, width), dtype)
+    cdef floating[:, ::1] out = result
+    cdef floating[::1] pulls = np.empty(most + 3, dtype)
+    cdef Py_ssize_t[::1] offsets = np.empty(most + 3, np.intp)
     with nogil:
         if floating is double:
-            pair_forces_double(&rows[0, 0], width, indices, count, &strengths[0], &out[0, 0])
+            pair_forces_double(
+                &rows[0, 0], width, <const ptrdiff_t*>&starts[0], <const ptrdiff_t*>&links[0, 0],
+                &strengths[0], first, stop - first, <ptrdiff_t*>&offsets[0], &pulls[0], &out[0, 0],
+            )
         else:
-            pair_forces_float(&rows[0, 0], width, indices, count, &strengths[0], &out[0, 0])
+            pair_forces_float(
+                &rows[0, 0], width, <const ptrdiff_t*>&starts[0], <const ptrdiff_t*>&links[0, 0],
+                &strengths[0], first, stop - first, <ptrdiff_t*>&offsets[0], &pulls[0], &out[0, 0],
+            )
+    return result
 
 
 def hinge(

@@ -15,7 +15,10 @@ _LARGEST_UNINTERRUPTIBLE_SIDE = 2000
 
 @dataclass(frozen=True)
 class Frame:
-    """A row x has the coordinates ((x − mean) / units) @ basis. The basis is orthonormal; None keeps all."""
+    """A row x has the coordinates ((x − mean) / units) @ basis. The basis is orthonormal; None keeps all.
+
+    An infinite unit leaves a column out.
+    """
 
     mean: np.ndarray
     units: np.ndarray
@@ -40,12 +43,16 @@ class Frame:
             )
         return mapped
 
+    def within(self, basis: np.ndarray) -> "Frame":
+        """The frame of these orthonormal directions of this one."""
+        return Frame(self.mean, self.units, basis if self.basis is None else self.basis @ basis)
+
     def point(self, coordinates: np.ndarray) -> np.ndarray:
         """The row that has these coordinates."""
         return self.mean + self.units * (coordinates if self.basis is None else self.basis @ coordinates)
 
     def factor_in(self, factor: np.ndarray) -> np.ndarray:
-        factor = factor * self.units[:, None]
+        factor = factor * np.nan_to_num(self.units, posinf=0.0)[:, None]
         return factor if self.basis is None else self.basis.T @ factor
 
     def factor_out(self, factor: np.ndarray) -> np.ndarray:

@@ -25,6 +25,17 @@ def narrow_factor(factor: np.ndarray) -> np.ndarray:
     return np.transpose(np.linalg.qr(factor.T, mode="r")).copy() if factor.shape[1] > len(factor) else factor
 
 
+def orthonormal_span(columns: np.ndarray) -> np.ndarray:
+    """At least one direction of `columns`, by falling size, less those that float32 cannot tell from 0."""
+    values, vectors = eigh(columns.T @ columns)
+    keep = np.flatnonzero(values > 1e-9 * values[-1])[::-1]
+    if len(keep) == 0:
+        return np.eye(len(columns), 1)
+    basis = columns @ (vectors[:, keep] / np.sqrt(values[keep]))
+    # Faint directions come out of a Gram matrix slightly oblique.
+    return basis @ np.linalg.inv(np.linalg.cholesky(basis.T @ basis)).T
+
+
 def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:
     """The leading orthogonal rows L with LᵀL = F Fᵀ, signs fixed; rows past the rank are zero."""
     components = np.zeros((n_components, len(factor)))

@@ -7,9 +7,10 @@ fork. So tiles run on Python threads, without the GIL, and no thread outlives th
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,6 +19,9 @@ from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+# Set within a job of `share_out`, to the errors of all its jobs. Work within a job is serial.
+_failures: ContextVar[list[BaseException] | None] = ContextVar("failures", default=None)
 
 
 def resolve_threads(n_threads: int | None) -> int:
@@ -78,8 +82,10 @@ def ordered_map(work: Callable[[Job], Result], tasks: Iterable[Job], n_threads: 
 
     Only a few results wait in memory at once. Ctrl-C is answered between tasks: keep each under 0.1 s.
     """
-    if n_threads == 1 or (isinstance(tasks, list | range) and len(tasks) < 2):
-        yield from map(work, tasks)
+    if n_threads == 1 or _failures.get() is not None or (isinstance(tasks, list | range) and len(tasks) < 2):
+        for task in tasks:
+            stop_if_abandoned()
+            yield work(task)
         return
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="tml")
     running: deque[Future[Result]] = deque()
@@ -92,3 +98,48 @@ def ordered_map(work: Callable[[Job], Result], tasks: Iterable[Job], n_threads: 
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int) -> list[Result]:
+    """`work(job)` for each job, on this thread and others. It starts much faster than `ordered_map`.
+
+    A job may be long, such as a whole fold, if it calls `stop_if_abandoned` now and then.
+    """
+    if min(n_threads, len(jobs)) < 2 or _failures.get() is not None:
+        return list(ordered_map(work, jobs, 1))
+    waiting, results, failures = deque(enumerate(jobs)), dict[int, Result](), list[BaseException]()
+
+    def take_jobs() -> None:
+        _failures.set(failures)
+        try:
+            while not failures:
+                try:
+                    position, job = waiting.popleft()
+                except IndexError:
+                    return
+                results[position] = work(job)
+        except BaseException as error:
+            failures.append(error)
+
+    helpers = [
+        threading.Thread(target=copy_context().run, args=[take_jobs], name="tml")
+        for _ in range(min(n_threads, len(jobs)) - 1)
+    ]
+    try:
+        for helper in helpers:
+            helper.start()
+        copy_context().run(take_jobs)
+        for helper in helpers:
+            helper.join()
+    except BaseException as error:
+        failures.append(error)
+        raise
+    if failures:
+        raise failures[0]
+    return [results[position] for position in range(len(jobs))]
+
+
+def stop_if_abandoned() -> None:
+    """End a job of `share_out` once another has failed, or Ctrl-C was pressed."""
+    if _failures.get():
+        raise CancelledError

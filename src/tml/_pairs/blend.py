@@ -10,17 +10,22 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from tml._numerics import tuning as shared_tuning
+from tml._numerics.frame import Frame
 from tml._numerics.likelihood import N_CANDIDATES, held_out_distances, nearest_columns
+from tml._numerics.metric import Metric
 from tml._numerics.psd import narrow_factor
 from tml._pairs import tuning
 from tml._pairs.holdout import Fold
 from tml._pairs.loss.task import Task
+from tml._pairs.loss.wide_task import WideTask
 from tml._pairs.relevance import source_relevance
 from tml._pairs.settings import Blend
 
+_LEAST_IDENTITY = 1e-8  # A `Metric` holds its factor relative to plain distance.
+
 
 def choose_blend(
-    task: Task,
+    task: Task | WideTask,
     X: np.ndarray,
     codes: np.ndarray,
     folds: list[Fold],
@@ -46,18 +51,24 @@ def choose_blend(
     return Blend(float(shares[0]), float(shares[1]), shares[2:])
 
 
-def blended_factor(task: Task, blend: Blend, target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
-    shares, factors = [blend.target, blend.identity, *blend.sources], [target, np.eye(len(target)), *sources]
-    parts = [
-        share**0.5 * unit_factor(task, factor) for share, factor in zip(shares, factors, strict=True) if share
-    ]
-    return narrow_factor(np.hstack(parts))
+def blended_metric(
+    frame: Frame, task: Task | WideTask, blend: Blend, target: np.ndarray, sources: list[np.ndarray]
+) -> Metric:
+    """The blend of factors in the frame, in the units of X."""
+    shares, factors = [blend.target, *blend.sources], [target, *sources]
+    parts = [np.sqrt(share) * unit_factor(task, F) for share, F in zip(shares, factors, strict=True) if share]
+    if frame.basis is None:
+        plain = np.sqrt(max(blend.identity, _LEAST_IDENTITY) / task.spread) / task.scale / frame.units
+        return Metric(frame.factor_out(np.hstack([target[:, :0], *parts])) / task.scale, plain)
+    if blend.identity:
+        parts.append(np.sqrt(blend.identity / task.spread) * np.eye(len(target)))
+    return Metric(frame.factor_out(narrow_factor(np.hstack(parts))) / task.scale)
 
 
-def unit_factor(task: Task, factor: np.ndarray) -> np.ndarray:
+def unit_factor(task: Task | WideTask, factor: np.ndarray) -> np.ndarray:
     """F scaled until the pairs' mean squared distance is about 1, or less if F barely sees those pairs."""
     factor = factor / (np.abs(factor).max(initial=0.0) or 1.0)
-    isotropic = np.vdot(factor, factor) * (np.trace(task.pair_scatter) or 1.0) / len(factor)
+    isotropic = np.vdot(factor, factor) * task.spread / len(factor)
     return factor / np.sqrt(0.95 * task.mean_distance(factor) + 0.05 * isotropic or 1.0)
 
 
@@ -80,7 +91,7 @@ def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
 
 
 def _candidates(
-    task: Task,
+    task: Task | WideTask,
     X: np.ndarray,
     codes: np.ndarray,
     folds: list[Fold],
@@ -89,7 +100,7 @@ def _candidates(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each part's distances from held-out rows to their likely neighbours, and which of those are right."""
     count = min(N_CANDIDATES, *(len(fold.train) for fold in folds))
-    plain = X / np.sqrt(np.trace(task.pair_scatter) or 1.0)
+    plain = X / np.sqrt(task.spread)
     distances, same = [], []
     for fold, (own, *sources) in zip(folds, parts, strict=True):
         spaces = [X @ unit_factor(task, own), plain, *(X @ unit_factor(task, F) for F in sources)]

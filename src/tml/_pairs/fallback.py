@@ -4,10 +4,11 @@ import numpy as np
 
 from tml._numerics.blocks import Rows
 from tml._numerics.column_units import choose_units
+from tml._numerics.metric import Metric
 from tml._numerics.psd import mean_factor, narrow_factor
 from tml._pairs import tuning
 from tml._pairs.preparation import read_dense
-from tml._pairs.principal_frame import make_frame
+from tml._pairs.principal_frame import has_narrow_span, make_frame
 from tml._pairs.settings import Blend, Optimum, PairSettings, TargetFit, Weights
 from tml._pairs.solver.batch import Solution
 
@@ -26,19 +27,28 @@ def fall_back_on_sources(
     sample = read_dense(X, rows[:: -(-len(rows) // _ROWS_FOR_SIZES)])
     sample = sample - sample.mean(axis=0)
     share = tuning.UNTESTED_IDENTITY * settings.blend if count else 1.0
-    parts = []
+    parts = [np.zeros((X.shape[1], 0))]
     if count:
         parts.append(np.sqrt(1 - share) * mean_factor(sources, sample if settings.pairs.rescale else None))
+    plain = None
     if share:
         units = np.ones(X.shape[1])
         if settings.pairs.rescale:
             units = choose_units([(sample, np.arange(len(sample)))], settings.generator())
-        frame = make_frame(sample, units, sources, whole_space=X.shape[1] <= _WIDEST_WHOLE_IDENTITY)
-        identity = frame.factor_out(np.eye(frame.width))
-        parts.append(np.sqrt(share) * mean_factor([identity], sample if settings.pairs.rescale else None))
+        size = (
+            (np.linalg.norm(sample / units) / np.sqrt(len(sample)) or 1.0) if settings.pairs.rescale else 1.0
+        )
+        if X.shape[1] <= _WIDEST_WHOLE_IDENTITY or not has_narrow_span(sample, sources):
+            plain = np.sqrt(share) / size / units
+        else:
+            frame = make_frame(sample, units, sources, whole_space=False)
+            parts.append(np.sqrt(share) / size * frame.factor_out(np.eye(frame.width)))
     factor = narrow_factor(np.hstack(parts))
     unsolved = Solution([factor], np.inf, np.inf, 0, {"objective": np.zeros(0)}, converged=True)
     optimum = Optimum(unsolved, Weights(0.0), np.eye(count + 1) / (count + 1))
     return TargetFit(
-        factor, optimum, np.zeros(count), Blend(0.0, share, np.full(count, (1 - share) / (count or 1)))
+        Metric(factor, plain),
+        optimum,
+        np.zeros(count),
+        Blend(0.0, share, np.full(count, (1 - share) / (count or 1))),
     )

@@ -1,5 +1,6 @@
 """Cross-validation of target-only metrics, which chooses the pairs and the ridge, and feeds the blend."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from tml._numerics.likelihood import held_out_distances, losses_by_sharpness
 from tml._numerics.sampling import sample_by_class, stratified_folds
+from tml._numerics.threads import share_out
 from tml._pairs import tuning
-from tml._pairs.loss.task import PairOptions, Task, make_task
+from tml._pairs.loss.task import Task
+from tml._pairs.loss.wide_task import WideTask
+from tml._pairs.preparation import task_of
 from tml._pairs.settings import PairSettings
-from tml._pairs.solver.batch import improve
-from tml._pairs.solver.problem import Problem
+from tml._pairs.solver.rough import rough_path
 
 _N_FOLDS = 4
 _MOST_ROWS = 2000
@@ -23,33 +26,39 @@ _PLAIN_SHARES = (0.25, 0.5, 0.75)
 class Fold:
     train: np.ndarray
     held_out: np.ndarray  # Only rows whose class is among `train`.
-    task: Task  # Of the training rows.
+    task: Task | WideTask  # Of the training rows.
     factors: list[np.ndarray]  # One for each of RIDGES, in the units of `task`.
 
 
-def fit_folds(
-    X: np.ndarray, codes: np.ndarray, options: PairOptions, generator: np.random.Generator
-) -> list[Fold]:
-    """Rough target-only metrics for each fold. Rows come in an order that depends on their values alone."""
+def fit_folds(tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSettings) -> list[list[Fold]]:
+    """Rough target-only metrics for each fold of each task (rows, classes)."""
+
+    def fit(job: tuple[int, np.ndarray, np.ndarray]) -> Fold:
+        (X, codes), (_, train, held_out) = tasks[job[0]], job
+        task = task_of(X[train], codes[train], settings.pairs)
+        return Fold(train, held_out, task, ridge_path(task, settings))
+
+    jobs = [
+        (i, *split) for i, (_, codes) in enumerate(tasks) for split in _splits(codes, settings.generator())
+    ]
+    folds = share_out(fit, jobs, settings.pairs.n_threads)
+    return [[fold for fold, job in zip(folds, jobs, strict=True) if job[0] == i] for i in range(len(tasks))]
+
+
+def _splits(codes: np.ndarray, generator: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Training and held-out rows. Rows come in an order that depends on their values alone."""
     rows = sample_by_class(codes, _MOST_ROWS, generator)
     membership = stratified_folds(codes[rows], _N_FOLDS)
-    folds = []
     for fold in range(min(_N_FOLDS, -(-_N_FOLDS * _ENOUGH_HELD_OUT // len(rows)))):
         train, held_out = rows[membership != fold], rows[membership == fold]
         held_out = held_out[np.isin(codes[held_out], codes[train])]
-        if len(held_out) == 0 or np.ptp(codes[train]) == 0:
-            continue
-        task = make_task(X[train], codes[train], options)
-        folds.append(Fold(train, held_out, task, ridge_path(task)))
-    return folds
+        if len(held_out) and np.ptp(codes[train]):
+            yield train, held_out
 
 
-def ridge_path(task: Task) -> list[np.ndarray]:
+def ridge_path(task: Task | WideTask, settings: PairSettings) -> list[np.ndarray]:
     """A rough factor for each of RIDGES."""
-    factors = [task.start()]
-    for ridge in tuning.RIDGES:
-        factors += improve(Problem([task], ridge * task.ridge_unit), factors[-1:])
-    return factors[1:]
+    return rough_path(task, tuning.RIDGES, settings.pairs.rank, settings.stop.report)
 
 
 def ridge_losses(X: np.ndarray, codes: np.ndarray, folds: list[Fold]) -> np.ndarray:
@@ -82,7 +91,7 @@ def cross_validate(tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSet
 
     def attempt(pairs: str) -> Validation:
         options = replace(settings.pairs, rescale=True, pairs=pairs)
-        folds = [fit_folds(*task, options, settings.generator()) for task in tasks]
+        folds = fit_folds(tasks, replace(settings, pairs=options))
         losses = [ridge_losses(*task, own) for task, own in zip(tasks, folds, strict=True)]
         return Validation(pairs, folds, np.sum(losses, axis=0))
 

@@ -5,42 +5,51 @@ So the default blends each task's optimum with a metric fitted to all tasks, as 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from tml._numerics.blocks import Rows
 from tml._numerics.choices import given_or
+from tml._numerics.dask_tasks import is_dask
 from tml._numerics.frame import Frame
 from tml._numerics.memory import require_memory
+from tml._numerics.metric import Metric
 from tml._numerics.sampling import why_no_pairs
+from tml._numerics.threads import share_out
 from tml._pairs import tuning
-from tml._pairs.blend import blended_factor, choose_blend
+from tml._pairs.blend import blended_metric, choose_blend
 from tml._pairs.holdout import Fold, choose_ridge, cross_validate, ridge_losses, ridge_path, snap
-from tml._pairs.loss.task import Task, pool_tasks, with_pairs
-from tml._pairs.preparation import select_rows, task_in_frame, units_of
-from tml._pairs.principal_frame import make_frame
+from tml._pairs.loss.task import Task, pool_tasks
+from tml._pairs.loss.wide_task import WideTask, pool_wide_tasks
+from tml._pairs.preparation import Selection, choose_frame, select_rows, task_in_frame, with_pairs
 from tml._pairs.settings import Blend, FoldFit, Optimum, PairSettings, Weights
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.coupling import JointCoupling
 from tml._pairs.solver.dispatch import Dispatcher
 from tml._pairs.solver.problem import Problem
+from tml._pairs.subspace import choose_basis, low_rank_fit, task_in_basis
 
 _POOLED_STOP = Stop(tol=0.03, max_iter=96)
 
 
 @dataclass(frozen=True)
 class _Member:
-    task: Task
+    task: Task | WideTask
     preview: np.ndarray
-    codes: np.ndarray  # Of the preview.
-    rows: np.ndarray  # Of the preview, in X.
+    selection: Selection
+    frame: Frame  # Centred on this task.
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.selection.preview_codes
 
 
 def learn_tasks(
     X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
-) -> tuple[list[np.ndarray], Optimum, list[tuple[FoldFit, ...]]]:
-    """A factor in the units of X for each list of labelled rows, the optimum behind them, and their folds."""
-    frame, members = _prepare(X, task_rows, codes, settings)
+) -> tuple[list[Metric], Optimum, list[tuple[FoldFit, ...]]]:
+    """A metric in the units of X for each list of labelled rows, the optimum behind them, and their folds."""
+    members, settings = _prepare(X, task_rows, codes, settings)
     shares = len(members) > 1 and settings.transfer_weight != 0
     weighs = settings.blend or (shares and isinstance(settings.transfer_weight, str))
     ridge, transfer = 0.0, 0.0
@@ -49,77 +58,112 @@ def learn_tasks(
             [(member.preview, member.codes) for member in members], settings
         )
         if pairs != settings.pairs.pairs:
-            members = [
-                replace(m, task=with_pairs(m.task, replace(settings.pairs, pairs=pairs))) for m in members
-            ]
+            settings = replace(settings, pairs=replace(settings.pairs, pairs=pairs))
+            members = [replace(m, task=with_pairs(m.task, m.preview, settings.pairs)) for m in members]
         ridge = choose_ridge(losses) * float(np.mean([member.task.ridge_unit for member in members]))
         if weighs:
-            pooled_ridge, blends, parts = _weigh(members, folds, int(losses.argmin()), shares)
+            pooled_ridge, blends, parts = _weigh(members, folds, int(losses.argmin()), shares, settings)
         if weighs and shares:
             transfer = ridge * snap(max(float(np.mean([blend.sources for blend in blends])), 1e-3))
-    tasks = [member.task for member in members]
     weights = Weights(
         float(given_or(settings.ridge, ridge)), float(given_or(settings.transfer_weight, transfer))
     )
-    dispatcher = Dispatcher(tasks, JointCoupling(), None, X.shape[1], settings)
-    optimum = dispatcher.minimise(weights, [task.start() for task in tasks])
-    factors = optimum.solution.factors
-    if settings.blend:
-        pooled, common = pool_tasks(tasks), []
-        if shares:
-            common = solve(
-                Problem([pooled], pooled_ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP
-            ).factors
-        factors = [blended_factor(*each, common) for each in zip(tasks, blends, factors, strict=True)]
-    kept: list[tuple[FoldFit, ...]] = [()] * len(tasks)
-    if settings.blend and settings.keep_folds:
-        kept = [_fold_fits(frame, *each) for each in zip(members, blends, folds, parts, strict=True)]
-    return [frame.factor_out(F) / task.scale for task, F in zip(tasks, factors, strict=True)], optimum, kept
+    optimum, factors = _solve_jointly(X, members, weights, settings)
+    kept: list[tuple[FoldFit, ...]] = [()] * len(members)
+    if not settings.blend:
+        plain = zip(members, factors, strict=True)
+        return [Metric(member.frame.factor_out(F) / member.task.scale) for member, F in plain], optimum, kept
+    common = [_common_factor(members, pooled_ridge, settings)] if shares else []
+    metrics = [
+        blended_metric(member.frame, member.task, blend, factor, common)
+        for member, blend, factor in zip(members, blends, factors, strict=True)
+    ]
+    if settings.keep_folds:
+        kept = [_fold_fits(*each) for each in zip(members, blends, folds, parts, strict=True)]
+    return metrics, optimum, kept
+
+
+def _solve_jointly(
+    X: Rows, members: list[_Member], weights: Weights, settings: PairSettings
+) -> tuple[Optimum, list[np.ndarray]]:
+    """The optimum, and its factors in the frame. Wide tasks share one subspace."""
+    options, basis = settings.pairs, None
+    tasks = [member.task for member in members if isinstance(member.task, Task)]
+    if (rank := options.rank) is None:
+        starts = [task.start() for task in tasks]
+    else:
+        wide = [member.task for member in members if isinstance(member.task, WideTask)]
+        rough = share_out(lambda task: low_rank_fit(task, weights.ridge, rank), wide, options.n_threads)
+        basis = choose_basis(wide, rough, [], rank)
+        tasks = [
+            task_in_basis(X, m.selection, m.frame, task, basis, options)
+            for m, task in zip(members, wide, strict=True)
+        ]
+        starts = [basis.T @ factor for factor in rough]
+    optimum = Dispatcher(tasks, JointCoupling(), None, X.shape[1], settings).minimise(weights, starts)
+    return optimum, [factor if basis is None else basis @ factor for factor in optimum.solution.factors]
+
+
+def _common_factor(members: list[_Member], ridge: float, settings: PairSettings) -> np.ndarray:
+    pooled = _pooled([member.task for member in members], settings)
+    if isinstance(pooled, WideTask):
+        return low_rank_fit(pooled, ridge * pooled.ridge_unit, settings.pairs.rank or pooled.X.shape[1])
+    return solve(Problem([pooled], ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP).factors[0]
+
+
+def _pooled(tasks: list[Any], settings: PairSettings) -> Task | WideTask:
+    return pool_tasks(tasks) if settings.pairs.rank is None else pool_wide_tasks(tasks, settings.pairs)
 
 
 def _fold_fits(
-    frame: Frame, member: _Member, blend: Blend, folds: list[Fold], parts: list[list[np.ndarray]]
+    member: _Member, blend: Blend, folds: list[Fold], parts: list[list[np.ndarray]]
 ) -> tuple[FoldFit, ...]:
-    factors = [blended_factor(member.task, blend, own, common) for own, *common in parts]
     return tuple(
-        FoldFit(member.rows[fold.held_out], frame.factor_out(factor) / member.task.scale)
-        for fold, factor in zip(folds, factors, strict=True)
+        FoldFit(
+            member.selection.preview_rows[fold.held_out],
+            blended_metric(member.frame, member.task, blend, own, common),
+        )
+        for fold, (own, *common) in zip(folds, parts, strict=True)
     )
 
 
 def _prepare(
     X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
-) -> tuple[Frame, list[_Member]]:
+) -> tuple[list[_Member], PairSettings]:
     """One frame for all tasks, in which each is centred and scaled on its own."""
+    n_threads = settings.pairs.n_threads
     selections = [select_rows(X, rows, codes[rows], settings) for rows in task_rows]
-    centred = np.vstack([selection.preview - selection.preview.mean(axis=0) for selection in selections])
-    whole = all(selection.is_whole for selection in selections)
-    frame = make_frame(centred, units_of(selections, settings), [], whole_space=not whole)
-    width = frame.width
+    # The first row comes off first, so that a constant column is exactly 0 in every task.
+    shifted = [selection.preview - selection.preview[0] for selection in selections]
+    frame, settings = choose_frame(
+        np.vstack([rows - rows.mean(axis=0) for rows in shifted]), selections, [], settings
+    )
+    width = settings.pairs.rank or frame.width
     require_memory(
         45 * len(task_rows) * width**2,
         f"Learning {len(task_rows)} metrics on {width:,} directions",
         "Reduce the number of features first, for instance with PCA.",
     )
-    members = []
-    for selection in selections:
-        task, preview = task_in_frame(
-            X, selection, replace(frame, mean=selection.preview.mean(axis=0)), settings
-        )
-        members.append(_Member(task, preview, selection.preview_codes, selection.preview_rows))
-    return frame, members
+
+    def member(selection: Selection) -> _Member:
+        own = replace(frame, mean=selection.preview.mean(axis=0))
+        return _Member(*task_in_frame(X, selection, own, settings), selection, own)
+
+    return share_out(member, selections, 1 if is_dask(X) else n_threads), settings
 
 
 def _weigh(
-    members: list[_Member], folds: list[list[Fold]], own_ridge: int, shares: bool
+    members: list[_Member], folds: list[list[Fold]], own_ridge: int, shares: bool, settings: PairSettings
 ) -> tuple[float, list[Blend], list[list[list[np.ndarray]]]]:
     """The ridge of the common metric, if the tasks share one; each task's blend; and its parts by fold."""
     ridge = 0.0
     common: list[list[np.ndarray]] = [[]] * max(map(len, folds))
     if shares:
-        paths = [
-            ridge_path(pool_tasks([own[i].task for own in folds if i < len(own)])) for i in range(len(common))
-        ]
+        paths = share_out(
+            lambda i: ridge_path(_pooled([own[i].task for own in folds if i < len(own)], settings), settings),
+            range(len(common)),
+            settings.pairs.n_threads,
+        )
         losses = np.zeros(len(tuning.RIDGES))
         for member, own in zip(members, folds, strict=True):
             pooled = [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)]

@@ -9,6 +9,7 @@ from tml._numerics.blocks import Rows, row_blocks
 from tml._numerics.column_units import choose_units
 from tml._numerics.copies import originals
 from tml._numerics.graph import neighbor_graph
+from tml._numerics.metric import Metric
 from tml._numerics.sampling import order_by_value, sample_by_class, why_no_pairs
 from tml._numerics.strangers import belonging
 from tml._numerics.units import rough_units
@@ -61,16 +62,16 @@ def _sample(target_rows: np.ndarray, codes: np.ndarray, settings: PairSettings) 
 
 
 def stand_ins(
-    X: Rows, rows: np.ndarray, pool: Pool, guesses: np.ndarray, factor: np.ndarray, settings: PairSettings
+    X: Rows, rows: np.ndarray, pool: Pool, guesses: np.ndarray, metric: Metric, settings: PairSettings
 ) -> np.ndarray:
     """For each listed row of X, its position in the pool, or else that of its nearest landmark there."""
     positions = np.full(X.shape[0], -1)
     positions[pool.rows] = pool.positions
     if len(missing := rows[positions[rows] < 0]):
         landmarks = sample_by_class(guesses, _MOST_LANDMARKS, settings.generator(), 2, every_class=True)
-        references = pool.X[landmarks] @ factor
+        references = metric.embed(pool.X[landmarks])
         for where, block in row_blocks(X, missing):
             positions[missing[where]] = nearest_codes(
-                block @ factor, references, landmarks, settings.pairs.n_threads
+                metric.embed(block), references, landmarks, settings.pairs.n_threads
             )
     return positions[rows]

@@ -1,6 +1,6 @@
 """From the user's rows to tasks in the solver's frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from tml._numerics.frame import Frame
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import order_by_value, renumber, sample_by_class, why_no_pairs
 from tml._numerics.units import rough_units
-from tml._pairs.loss.task import Task, make_task
+from tml._pairs import tuning
+from tml._pairs.loss.task import PairOptions, Task, make_task
+from tml._pairs.loss.wide_task import WideTask, make_wide_task
+from tml._pairs.principal_frame import column_frame, has_narrow_span, make_frame, reach_of
 from tml._pairs.settings import PairSettings
 
 # An all-pairs fit on more rows than this reads only so many to choose its frame and weights.
@@ -66,14 +69,55 @@ def units_of(selections: list[Selection], settings: PairSettings) -> np.ndarray:
     return choose_units([(own.preview, own.preview_codes) for own in selections], settings.generator())
 
 
+def choose_frame(
+    rows: np.ndarray, selections: list[Selection], sources: list[np.ndarray], settings: PairSettings
+) -> tuple[Frame, PairSettings]:
+    """A frame that holds `rows` and the sources, and the settings with the rank of the subspace, if any."""
+    units, is_sample = units_of(selections, settings), not all(own.is_whole for own in selections)
+    reach = reach_of(rows, sources, whole_space=is_sample)
+    rank = _subspace_rank(sum(int(own.preview_codes.max()) + 1 for own in selections), reach, settings)
+    if rank is not None and (is_sample or not has_narrow_span(rows, sources)):
+        frame = column_frame(rows, units, sources, is_sample=is_sample)
+    else:
+        frame = make_frame(rows, units, sources, whole_space=is_sample)
+    return frame, replace(settings, pairs=replace(settings.pairs, rank=rank))
+
+
+def _subspace_rank(n_classes: int, reach: int, settings: PairSettings) -> int | None:
+    limit = settings.max_directions
+    if not isinstance(limit, str):
+        return limit if limit is not None and limit < reach else None
+    rank = int(np.clip(n_classes, tuning.FEWEST_DIRECTIONS, tuning.MOST_DIRECTIONS))
+    rank = max(rank, settings.n_components or 0)
+    return rank if 2 * rank < reach else None
+
+
+def rows_in_frame(X: Rows, selection: Selection, frame: Frame) -> Rows:
+    """All the selected rows: the preview, unless it is only a sample of them."""
+    if selection.is_whole:
+        return frame.rows(selection.preview)
+    return frame.rows(X, None if len(selection.rows) == X.shape[0] else selection.rows)
+
+
+def task_of(X: Rows, codes: np.ndarray, options: PairOptions) -> Task | WideTask:
+    return make_task(X, codes, options) if options.rank is None else make_wide_task(X, codes, options)
+
+
+def with_pairs(task: Task | WideTask, preview: np.ndarray, options: PairOptions) -> Task | WideTask:
+    """The task of a whole preview with other pairs, in the same units."""
+    return replace(task_of(preview, task.codes, replace(options, rescale=False)), scale=task.scale)
+
+
 def task_in_frame(
     X: Rows, selection: Selection, frame: Frame, settings: PairSettings
-) -> tuple[Task, np.ndarray]:
-    """The task, and the preview in its units."""
+) -> tuple[Task | WideTask, np.ndarray]:
+    """The task, and the preview in its units. A wide task holds only the preview."""
     preview = frame.rows(selection.preview)
-    if selection.is_whole:
-        task = make_task(preview, selection.preview_codes, settings.pairs)
+    if selection.is_whole or settings.pairs.rank is not None:
+        task = task_of(preview, selection.preview_codes, settings.pairs)
+    else:
+        task = make_task(rows_in_frame(X, selection, frame), selection.codes, settings.pairs)
+    if selection.is_whole and isinstance(task, Task):
         return task, task.X
-    rows = None if len(selection.rows) == X.shape[0] else selection.rows
-    task = make_task(frame.rows(X, rows), selection.codes, settings.pairs)
-    return task, preview / task.scale
+    preview /= task.scale
+    return task, preview

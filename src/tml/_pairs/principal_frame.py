@@ -8,6 +8,7 @@ from tml._numerics.frame import Frame
 from tml._numerics.memory import require_memory
 
 _NEGLIGIBLE_VARIANCE = 1e-13
+_NARROW_SPAN = 0.25
 
 
 def make_frame(X: np.ndarray, units: np.ndarray, factors: list[np.ndarray], *, whole_space: bool) -> Frame:
@@ -21,7 +22,7 @@ def make_frame(X: np.ndarray, units: np.ndarray, factors: list[np.ndarray], *, w
     # The mean of a constant column is rounded, and the remainder must not pass for variance.
     centred[:, np.ptp(X, axis=0) == 0] = 0
     width = X.shape[1]
-    reach = width if whole_space else min(width, len(X) + sum(factor.shape[1] for factor in factors))
+    reach = reach_of(X, factors, whole_space=whole_space)
     require_memory(
         (45 + 3 * len(factors)) * reach**2 + 3 * reach * width,
         f"A metric on {reach:,} independent directions",
@@ -40,6 +41,25 @@ def make_frame(X: np.ndarray, units: np.ndarray, factors: list[np.ndarray], *, w
     # Axes of tiny variance come out of a Gram matrix slightly oblique.
     lower = np.linalg.cholesky(basis.T @ basis)
     return Frame(mean, units, solve_triangular(lower, basis.T, lower=True, check_finite=False).T)
+
+
+def column_frame(X: np.ndarray, units: np.ndarray, factors: list[np.ndarray], *, is_sample: bool) -> Frame:
+    """The columns themselves, which costs nothing. A column that nothing varies in gets an infinite unit."""
+    is_idle = (X[0] == X).all(axis=0) & (not is_sample)
+    for factor in factors:
+        is_idle &= ~factor.any(axis=1)
+    return Frame(X.mean(axis=0), np.where(is_idle & ~is_idle.all(), np.inf, units), None)
+
+
+def has_narrow_span(X: np.ndarray, factors: list[np.ndarray]) -> bool:
+    """Whether a result is better kept within the span of the rows and sources than given every column."""
+    return reach_of(X, factors, whole_space=False) <= _NARROW_SPAN * X.shape[1]
+
+
+def reach_of(X: np.ndarray, factors: list[np.ndarray], *, whole_space: bool) -> int:
+    """The most directions that `make_frame` can give."""
+    width = X.shape[1]
+    return width if whole_space else min(width, len(X) + sum(factor.shape[1] for factor in factors))
 
 
 def _axes(columns: np.ndarray, floor: float) -> np.ndarray:

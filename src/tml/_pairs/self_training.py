@@ -4,18 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from tml._kernels.pair_list import squared_distances
 from tml._numerics.blocks import Rows
+from tml._numerics.metric import Metric
 from tml._numerics.psd import narrow_factor
 from tml._numerics.sampling import why_no_pairs
 from tml._numerics.strangers import LEAST_CONFIDENCE
 from tml._pairs import tuning
 from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.guesses import nearest_guesses, spread_guesses
+from tml._pairs.loss.wide_task import WideTask
 from tml._pairs.pool import Pool, make_pool, stand_ins
 from tml._pairs.preparation import select_rows
 from tml._pairs.settings import FoldFit, PairSettings, TargetFit
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.problem import Problem
+from tml._pairs.solver.rough import rough_path
 from tml._pairs.transfer import learn_target, prepare_target
 
 _REFIT_STOP = Stop(tol=0.05, max_iter=48)
@@ -35,11 +39,11 @@ def learn_with_pool(
     guess = nearest_guesses
     if can_learn and settings.self_training and len(known) < len(pool.codes):
         guess = spread_guesses
-        guesses, _ = guess(pool.X @ fit.factor, pool.codes, settings)
-        fit = replace(fit, factor=_refit(pool, guesses, fit.factor, settings))
-    guesses, support = guess(pool.X @ fit.factor, pool.codes, settings)
+        guesses, _ = guess(fit.metric.embed(pool.X), pool.codes, settings)
+        fit = replace(fit, metric=_refit(pool, guesses, fit.metric, settings))
+    guesses, support = guess(fit.metric.embed(pool.X), pool.codes, settings)
     filled, confidence, unlabelled = codes.copy(), np.ones(len(codes)), np.flatnonzero(codes < 0)
-    positions = stand_ins(X, unlabelled, pool, guesses, fit.factor, settings)
+    positions = stand_ins(X, unlabelled, pool, guesses, fit.metric, settings)
     filled[unlabelled] = guesses[positions]
     # A guess between known classes is still worth more than no row, so only strangers fall below a half.
     confidence[unlabelled] = np.minimum(pool.belonging, (1 + support) / 2)[positions]
@@ -47,20 +51,31 @@ def learn_with_pool(
     for fold in fit.folds:  # A held-out row must not be told its class by guesses that it has shaped.
         hidden, refilled = pool.codes.copy(), codes.copy()
         hidden[fold.held_out] = -1
-        refilled[unlabelled] = guess(pool.X @ fold.factor, hidden, settings)[0][positions]
-        folds.append(FoldFit(pool.rows[np.isin(pool.positions, fold.held_out)], fold.factor, refilled))
+        refilled[unlabelled] = guess(fold.metric.embed(pool.X), hidden, settings)[0][positions]
+        folds.append(FoldFit(pool.rows[np.isin(pool.positions, fold.held_out)], fold.metric, refilled))
     return replace(fit, folds=tuple(folds)), filled, confidence
 
 
-def _refit(pool: Pool, guesses: np.ndarray, factor: np.ndarray, settings: PairSettings) -> np.ndarray:
-    """F Fᵀ averaged with an RDML metric of the guessed labels. Alone, that would learn the mistakes."""
+def _refit(pool: Pool, guesses: np.ndarray, metric: Metric, settings: PairSettings) -> Metric:
+    """`metric` averaged with an RDML metric of the guessed labels. Alone, that would learn the mistakes."""
     settings = replace(settings, pairs=replace(settings.pairs, pairs="neighbors", rescale=True), blend=False)
     rows = np.flatnonzero(pool.belonging >= LEAST_CONFIDENCE)
-    target = prepare_target(pool.X, select_rows(pool.X, rows, guesses[rows], settings), [], settings)
+    selection = select_rows(pool.X, rows, guesses[rows], settings)
+    target, settings = prepare_target(pool.X, selection, [], settings)
     task, frame = target.task, target.frame
-    problem = Problem([task], tuning.RIDGES[1] * task.ridge_unit)
-    [refit] = solve(problem, [task.start()], _REFIT_STOP).factors
-    size = task.mean_distance(frame.factor_in(factor))
-    refit = frame.factor_out(refit) * np.sqrt(size / (task.mean_distance(refit) or 1.0))
-    share = tuning.REFIT_SHARE
-    return narrow_factor(np.hstack([np.sqrt(1 - share) * factor, np.sqrt(share) * refit]))
+    if isinstance(task, WideTask):
+        [refit] = rough_path(task, tuning.RIDGES[1:2], settings.pairs.rank, settings.stop.report)
+    else:
+        problem = Problem([task], tuning.RIDGES[1] * task.ridge_unit)
+        [refit] = solve(problem, [task.start()], _REFIT_STOP).factors
+    # Both are measured on the rows themselves, since only `metric` may reach beyond this frame.
+    assert task.pair_set is not None
+    pairs, distances = task.pair_set.pairs, np.empty(len(task.pair_set.pairs))
+    squared_distances(np.ascontiguousarray(metric.embed(selection.preview - frame.mean)), pairs, distances)
+    size = np.abs(task.pair_set.signed_weights) @ distances
+    refit = frame.factor_out(refit) / task.scale * np.sqrt(size / (task.mean_distance(refit) or 1.0))
+    kept, share = np.sqrt(1 - tuning.REFIT_SHARE), np.sqrt(tuning.REFIT_SHARE)
+    if metric.plain is None:
+        return Metric(narrow_factor(np.hstack([kept * metric.factor, share * refit])))
+    refit[metric.plain == 0] = 0
+    return Metric(np.hstack([kept * metric.factor, share * refit]), kept * metric.plain)

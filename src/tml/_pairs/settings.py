@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tml._numerics.metric import Metric
 from tml._pairs.loss.task import PairOptions
 from tml._pairs.solver.batch import Solution, Stop
 
@@ -29,6 +30,8 @@ class PairSettings:
     self_training: bool = False
     class_balance: bool | str = False
     keep_folds: bool = False
+    max_directions: int | str | None = None
+    n_components: int | None = None
 
     def generator(self) -> np.random.Generator:
         """A fresh stream for each use, so that skipping one random step does not move the others."""
@@ -65,13 +68,13 @@ class FoldFit:
     """A rough likeness of a fit, made without the labels of some rows, which can therefore judge it."""
 
     held_out: np.ndarray  # Rows of X.
-    factor: np.ndarray  # In the units of X.
+    metric: Metric  # In the units of X.
     guesses: np.ndarray | None = None  # A class for each row of X, where the fit labels rows.
 
 
 @dataclass(frozen=True)
 class TargetFit:
-    factor: np.ndarray  # In the units of X.
+    metric: Metric  # In the units of X.
     optimum: Optimum
     relevance: np.ndarray
     blend: Blend

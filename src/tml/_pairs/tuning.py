@@ -7,6 +7,9 @@
 RIDGES = (0.15, 0.025, 0.004)  # In a task's `ridge_unit`, falling, so that each fit starts from the last.
 RANDOM_PAIRS = True  # Try them where neighbours do worse than no learning.
 
+# The subspace of wide rows has a direction for each class, within these bounds.
+FEWEST_DIRECTIONS, MOST_DIRECTIONS = 64, 512
+
 # The blend's log-normal prior.
 BLEND_RATIO = 3.5  # Of the sources' weight to that of the target's own metric, and of that to the identity's.
 BLEND_DEVIATION = 1.0  # In log weight.

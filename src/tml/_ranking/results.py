@@ -5,6 +5,7 @@ from typing import Annotated, TypedDict
 import numpy as np
 
 from tml._kernels.eigen import eigh
+from tml._numerics.metric import WIDEST_SQUARE
 from tml._numerics.psd import principal_components
 from tml._numerics.units import unit_rows
 from tml._ranking import maps
@@ -13,7 +14,6 @@ from tml._ranking.maps import Map
 from tml._ranking.matches import Matches
 
 _MOST_ROWS = 2048
-_WIDEST_ROTATED = 512  # Above it, turning the map to its own axes would undo its low rank.
 
 
 class Results(TypedDict):
@@ -30,7 +30,8 @@ def make_results(
         rows = known.rows[generator.permutation(len(known.rows))[: max(_MOST_ROWS, 2 * n_components)]]
         basis = _principal_basis(unit_rows(maps.apply(linear, rows.astype(np.float64))), n_components)
         linear = maps.chain(linear, maps.dense(basis))
-    if n_components is not None or (linear["inward"].size and len(linear["inward"]) <= _WIDEST_ROTATED):
+    # Turning a wide map to its own axes would undo its low rank.
+    if n_components is not None or (linear["inward"].size and len(linear["inward"]) <= WIDEST_SQUARE):
         factor = maps.matrix_of(linear)
         linear = maps.dense(principal_components(factor, factor.shape[1]).T)
     matches, others = (

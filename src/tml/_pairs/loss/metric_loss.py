@@ -11,6 +11,7 @@ from tml._numerics.memory import require_memory
 from tml._numerics.threads import ordered_map
 from tml._numerics.units import column_medians
 from tml._pairs.loss.all_pairs import AllPairs
+from tml._pairs.loss.pair_loss import ListedPairLoss
 from tml._pairs.loss.pair_sets import PairSet, weights_of_all_pairs
 
 _SAMPLED_ROWS = 63
@@ -77,11 +78,8 @@ def loss_of_listed_pairs(
     if not np.isfinite(distances).all():
         return np.inf, metric
     loss, *_ = pair_list.hinge(distances, pair_set.signed_weights, anchors, margin, 0.0, slopes, strengths)
-    forces = np.zeros_like(points)
-    for part in block_slices(len(pairs), width):
-        pair_list.add_forces(points, pairs[part], strengths[part], forces)
-    half = (points.T @ forces).astype(np.float64) / 2
-    return loss, (half + half.T) * np.outer(units, units)
+    gradient = ListedPairLoss(points, pair_set, margin, n_threads, dtype).scatter(strengths)
+    return loss, gradient * np.outer(units, units)
 
 
 def _centre_and_units(X: Rows, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,19 +4,18 @@ The solver sees it smoothed: each pair's slope is a = clip(anchor + violation / 
 to the latest slopes is the method of multipliers, which reaches the exact optimum without driving μ to zero.
 """
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from tml._kernels import pair_list
-from tml._numerics.threads import ordered_map
+from tml._numerics.threads import share_out
 from tml._pairs.loss.all_pairs import AllPairs, PairPass
 from tml._pairs.loss.pair_sets import PairSet
 
 # Work is cut at fixed places, so that the thread count cannot change a sum.
-_ROWS_A_TASK = 2048
-_PAIRS_A_TASK = 2**15
+_FEWEST_ROWS_A_TASK, _PRODUCTS_A_TASK = 240, 2**25
+_PRODUCTS_A_LINK = 8  # What one coordinate of one pair costs, in a gemm's multiplications.
 
 
 class PairLoss(Protocol):
@@ -85,15 +84,16 @@ class ListedPairLoss:
         self._pairs, self._signed_weights = pair_set.pairs, pair_set.signed_weights
         self._margin, self._n_threads = margin, n_threads
         self._anchors, self._distances, self._slopes, self._strengths = np.zeros((4, len(self._pairs)))
-        self._row_tasks = _slices(len(X), _ROWS_A_TASK)
-        self._pair_tasks = _slices(len(self._pairs), _PAIRS_A_TASK if len(X) > _ROWS_A_TASK else 2**62)
+        self._links = pair_list.links_by_row(self._pairs, len(X))
 
     def evaluate(self, factor: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
-        embedded, sums = self._sweep(self._fast_X, factor, smoothing)
-        return sums[1], self._pull(self._fast_X, embedded, self._strengths)
+        """G F has the precision of F."""
+        embedded = self._embed(self._fast_X, factor)
+        smoothed = self._hinge(embedded, smoothing)[1]
+        return smoothed, self._pull(self._fast_X, embedded, self._strengths, factor.dtype)
 
     def survey(self, factor: np.ndarray, smoothing: float) -> PairPass:
-        _, sums = self._sweep(self._X, factor, smoothing)
+        sums = self._hinge(self._embed(self._X, factor), smoothing)
         return PairPass(*sums, self.scatter(self._strengths))
 
     def move_anchors(self) -> bool:
@@ -105,21 +105,37 @@ class ListedPairLoss:
 
     def scatter(self, strengths: np.ndarray) -> np.ndarray:
         """Σ strength v vᵀ over the pairs."""
-        scatter = self._pull(self._X, self._X, strengths)
+        scatter = self._pull(self._X, self._X, strengths, np.float64)
         return (scatter + scatter.T) / 2
 
-    def _sweep(
-        self, X: np.ndarray, factor: np.ndarray, smoothing: float
-    ) -> tuple[np.ndarray, tuple[float, float, float, float]]:
+    def scatter_times(self, strengths: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        """`scatter(strengths) @ factor`, with no d x d array."""
+        return self._pull(self._X, self._embed(self._X, factor), strengths, np.float64)
+
+    def distances(self, factor: np.ndarray | None = None) -> np.ndarray:
+        """The pairs' squared distances under F Fᵀ, or else plain. The next pass overwrites them."""
+        return self._measure(self._X if factor is None else self._embed(self._X, factor))
+
+    def _embed(self, X: np.ndarray, factor: np.ndarray) -> np.ndarray:
         factor = factor.astype(X.dtype, copy=False)
         embedded = np.empty((len(X), factor.shape[1]), X.dtype)
-        self._each(lambda rows: np.dot(X[rows], factor, out=embedded[rows]), self._row_tasks)
-        self._each(
-            lambda part: pair_list.squared_distances(embedded, self._pairs[part], self._distances[part]),
-            self._pair_tasks,
+        tasks = _slices(len(X), len(X) * factor.size)
+        share_out(lambda rows: np.dot(X[rows], factor, out=embedded[rows]), tasks, self._n_threads)
+        return embedded
+
+    def _measure(self, rows: np.ndarray) -> np.ndarray:
+        pairs, distances = self._pairs, self._distances
+        tasks = _slices(len(pairs), _PRODUCTS_A_LINK * len(pairs) * rows.shape[1])
+        share_out(
+            lambda part: pair_list.squared_distances(rows, pairs[part], distances[part]),
+            tasks,
+            self._n_threads,
         )
-        return embedded, pair_list.hinge(
-            self._distances,
+        return distances
+
+    def _hinge(self, embedded: np.ndarray, smoothing: float) -> tuple[float, float, float, float]:
+        return pair_list.hinge(
+            self._measure(embedded),
             self._signed_weights,
             self._anchors,
             self._margin,
@@ -128,16 +144,22 @@ class ListedPairLoss:
             self._strengths,
         )
 
-    def _pull(self, X: np.ndarray, rows: np.ndarray, strengths: np.ndarray) -> np.ndarray:
-        forces = np.zeros(rows.shape, rows.dtype)
-        pair_list.add_forces(rows, self._pairs, strengths, forces)
-        first, *others = self._each(lambda part: X[part].T @ forces[part], self._row_tasks)
-        return sum(others, first.astype(np.float64, copy=False))
+    def _pull(self, X: np.ndarray, rows: np.ndarray, strengths: np.ndarray, dtype: Any) -> np.ndarray:
+        def part(own: slice) -> np.ndarray:
+            return X[own].T @ pair_list.forces(rows, *self._links, strengths, own.start, own.stop)
 
-    def _each(self, work: Callable[[slice], Any], tasks: list[slice]) -> list[Any]:
-        return [work(tasks[0])] if len(tasks) == 1 else list(ordered_map(work, tasks, self._n_threads))
+        products = (X.size + 2 * _PRODUCTS_A_LINK * len(strengths)) * rows.shape[1]
+        # Each task returns a whole sum, and together they should be smaller than X.
+        tasks = _slices(len(X), products, 2 * rows.shape[1])
+        first, *others = share_out(part, tasks, self._n_threads)
+        total = first.astype(dtype, copy=False)
+        for other in others:
+            total += other
+        return total
 
 
-def _slices(length: int, longest: int) -> list[slice]:
-    n_parts = max(1, -(-length // longest))
+def _slices(length: int, products: int, shortest: int = 0) -> list[slice]:
+    """Equal parts for work of so many multiplications. A power of two of them suits most machines."""
+    most = min(products // _PRODUCTS_A_TASK, length // max(shortest, _FEWEST_ROWS_A_TASK))
+    n_parts = 1 << max(most.bit_length() - 1, 0)
     return [slice(length * part // n_parts, length * (part + 1) // n_parts) for part in range(n_parts)]

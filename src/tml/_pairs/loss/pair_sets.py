@@ -55,6 +55,14 @@ def random_pairs(codes: np.ndarray, n_partners: int) -> PairSet:
     return _merged(np.where(size > 1, order[same], -1), np.where(size < len(codes), order[other], -1))
 
 
+def weighted_like_all_pairs(pair_set: PairSet, codes: np.ndarray) -> PairSet:
+    """A balanced set, with each sign's weight moved to its share of all pairs."""
+    sizes, weights = np.bincount(codes), pair_set.signed_weights
+    share = float(sizes @ (sizes - 1)) / (len(codes) * (len(codes) - 1))
+    weights = weights * np.where(weights > 0, share, 1 - share)
+    return PairSet(pair_set.pairs, weights / np.abs(weights).sum())
+
+
 def _merged(same: np.ndarray, other: np.ndarray) -> PairSet:
     """Each row with its listed partners, where -1 is none."""
     n_rows, keys, weights = len(same), [], []

@@ -25,6 +25,7 @@ class PairOptions:
     rescale: bool
     dtype: Any = np.float64
     n_threads: int = 1
+    rank: int | None = None  # Of the subspace and the rough fits, if the rows are too wide for the whole.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Task:
     def ridge_unit(self) -> float:
         """1 / ‖M‖² for the smallest M under which the mean squared distance of the pairs is 1."""
         return float(np.vdot(self.pair_scatter, self.pair_scatter)) or 1.0
+
+    @property
+    def spread(self) -> float:
+        """The weighted mean squared distance of the pairs."""
+        return float(np.trace(self.pair_scatter)) or 1.0
 
     def mean_distance(self, factor: np.ndarray) -> float:
         """The weighted mean squared distance of the pairs under F Fᵀ."""
@@ -67,6 +73,10 @@ def make_task(X: Rows, codes: np.ndarray, options: PairOptions) -> Task:
         pair_set = random_pairs(codes, options.n_neighbors)
     else:
         pair_set = every_pair(codes, balanced=options.pairs == "balanced")
+    return listed_task(X, codes, pair_set, options)
+
+
+def listed_task(X: np.ndarray, codes: np.ndarray, pair_set: PairSet, options: PairOptions) -> Task:
     unscaled = ListedPairLoss(X, pair_set, options.margin, options.n_threads)
     similar = unscaled.scatter(np.maximum(pair_set.signed_weights, 0))
     total = similar + unscaled.scatter(np.maximum(-pair_set.signed_weights, 0))
@@ -74,11 +84,6 @@ def make_task(X: Rows, codes: np.ndarray, options: PairOptions) -> Task:
     X = X / scale
     loss = ListedPairLoss(X, pair_set, options.margin, options.n_threads, options.dtype)
     return Task(X, codes, scale, pair_set, loss, similar / scale**2, total / scale**2)
-
-
-def with_pairs(task: Task, options: PairOptions) -> Task:
-    """The task with other pairs, in the same units."""
-    return replace(make_task(task.X, task.codes, replace(options, rescale=False)), scale=task.scale)
 
 
 def pool_tasks(tasks: list[Task]) -> Task:

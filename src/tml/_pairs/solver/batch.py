@@ -16,8 +16,8 @@ from tml._pairs.solver.factor_space import Curvature, inverse_curvatures, revise
 from tml._pairs.solver.lbfgs import Lbfgs
 from tml._pairs.solver.problem import Problem, flat_metrics
 
-_PASSES_A_ROUND = 16
-_FIRST_HINGE_SMOOTHING = 0.3
+PASSES_A_ROUND = 16
+FIRST_HINGE_SMOOTHING = 0.3
 _TINY_RIDGE = 1e-3
 _LEAST_SMOOTHING = 1e-12
 _ROUNDS_WITHOUT_PROGRESS = 100
@@ -74,7 +74,7 @@ def solve(problem: Problem, factors: list[np.ndarray], stop: Stop) -> Solution:
                 # Many faint directions, each too small for a column, can add up to more than the tolerance.
                 fineness = max(fineness / 4, _FINEST)
             descent_gap = certificate.descent_gap
-        budget = min(_PASSES_A_ROUND, stop.max_iter - n_iter)
+        budget = min(PASSES_A_ROUND, stop.max_iter - n_iter)
         sought = (fineness * min(gap, 1.0), fineness * stop.tol)
         factors, used = _round(problem, factors, certificate, smoothing, memory, sought, budget)
         n_iter = min(n_iter + used, stop.max_iter)
@@ -88,7 +88,7 @@ def improve(problem: Problem, factors: list[np.ndarray]) -> list[np.ndarray]:
     """One round of descent, with no check of where it ends: enough to compare weights by."""
     smoothing, memory = _begin(problem, factors)
     certificate = certify(problem, factors, smoothing)
-    return _round(problem, factors, certificate, smoothing, memory, (1.0, 0.1), _PASSES_A_ROUND)[0]
+    return _round(problem, factors, certificate, smoothing, memory, (1.0, 0.1), PASSES_A_ROUND)[0]
 
 
 def _begin(problem: Problem, factors: list[np.ndarray]) -> tuple[Smoothing, Lbfgs]:
@@ -130,7 +130,7 @@ def _has_stalled(rounds: list[tuple[int, float, float]]) -> bool:
 def _first_hinge_smoothing(problem: Problem) -> float:
     """Under a tiny ridge, separable pairs end with tiny slopes, and the usual smoothing is far too sharp."""
     strength = (problem.ridge + problem.transfer_weight) / problem.tasks[0].ridge_unit
-    return _FIRST_HINGE_SMOOTHING * min(max(1.0, _TINY_RIDGE / strength), 1e12)
+    return FIRST_HINGE_SMOOTHING * min(max(1.0, _TINY_RIDGE / strength), 1e12)
 
 
 def _first_coupling_smoothing(problem: Problem, factors: list[np.ndarray]) -> float:
@@ -150,7 +150,7 @@ def _move_multipliers(
     if not anchored and now.hinge_gap == largest:
         smoothing.hinge = max(smoothing.hinge / 3, _LEAST_SMOOTHING)
     elif before is not None and now.hinge_gap == largest and largest > before.hinge_gap / 2:
-        stuck = largest > 0.9 * before.hinge_gap and smoothing.hinge > _FIRST_HINGE_SMOOTHING
+        stuck = largest > 0.9 * before.hinge_gap and smoothing.hinge > FIRST_HINGE_SMOOTHING
         smoothing.hinge = max(smoothing.hinge / (8 if stuck else 2), _LEAST_SMOOTHING)
     elif before is not None and now.coupling_gap == largest and largest > before.coupling_gap / 2:
         smoothing.coupling = max(smoothing.coupling / 2, _LEAST_SMOOTHING)

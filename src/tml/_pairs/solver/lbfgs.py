@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tml._kernels.descent import lbfgs_direction
+from tml._numerics.threads import stop_if_abandoned
 
-_MEMORY = 8
 _SUFFICIENT_DECREASE = 1e-4
 _MOST_BACKTRACKS = 20
 _ROUNDING = 1e-14
@@ -15,9 +15,9 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 class Lbfgs:
-    def __init__(self) -> None:
-        self._steps, self._changes = np.zeros((2, _MEMORY, 0))
-        self._curvatures = np.zeros(_MEMORY)
+    def __init__(self, memory: int = 8) -> None:
+        self._steps, self._changes = np.zeros((2, memory, 0))
+        self._curvatures = np.zeros(memory)
         self._slots: list[int] = []
 
     def change_variables(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -36,10 +36,11 @@ class Lbfgs:
         `scaling` guesses the diagonal of the inverse Hessian.
         """
         if not self._slots:
-            self._steps, self._changes = np.zeros((2, _MEMORY, len(point)))
+            self._steps, self._changes = np.zeros((2, len(self._curvatures), len(point)), point.dtype)
         value, gradient = objective(point)
         used = 1
         while used < budget:
+            stop_if_abandoned()
             step = lbfgs_direction(
                 gradient, scaling, self._steps, self._changes, self._curvatures, self._slots
             )
@@ -63,10 +64,10 @@ class Lbfgs:
         return point, used
 
     def _remember(self, step: np.ndarray, change: np.ndarray) -> None:
-        curvature = step @ change
+        curvature = float(step @ change)
         if not curvature > 1e-200:
             return
-        full = len(self._slots) == _MEMORY
-        slot = self._slots.pop(0) if full else min(set(range(_MEMORY)).difference(self._slots))
+        full = len(self._slots) == len(self._curvatures)
+        slot = self._slots.pop(0) if full else min(set(range(len(self._curvatures))).difference(self._slots))
         self._steps[slot], self._changes[slot], self._curvatures[slot] = step, change, curvature
         self._slots.append(slot)
