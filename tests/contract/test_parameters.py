@@ -55,6 +55,7 @@ OTHER_VALUES = {
     "learning_rate": 0.3,
     "manifold_weight": 0.1,
     "margin": 0.1,
+    "max_directions": 2,
     "max_iter": 1,
     "max_references": 10,
     "max_samples": 16,

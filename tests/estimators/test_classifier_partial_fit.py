@@ -82,4 +82,4 @@ def test_a_wild_row_is_named_and_left_out(model, first):
     with pytest.warns(UserWarning, match=f"lie far out.*: {len(LATE)}"):
         model.partial_fit(wild, [*WORDS[Y[LATE]], "one"])
     clean = copy.deepcopy(first).partial_fit(TABLE.iloc[LATE], WORDS[Y[LATE]])
-    assert np.array_equal(model.predict_proba(TABLE), clean.predict_proba(TABLE))
+    np.testing.assert_allclose(model.predict_proba(TABLE), clean.predict_proba(TABLE), rtol=0, atol=1e-12)

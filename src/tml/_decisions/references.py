@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypedDict
 
 import numpy as np
+import scipy.sparse as sp
 
-from tml._numerics.blocks import Rows, block_slices
+from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
 from tml._numerics.memory import require_memory
 from tml._numerics.neighbors import nearest_neighbors
@@ -16,23 +17,23 @@ from tml._numerics.units import column_medians
 _QUERY_BLOCK = 8192
 _CENTRING_ROWS = 255
 
-# Maps the listed rows of a table to float64 points.
-Embed = Callable[[Rows, np.ndarray], np.ndarray]
+# Maps the listed rows of a table to float64 points, dense or sparse.
+Embed = Callable[[Rows, np.ndarray], Rows]
 
 
 class References(TypedDict):
     rows: Annotated[np.ndarray, "int[n]"]  # Positions in the X of `fit`.
     codes: Annotated[np.ndarray, "int[n]"]
     offset: Annotated[np.ndarray, "float[embedded]"]
-    points: Annotated[np.ndarray, "float[n, embedded]"]  # Less `offset`.
+    points: Annotated[np.ndarray, "float[n, embedded]"] | sp.csr_array  # Less `offset`.
     n_candidates: int  # Rows before sampling.
 
 
-def keep(
-    points: np.ndarray, rows: np.ndarray, codes: np.ndarray, n_candidates: int, dtype: Any
-) -> References:
+def keep(points: Rows, rows: np.ndarray, codes: np.ndarray, n_candidates: int, dtype: Any) -> References:
     # Centred rows lose less in float32. In float64, leaving them alone keeps ties exact.
-    offset = column_medians(points[:: -(-len(points) // _CENTRING_ROWS)]) * (np.dtype(dtype) == np.float32)
+    offset = np.zeros(points.shape[1])
+    if np.dtype(dtype) == np.float32 and not sp.issparse(points):
+        offset = column_medians(points[:: -(-len(points) // _CENTRING_ROWS)])
     points = _stored(points, offset, dtype)
     return References(rows=rows, codes=codes, offset=offset, points=points, n_candidates=n_candidates)
 
@@ -61,7 +62,7 @@ def search(
             points = references["points"]
             for block, queries in _query_blocks(embed, X, rows, references["offset"], points.dtype):
                 squared[block], nearest = nearest_neighbors(
-                    queries, points, k, n_threads=n_threads, dtype=points.dtype
+                    queries, points, k, n_threads=n_threads, dtype=np.float32, lasting=True
                 )
                 found[block] = (references["codes"] if codes else references["rows"])[nearest]
     return squared, found
@@ -105,10 +106,10 @@ def _query_blocks(
         yield block, _stored(embed(X, block), offset, dtype)
 
 
-def _stored(points: np.ndarray, offset: np.ndarray, dtype: Any) -> np.ndarray:
+def _stored(points: Rows, offset: np.ndarray, dtype: Any) -> Rows:
     if np.dtype(dtype) == np.float64:
         return points
-    centred = points - offset
-    if not 1e-30 < (np.abs(centred).max() or 1.0) < 1e38:
+    centred = read_rows(points) - offset if offset.any() else points
+    if not 1e-30 < (abs(centred).max() or 1.0) < 1e38:
         raise ValueError("The embedded rows are outside the range of float32. Use dtype='float64'.")
     return centred.astype(np.float32)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from tml._decisions import references
 from tml._estimators.any_learner import (
@@ -29,9 +30,10 @@ from tml._inputs.parameters import (
     one_of,
 )
 from tml._inputs.supervision import check_domain
-from tml._numerics.blocks import read_rows
+from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import sample_by_class
+from tml._numerics.sparse_search import is_worth_keeping_sparse
 from tml._numerics.spreading import class_scores, unit_sums
 from tml._numerics.threads import resolve_threads
 
@@ -51,7 +53,7 @@ class MetricKNN(Classifier):
     learner : estimator or None, default=None
         Any learner of this library, any scikit-learn transformer, or a `Pipeline` that ends in one. It is
         cloned; wrap a fitted one in `sklearn.frozen.FrozenEstimator` to use it as it is. None gives
-        Euclidean distance.
+        Euclidean distance, under which sparse rows stay sparse.
     n_neighbors : int, default=1
         Neighbours that vote. A tied vote goes to the tied class with the nearest row.
     weights : {"uniform", "distance"}, default="uniform"
@@ -66,8 +68,7 @@ class MetricKNN(Classifier):
         The marker of unlabelled rows, besides None and NaN. "auto" follows the learner's own `unlabeled`;
         without one it is -1, unless the only labels are -1 and +1.
     dtype : {"float64", "float32"}, default="float64"
-        The precision in which rows are kept and searched. float32 takes half the memory and about half the
-        time.
+        The precision in which rows are kept. float32 takes half the memory.
     n_threads : int or None, default=None
         Threads of the search. None is all usable cores.
     random_state : int, generator or None, default=None
@@ -150,7 +151,7 @@ class MetricKNN(Classifier):
         ):
             kept = members[sample_by_class(codes[members], limit, generator, least=1)]
             references.require_enough(self.n_neighbors, len(kept))
-            points = embed_rows(learner, X, checked, rows[kept])
+            points = _points(learner, X, checked, rows[kept], is_worth_keeping_sparse(checked))
             self._references.append(
                 references.keep(points, rows[kept], codes[kept], len(members), self.dtype)
             )
@@ -245,7 +246,7 @@ class MetricKNN(Classifier):
         integer(1).check("n_neighbors", k)
         frame = X if hasattr(X, "columns") else None
         tasks: list[Any] = [
-            (partial(embed_rows, learner, frame), rows, own)
+            (partial(_points, learner, frame, sparse=sp.issparse(own["points"])), rows, own)
             for (learner, rows), own in zip(learners, self._references, strict=True)
         ]
         return references.search(checked, tasks, k, codes=codes, n_threads=resolve_threads(self.n_threads))
@@ -262,5 +263,13 @@ class MetricKNN(Classifier):
         for own in self._references:
             if own["points"].dtype not in (np.float32, np.float64):
                 raise ValueError(f"the reference points have dtype {own['points'].dtype}.")
+            if own["points"].shape != (len(own["rows"]), len(own["offset"])):
+                raise ValueError(f"the reference points have shape {own['points'].shape}.")
             if not ((own["codes"] >= 0) & (own["codes"] < len(self.classes_))).all():
                 raise ValueError("a reference label is not among classes_.")
+
+
+def _points(learner: Any, X: Any, checked: Rows, rows: np.ndarray, sparse: bool) -> Rows:
+    if learner is None and sparse and sp.issparse(checked):
+        return sp.csr_array(checked[rows], dtype=np.float64)
+    return embed_rows(learner, X, checked, rows)

@@ -11,6 +11,7 @@ kernels = [
   'stream',
   'pair_list',
   'neighbors',
+  'sparse_neighbors',
   'softmax',
   'sphere',
 ]

@@ -37,6 +37,28 @@ TML_INLINE void squared_distance_body(const double *a, const double *b, ptrdiff_
 }
 TML_DISPATCH(squared_distance, (const double *a, const double *b, ptrdiff_t d, double *result), (a, b, d, result))
 
+/* The same for sparse rows with rising columns. Each square joins the lane that it would there, so that the
+ * sums, and hence the ties, are equal to the last bit. */
+TML_INLINE void sparse_squared_distance_body(
+    const int64_t *a_columns, const double *a, ptrdiff_t a_size,
+    const int64_t *b_columns, const double *b, ptrdiff_t b_size, ptrdiff_t d, double *result) {
+    double lanes[16] = {0}, tail[16] = {0}, sum = 0;
+    for (ptrdiff_t p = 0, q = 0; p < a_size || q < b_size;) {
+        int64_t first = p < a_size ? a_columns[p] : d, second = q < b_size ? b_columns[q] : d;
+        int64_t j = first < second ? first : second;
+        double difference = (first == j ? a[p++] : 0) - (second == j ? b[q++] : 0);
+        if (j < d - d % 16) lanes[j & 15] += difference * difference;
+        else tail[j & 15] = difference;
+    }
+    for (int l = 0; l < 4; l++) sum += (lanes[l] + lanes[l + 4]) + (lanes[l + 8] + lanes[l + 12]);
+    for (int l = 0; l < d % 16; l++) sum += tail[l] * tail[l];
+    *result = sum;
+}
+TML_DISPATCH(sparse_squared_distance,
+    (const int64_t *a_columns, const double *a, ptrdiff_t a_size,
+     const int64_t *b_columns, const double *b, ptrdiff_t b_size, ptrdiff_t d, double *result),
+    (a_columns, a, a_size, b_columns, b, b_size, d, result))
+
 /* place: out = (row - centre) * scale, and its squared length.
  * screen: one bit for each column whose bound is within the reach of the row or of the column. A NaN passes.
  * Each column's norm, code and two reaches are `stride` apart. It reads whole groups, so buffers are padded. */

@@ -21,4 +21,12 @@ def search(
     single: bool,
     tiles: tuple[int, int, int, int],
 ) -> None: ...
+def offer_listed(
+    queries: Block,
+    rows: np.ndarray,
+    candidates: np.ndarray,
+    references: np.ndarray,
+    next_copy: np.ndarray,
+    exclude_self: bool,
+) -> None: ...
 def sort_lists(distances: np.ndarray, indices: np.ndarray) -> None: ...

@@ -1,14 +1,15 @@
 """Exact nearest neighbours between two blocks of rows.
 
-A gemm on centred rows gives a lower bound on each squared distance of a tile. The few pairs whose bound could
-enter a list are measured again from their differences, in float64. So the lists depend neither on the gemm's
-precision, nor on the tiles, nor on the order in which blocks meet.
+A gemm on centred rows bounds each squared distance of a tile from both sides. The few pairs whose lower bound
+is within a row's k least upper bounds are measured again from their differences, in float64. So the lists
+depend neither on the gemm's precision, nor on the tiles, nor on the order in which blocks meet.
 """
 from cython cimport auto_pickle, floating
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t
 
+from heaps cimport enter, replace_top
 from tiles cimport CACHE_LINE, Tiling, aligned, as_panels, checked_tiling, tile_products
 
 import numpy as np
@@ -25,6 +26,8 @@ cdef extern from "neighbors.h" nogil:
 
 cdef enum:
     MAX_GROUPS = 32
+    MOST_WAITING = 1 << 18
+    NARROWEST_QUEUED = 64  # Shorter rows are measured faster than they are queued.
 
 # What the screen knows of each row. A reach is the distance that a candidate for that list must not pass.
 cdef enum:
@@ -45,6 +48,7 @@ cdef class Block:
     cdef const int64_t[::1] codes
     cdef double[:, :, ::1] distances
     cdef int64_t[:, :, ::1] indices
+    cdef double[:, :, ::1] ceilings  # During a search, max-heaps of scaled upper bounds.
     cdef int64_t start
     cdef bint by_class, collects
 
@@ -62,37 +66,43 @@ cdef class Block:
             raise ValueError("The lists do not match the rows.")
 
 
-cdef inline bint before(double distance, int64_t index, double other, int64_t other_index) noexcept nogil:
-    # Unsigned, so that the empty place -1 comes last.
-    return distance < other or (distance == other and <uint64_t>index < <uint64_t>other_index)
+cdef struct Waiting:
+    int query, reference
+    double floor
 
 
-cdef inline void replace_top(
-    double* distances, int64_t* indices, Py_ssize_t k, double distance, int64_t index
+cdef struct Queue:
+    Waiting* pairs
+    Py_ssize_t length, capacity
+
+
+cdef inline double shrinkage(Py_ssize_t d, floating* _) noexcept nogil:
+    """Shrinking the norms by this much covers every rounding error of the bound."""
+    return 1 - (2 * d + 16) * (DBL_EPSILON if floating is double else FLT_EPSILON)
+
+
+cdef inline void lower_ceiling(
+    Block block, Py_ssize_t row, int which, double ceiling, floating* reach
 ) noexcept nogil:
-    cdef Py_ssize_t at = 0, child = 1
+    cdef double* heap = &block.ceilings[row, which, 0]
+    cdef Py_ssize_t at = 0, child = 1, k = block.ceilings.shape[2]
+    if not ceiling < heap[0]:
+        return
     while child < k:
-        if child + 1 < k:
-            child += before(distances[child], indices[child], distances[child + 1], indices[child + 1])
-        if not before(distance, index, distances[child], indices[child]):
+        child += child + 1 < k and heap[child] < heap[child + 1]
+        if heap[child] <= ceiling:
             break
-        distances[at], indices[at] = distances[child], indices[child]
+        heap[at] = heap[child]
         at, child = child, 2 * child + 1
-    distances[at], indices[at] = distance, index
+    heap[at] = ceiling
+    reach[0] = <floating>heap[0]
 
 
-cdef inline floating reach(double distance, double scale, floating* _) noexcept nogil:
-    return <floating>(distance * scale * scale + UNDERFLOW)
-
-
-cdef inline void offer(
-    Block block, Py_ssize_t row, int which, double distance, int64_t index, double scale, floating* note
-) noexcept nogil:
-    cdef double* distances = &block.distances[row, which, 0]
-    cdef int64_t* indices = &block.indices[row, which, 0]
-    if before(distance, index, distances[0], indices[0]):
-        replace_top(distances, indices, block.distances.shape[2], distance, index)
-        note[0] = reach(distances[0], scale, note)
+cdef inline void offer(Block block, Py_ssize_t row, int which, double distance, int64_t index) noexcept nogil:
+    enter(
+        &block.distances[row, which, 0], &block.indices[row, which, 0], block.distances.shape[2],
+        distance, index,
+    )
 
 
 cdef void place(
@@ -101,9 +111,7 @@ cdef void place(
 ) noexcept nogil:
     """Centre and scale rows for the gemm, and write their notes."""
     cdef Py_ssize_t i, which, d = block.rows.shape[1]
-    cdef double norm
-    # Shrinking the norms by this much covers every rounding error of the bound.
-    cdef double shrink = 1 - (2 * d + 16) * (DBL_EPSILON if floating is double else FLT_EPSILON)
+    cdef double norm, shrink = shrinkage(d, placed)
     for i in range(count):
         if floating is double:
             place_double(&block.rows[first + i, 0], centre, scale, d, placed + i * d, &norm)
@@ -113,29 +121,64 @@ cdef void place(
         notes[CODE * stride + i] = block.codes[first + i] if block.by_class else 0
         for which in range(1 + block.by_class):
             notes[(REACH + which) * stride + i] = (
-                reach(block.distances[first + i, which, 0], scale, notes) if block.collects else -INFINITY
+                <floating>block.ceilings[first + i, which, 0] if block.collects else -INFINITY
             )
 
 
-cdef inline void measure(
-    Block queries, Py_ssize_t i, Block references, Py_ssize_t j, double product, double scale,
-    floating* row, floating* column, Py_ssize_t stride,
+cdef inline void consider(
+    Block queries, Py_ssize_t i, Block references, Py_ssize_t j, double product, double slack, double scale,
+    floating* row, floating* column, Py_ssize_t stride, Queue* queue,
 ) noexcept nogil:
-    """Offer a pair that passed the screen to both of its rows, whose notes are `row` and `column`."""
+    """Queue a pair that passed the screen, and tighten the reach of its rows, whose notes are given."""
     cdef int which = queries.by_class and queries.codes[i] != references.codes[j]
-    cdef double distance, bound = product + column[NORM] + row[NORM]
+    cdef double norms = <double>column[NORM] + row[NORM], floor = product + norms
+    cdef double ceiling = floor + slack * norms + UNDERFLOW
     row, column = row + (REACH + which) * stride, column + (REACH + which) * stride
-    if bound > row[0] and bound > column[0]:  # The reach has fallen since the screen.
+    if floor > row[0] and floor > column[0]:  # The reach has fallen since the screen.
         return
-    squared_distance(&queries.rows[i, 0], &references.rows[j, 0], queries.rows.shape[1], &distance)
-    offer(queries, i, which, distance, references.start + j, scale, row)
+    if queries.rows.shape[1] < NARROWEST_QUEUED:
+        measure(queries, i, references, j, which)
+        row[0] = <floating>(queries.distances[i, which, 0] * scale * scale + UNDERFLOW)
+        if references.collects:
+            column[0] = <floating>(references.distances[j, which, 0] * scale * scale + UNDERFLOW)
+        return
+    lower_ceiling(queries, i, which, ceiling, row)
     if references.collects and column != row:
-        offer(references, j, which, distance, queries.start + i, scale, column)
+        lower_ceiling(references, j, which, ceiling, column)
+    queue.pairs[queue.length] = Waiting(<int>i, <int>j, floor)
+    queue.length += 1
+    if queue.length == queue.capacity:
+        empty(queue, queries, references)
+
+
+cdef inline void measure(
+    Block queries, Py_ssize_t i, Block references, Py_ssize_t j, int which
+) noexcept nogil:
+    cdef double distance
+    squared_distance(&queries.rows[i, 0], &references.rows[j, 0], queries.rows.shape[1], &distance)
+    offer(queries, i, which, distance, references.start + j)
+    if references.collects and not (queries is references and i == j):
+        offer(references, j, which, distance, queries.start + i)
+
+
+cdef void empty(Queue* queue, Block queries, Block references) noexcept nogil:
+    """Measure the waiting pairs that are still within reach, which few are."""
+    cdef Py_ssize_t at, i, j
+    cdef int which
+    cdef double floor
+    for at in range(queue.length):
+        i, j, floor = queue.pairs[at].query, queue.pairs[at].reference, queue.pairs[at].floor
+        which = queries.by_class and queries.codes[i] != references.codes[j]
+        if not floor > queries.ceilings[i, which, 0] or (
+            references.collects and not floor > references.ceilings[j, which, 0]
+        ):
+            measure(queries, i, references, j, which)
+    queue.length = 0
 
 
 cdef void sweep(
     Block queries, Block references, const double* centre, double scale, bint exclude_self, Tiling tiling,
-    floating[:, ::1] placed, floating[:, ::1] notes, floating* scratch,
+    floating[:, ::1] placed, floating[:, ::1] notes, floating* scratch, Queue* queue,
 ) noexcept nogil:
     cdef Py_ssize_t m = queries.rows.shape[0], n = references.rows.shape[0], d = queries.rows.shape[1]
     cdef Py_ssize_t stride = notes.shape[1], padded = stride - m, left = 0
@@ -146,6 +189,7 @@ cdef void sweep(
     cdef floating* products = aligned(scratch)
     cdef floating* line
     cdef const floating* panels
+    cdef double shrink = shrinkage(d, scratch), slack = 2 / shrink - 2 if shrink > 0 else INFINITY
     place(queries, 0, m, centre, scale, &placed[0, 0], &notes[0, 0], stride)
     while left < n:
         width = min(tiling.width, n - left)
@@ -175,12 +219,13 @@ cdef void sweep(
                         if first <= j < width and not (
                             exclude_self and queries.start + i == references.start + left + j
                         ):
-                            measure(
-                                queries, i, references, left + j, line[j], scale,
-                                &notes[0, i], &notes[0, at + j], stride,
+                            consider(
+                                queries, i, references, left + j, line[j], slack, scale,
+                                &notes[0, i], &notes[0, at + j], stride, queue,
                             )
             top += height
         left += width
+    empty(queue, queries, references)
 
 
 def search(
@@ -200,6 +245,14 @@ def search(
         raise ValueError("The blocks or the tile size do not suit a search.")
     if m == 0 or n == 0:
         return
+    cdef Block block
+    for block in (queries, references):
+        if block.collects:
+            with np.errstate(all="ignore"):
+                block.ceilings = np.asarray(block.distances) * scale * scale + UNDERFLOW
+    cdef Queue queue = Queue(NULL, 0, min(m * n, MOST_WAITING))
+    cdef int64_t[::1] room = np.empty(queue.capacity * sizeof(Waiting) // 8, np.int64)
+    queue.pairs = <Waiting*>&room[0]
     dtype = np.float32 if single else np.float64
     cdef Py_ssize_t width = (min(tiling.width, n) + GROUP - 1) // GROUP * GROUP
     placed = np.empty((m + width, d), dtype)
@@ -214,11 +267,43 @@ def search(
     if single:
         placed32, notes32, scratch32 = placed, notes, scratch
         with nogil:
-            sweep(queries, references, origin, scale, exclude_self, tiling, placed32, notes32, &scratch32[0])
+            sweep(
+                queries, references, origin, scale, exclude_self, tiling,
+                placed32, notes32, &scratch32[0], &queue,
+            )
     else:
         placed64, notes64, scratch64 = placed, notes, scratch
         with nogil:
-            sweep(queries, references, origin, scale, exclude_self, tiling, placed64, notes64, &scratch64[0])
+            sweep(
+                queries, references, origin, scale, exclude_self, tiling,
+                placed64, notes64, &scratch64[0], &queue,
+            )
+
+
+def offer_listed(
+    Block queries not None, const int64_t[::1] rows, const int64_t[:, ::1] candidates,
+    const double[:, ::1] references, const int64_t[::1] next_copy, bint exclude_self,
+):
+    """Offer each of the queries' `rows` its `candidates`, and their copies, which rise along `next_copy`."""
+    cdef Py_ssize_t at, place, i, j, _, n = references.shape[0], d = references.shape[1]
+    cdef double distance
+    if not (queries.collects and queries.rows.shape[1] == d > 0 and len(candidates) == len(rows)):
+        raise ValueError("The candidates or the references do not match the queries.")
+    if len(next_copy) != n:
+        raise ValueError("Expected one link a reference.")
+    with nogil:
+        for at in range(candidates.shape[0]):
+            for place in range(candidates.shape[1]):
+                i, j = rows[at], candidates[at, place]
+                if not (0 <= i < queries.rows.shape[0] and 0 <= j < n):
+                    continue
+                squared_distance(&queries.rows[i, 0], &references[j, 0], d, &distance)
+                for _ in range(queries.distances.shape[2] + exclude_self):
+                    if not (exclude_self and j == queries.start + i):
+                        offer(queries, i, 0, distance, j)
+                    j = next_copy[j]
+                    if not 0 <= j < n:
+                        break
 
 
 def sort_lists(double[:, :, ::1] distances, int64_t[:, :, ::1] indices):

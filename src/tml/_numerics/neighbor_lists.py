@@ -17,6 +17,7 @@ _LARGEST_BLOCK = 2048
 _TASK_PRODUCTS = 2**30  # Multiplications in one task: few enough for Ctrl-C.
 _THREADED_PRODUCTS = 2**25  # Below this, starting threads costs more than it saves.
 _SAMPLED_ROWS = 31
+_MOST_BLURRED = 0.03  # Measuring this share of the pairs costs what float32 saves.
 
 # Squared distances and indices, each (rows, lists, k). There are two lists where rows have codes.
 Lists = tuple[np.ndarray, np.ndarray]
@@ -50,7 +51,9 @@ def fill_lists(
         n_threads = 1
     symmetric = queries is references
     found = [table.empty_lists(k) for table in (queries, references)[: 1 + mutual]]
-    centre, scale = _centre_and_scale(references.X)
+    sample = read_rows(references.X, slice(None, None, -(-n // _SAMPLED_ROWS)))
+    centre, scale = _centre_and_scale(sample)
+    single = single and _is_sharp_in_float32((sample - centre) * scale)
     longest = (_TASK_PRODUCTS / (d + 8 * k)) ** 0.5 // _BLOCK_UNIT * _BLOCK_UNIT
     size = int(min(max(longest, _BLOCK_UNIT), _LARGEST_BLOCK))
     shares = 4 * n_threads if symmetric and n_threads > 1 else n_threads
@@ -78,15 +81,24 @@ def fill_lists(
     return found
 
 
-def _centre_and_scale(X: Rows) -> tuple[np.ndarray, float]:
+def _centre_and_scale(sample: np.ndarray) -> tuple[np.ndarray, float]:
     """A centre and a scale under which the screen is sharp. Medians keep outliers from blunting it."""
-    sample = read_rows(X, slice(None, None, -(-X.shape[0] // _SAMPLED_ROWS)))
     centre = column_medians(sample)
     with np.errstate(over="ignore"):
         spreads = np.sort(np.abs(sample - centre).max(axis=1))
     spread = float(spreads[len(spreads) // 2] or spreads[-1])
     # Where squares underflow or overflow, no bound holds: a scale of 0 lets every pair through.
     return centre, 1.0 if spread == 0 else 1 / spread if 1e-140 < spread < 1e140 else 0.0
+
+
+def _is_sharp_in_float32(sample: np.ndarray) -> bool:
+    """False for tight clusters far apart: every pair within one would pass the screen."""
+    with np.errstate(all="ignore"):
+        products = sample @ sample.T
+        norms = np.diag(products) + np.diag(products)[:, None]
+        distances = norms - 2 * products
+        blurred = (1e-14 * norms < distances) & (distances < 4 * sample.shape[1] * 2.0**-23 * norms)
+    return bool(blurred.mean() < _MOST_BLURRED)
 
 
 def _round_robin(n_blocks: int) -> Iterator[tuple[int, int]]:

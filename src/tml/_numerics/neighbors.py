@@ -16,6 +16,8 @@ from tml._numerics import dask_tasks
 from tml._numerics.blocks import Rows
 from tml._numerics.memory import require_memory
 from tml._numerics.neighbor_lists import Lists, Table, fill_lists
+from tml._numerics.sparse_search import is_worth_keeping_sparse, sparse_lists
+from tml._numerics.tree_search import tree_lists, useful_tree
 
 
 def nearest_neighbors(
@@ -26,13 +28,14 @@ def nearest_neighbors(
     n_threads: int,
     exclude_self: bool = False,
     dtype: Any = np.float64,
+    lasting: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rising squared distances to each query's k nearest references, and their indices.
 
     With `exclude_self`, query i never gets reference i. Lists that cannot be filled end in inf and -1.
-    Passing one object as both tables halves the work.
+    Passing one object as both tables halves the work. `lasting` references are an array that never changes.
     """
-    distances, indices = _search(queries, references, None, k, n_threads, exclude_self, dtype)
+    distances, indices = _search(queries, references, None, k, n_threads, exclude_self, dtype, lasting)
     return distances[:, 0], indices[:, 0]
 
 
@@ -58,6 +61,7 @@ def _search(
     n_threads: int,
     exclude_self: bool,
     dtype: Any,
+    lasting: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     (m, d), n = queries.shape, references.shape[0]
     require_memory(
@@ -74,6 +78,11 @@ def _search(
     fill = partial(fill_lists, k=k, exclude_self=exclude_self, single=np.dtype(dtype) == np.float32)
     if dask_tasks.is_dask(queries) or dask_tasks.is_dask(references):
         return _search_on_cluster(first, second, fill)
+    if codes is None:
+        if is_worth_keeping_sparse(references):
+            return sparse_lists(queries, references, k, exclude_self, n_threads)
+        if (tree := useful_tree(queries, references, k, lasting=lasting)) is not None:
+            return tree_lists(queries, tree, k, exclude_self, n_threads)
     return fill(first, second, n_threads=n_threads, mutual=False)[0]
 
 

@@ -42,7 +42,7 @@ def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:
     size = np.abs(factor).max(initial=0.0)
     if size == 0:
         return components
-    _, rotation = eigh((factor / size).T @ (factor / size))
+    _, rotation = _gram_eigh(factor / size)
     rows = rotation[:, ::-1][:, :n_components].T @ factor.T
     # The first entry near the largest decides the sign, so that rounding cannot break a tie.
     magnitudes = np.abs(rows)
@@ -82,10 +82,20 @@ def without_identity(factor: np.ndarray) -> np.ndarray:
 
     A metric that was mixed with plain distance has such a floor. One that is all floor is kept.
     """
-    values, rotation = eigh(factor.T @ factor)
+    values, rotation = _gram_eigh(factor)
     rounding = np.sqrt(_EPSILON) * values.max(initial=0.0)
     floor = values[values > rounding].min(initial=np.inf)
     keep = values > floor + rounding
     if not keep.any() or np.count_nonzero(values > rounding) - np.count_nonzero(keep) < 2:
         return factor
     return factor @ (rotation[:, keep] * np.sqrt(1 - floor / values[keep]))
+
+
+def _gram_eigh(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`eigh(FᵀF)`. Columns that are orthogonal already, as a learner's components are, need only sorting."""
+    gram = factor.T @ factor
+    values = np.diag(gram)
+    if not (np.abs(gram - np.diag(values)) <= 1e-11 * np.sqrt(values) * np.sqrt(values)[:, None]).all():
+        return eigh(gram)
+    order = np.argsort(-values, kind="stable")[::-1]
+    return values[order], np.eye(len(gram))[:, order]
