@@ -8,8 +8,7 @@ from cython cimport floating
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from blas cimport gemm
-from tiles cimport CACHE_LINE, Tiling, aligned, as_panels, checked_tiling, tile_products
+from tiles cimport CACHE_LINE, Tiling, aligned, as_panels, checked_tiling, tile_gemm, tile_products
 
 import numpy as np
 
@@ -104,12 +103,12 @@ cdef void sweep(
                 columns.degrees[left + j] += column_sums[j]
             while first < width:
                 j = min(tiling.depth, width - first)
-                gemm(
+                tile_gemm(
                     False, False, height, p, j, <floating>1, coefficients + first, stride,
                     carried + first * p, p, <floating>1, <floating*>rows.pulled + top * p, p,
                 )
                 if columns.pulled:
-                    gemm(
+                    tile_gemm(
                         True, False, j, p, height, <floating>1, coefficients + first, stride,
                         <const floating*>rows.carried + top * p, p,
                         <floating>1, <floating*>columns.pulled + (left + first) * p, p,

@@ -52,7 +52,8 @@ cdef inline void add_row(SparseRows rows, Py_ssize_t row, double factor, double*
 
 def search(
     SparseRows queries not None, Py_ssize_t first, SparseRows references not None,
-    SparseRows transposed not None, bint exclude_self, double[:, :, ::1] distances, int64_t[:, :, ::1] indices,
+    SparseRows transposed not None, bint exclude_self,
+    double[:, :, ::1] distances, int64_t[:, :, ::1] indices,
 ):
     """Offer all references to the heaps of the queries from `first` on, as in `neighbors.search`."""
     cdef Py_ssize_t m = distances.shape[0], n = references.height, k = distances.shape[2]

@@ -8,7 +8,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 from scipy.linalg.cython_blas cimport dsyrk, ssyrk
 
-from blas cimport blas_int, gemm
+from blas cimport blas_int
+from tiles cimport tile_gemm
 
 import numpy as np
 
@@ -51,7 +52,7 @@ cdef inline void tile_distances(
     cdef Py_ssize_t start = 0, stop
     while start < d:
         stop = min(start + PANEL, d)
-        gemm(False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
+        tile_gemm(False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
              <floating>0, product + start, d)
         start = stop
     if floating is double:

@@ -2,13 +2,41 @@
 from cython cimport floating
 from libc.stdint cimport uintptr_t
 
-from blas cimport gemm
+from blas cimport blas_int, gemm
+
+
+cdef extern from "tile_gemm.h" nogil:
+    bint has_tile_gemm()
+    void tile_gemm_double(
+        Py_ssize_t, Py_ssize_t, Py_ssize_t, double, const double*, Py_ssize_t, Py_ssize_t,
+        const double*, Py_ssize_t, double, double*, Py_ssize_t,
+    )
+    void tile_gemm_float(
+        Py_ssize_t, Py_ssize_t, Py_ssize_t, float, const float*, Py_ssize_t, Py_ssize_t,
+        const float*, Py_ssize_t, float, float*, Py_ssize_t,
+    )
 
 cdef struct Tiling:
     Py_ssize_t height, width, panel, depth
 
 cdef enum:
     CACHE_LINE = 64
+    LONGEST_SIDE = 384
+
+
+cdef inline void tile_gemm(
+    bint transpose_a, bint transpose_b, blas_int m, blas_int n, blas_int k,
+    floating alpha, const floating* a, blas_int lda, const floating* b, blas_int ldb,
+    floating beta, floating* c, blas_int ldc,
+) noexcept nogil:
+    """`gemm`, by a faster way where the operands are small enough to be in the cache."""
+    cdef Py_ssize_t a_row = 1 if transpose_a else lda, a_column = lda if transpose_a else 1
+    if transpose_b or not (0 < k <= LONGEST_SIDE and n <= LONGEST_SIDE and has_tile_gemm()):
+        gemm(transpose_a, transpose_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
+    elif floating is double:
+        tile_gemm_double(m, n, k, alpha, a, a_row, a_column, b, ldb, beta, c, ldc)
+    else:
+        tile_gemm_float(m, n, k, alpha, a, a_row, a_column, b, ldb, beta, c, ldc)
 
 
 cdef inline Tiling checked_tiling(tiles) except *:
@@ -48,7 +76,7 @@ cdef inline void tile_products(
     cdef Py_ssize_t count
     while left < width:
         count = min(panel, width - left) if panel else width - left
-        gemm(
+        tile_gemm(
             False, panel == 0, height, count, d, <floating>-2, rows, d, panels + left * d,
             count if panel else d, <floating>0, out + left, stride,
         )

@@ -1,7 +1,8 @@
 """How the products between two blocks of rows are cut into calls of gemm.
 
 On AVX-512, OpenBLAS multiplies matrices of up to a million products in place, without first copying them into
-its own layout, which saves a tile about a fifth of its time. Elsewhere large tiles spread that copy thin.
+its own layout, which saves a tile about a fifth of its time. On AVX2, `tile_gemm.h` does likewise.
+Elsewhere large tiles spread that copy thin.
 """
 
 from functools import cache
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_info
 
 _IN_PLACE_PRODUCTS = 10**6
 _IN_PLACE_CORES = {"skylakex", "cooperlake", "sapphirerapids"}
+_AVX2_CORES = {"haswell", "zen"}
 _CACHE_LINE = 64
 _HEIGHT, _WIDTH, _PANEL = 96, 256, 32
 
@@ -51,16 +53,22 @@ class Buffers:
 def choose_tiling(n_rows: int, d: int) -> Tiling:
     """The tiling for `n_rows` points of up to d coordinates against any number of others."""
     depth = _IN_PLACE_PRODUCTS // (_HEIGHT * d) // _PANEL * _PANEL
-    if n_rows >= _PANEL and depth > 0 and _multiplies_in_place():
+    if n_rows >= _PANEL and depth > 0 and _runs_on(_IN_PLACE_CORES):
         return Tiling(_HEIGHT, _WIDTH, _PANEL, min(depth, _WIDTH))
+    if n_rows >= _PANEL and d <= 384 and _runs_on(_AVX2_CORES):
+        return Tiling(_HEIGHT, 240, 48, 240)  # Whole strips of 12 or 24 columns.
     return Tiling(_WIDTH, _WIDTH, 0, _WIDTH)
 
 
 def in_place_length(area: int) -> int:
     """How long a product's third side may be, if its other two span `area`, to be multiplied in place."""
-    return _IN_PLACE_PRODUCTS // area if _multiplies_in_place() else 0
+    return _IN_PLACE_PRODUCTS // area if _runs_on(_IN_PLACE_CORES) else 0
+
+
+def _runs_on(cores: set[str]) -> bool:
+    return not cores.isdisjoint(_blas_cores())
 
 
 @cache
-def _multiplies_in_place() -> bool:
-    return any(str(library.get("architecture")).lower() in _IN_PLACE_CORES for library in threadpool_info())
+def _blas_cores() -> set[str]:
+    return {str(library.get("architecture")).lower() for library in threadpool_info()}
