@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from tests.reference import stream as reference
 from tml._kernels.stream import fold, pair_differences, scatter_pass
+from tml._numerics.triangles import unpack
 
 FLOATS = st.sampled_from([np.float32, np.float64])
 
@@ -13,7 +14,7 @@ FLOATS = st.sampled_from([np.float32, np.float64])
 @given(
     seed=st.integers(0, 1000),
     n=st.sampled_from([0, 1, 63, 64, 65, 256, 700]),
-    d=st.integers(1, 70),
+    d=st.integers(1, 70) | st.sampled_from([384, 385, 386]),
     stored=FLOATS,
     work=FLOATS,
     similar=st.sampled_from([0.0, 0.3, 1.0]),
@@ -31,7 +32,9 @@ def test_matches_the_plain_loop(seed, n, d, stored, work, similar, stride, thinn
     expected = reference.scatter_pass(table, pairs, signs, 0.5, metric, 0.5, stride, 0.7, thinning)
     tolerance = 100 * np.finfo(work).eps
     np.testing.assert_allclose(distances, expected[0], rtol=tolerance, atol=tolerance)
-    np.testing.assert_allclose(scatters, np.triu(expected[1]), rtol=0, atol=tolerance * n)
+    np.testing.assert_allclose(
+        [unpack(half) for half in scatters], np.tril(expected[1]), rtol=0, atol=tolerance * n
+    )
     np.testing.assert_array_equal(counts, expected[2])
 
 
@@ -52,7 +55,7 @@ def test_float32_sums_are_kept_in_float64():
     _, scatters, _ = scatter_pass(
         table, pairs, np.ones(n, np.int8), 1.0, fold(np.eye(1), "f"), 1.0, 1, np.inf, 1
     )
-    assert scatters[0, 0, 0] == 2**36 + n - 256
+    assert scatters[0, 0] == 2**36 + n - 256
 
 
 @pytest.mark.parametrize(("width", "n_signs", "stride"), [(2, 4, 1), (3, 5, 1), (3, 4, 0)])

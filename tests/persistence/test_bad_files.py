@@ -63,8 +63,8 @@ def test_foreign_files_are_refused(load):
 
 
 def test_a_newer_format_asks_for_an_upgrade(load):
-    with pytest.raises(ValueError, match=r"format version 2, newer .* Upgrade"):
-        load(sealed(b"{}", version=2))
+    with pytest.raises(ValueError, match=r"format version 3, newer .* Upgrade"):
+        load(sealed(b"{}", version=3))
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,23 @@ import pytest
 from scipy.optimize import minimize
 
 from tests.reference.stream import log_ratio
-from tml._streams.closed_form import _log_ratio
+from tml._numerics.triangles import pack
+from tml._streams.closed_form import _log_ratio, cholesky_factor
 from tml._streams.mixture import _logistic_fit, mixture_weights, separating_distance
+
+
+def solved(similar, dissimilar, base, shrinkage):
+    root = cholesky_factor(np.diag(base) if not base[0, 1] else base.copy("F"))
+    sums = np.array([pack(2 * similar), pack(5 * dissimilar)])
+    factor = _log_ratio(sums, np.array([0.5, 0.2]), root, shrinkage)
+    return factor @ factor.T
 
 
 @pytest.mark.parametrize("shrinkage", [0.01, 1.0, 100.0])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_step_matches_its_definition(seed, shrinkage):
     similar, dissimilar, base = (A @ A.T for A in np.random.default_rng(seed).normal(size=(3, 7, 12)))
-    step, expected = (solve(similar, dissimilar, base, shrinkage) for solve in (_log_ratio, log_ratio))
+    step, expected = (solve(similar, dissimilar, base, shrinkage) for solve in (solved, log_ratio))
     np.testing.assert_allclose(step / np.trace(step), expected / np.trace(expected), atol=1e-7)
 
 
@@ -20,7 +28,7 @@ def test_the_step_in_the_span_of_few_pairs_is_the_same(diagonal):
     rng = np.random.default_rng(0)
     similar, dissimilar, base = (A @ A.T for A in rng.normal(size=(3, 260, 9)))
     base = np.diag(np.diag(base)) if diagonal else base + np.eye(260)
-    step, expected = (solve(similar, dissimilar, base, 0.5) for solve in (_log_ratio, log_ratio))
+    step, expected = (solve(similar, dissimilar, base, 0.5) for solve in (solved, log_ratio))
     np.testing.assert_allclose(step / np.trace(step), expected / np.trace(expected), atol=1e-7)
 
 

@@ -18,6 +18,7 @@ from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml._numerics.psd import project_psd
 from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._numerics.triangles import packed_length
 from tml._streams import state as stream_state
 from tml._streams.chunks import n_pairs_seen, running_loss
 from tml._streams.pair_batch import PairBatch
@@ -256,7 +257,7 @@ class OnlineTML(LearnsFromPairs):
 
     def _fresh_attributes(self, settings: StreamSettings, width: int) -> dict[str, Any]:
         require_memory(
-            (24 + 2 * len(source_list(self.source_metrics))) * float(width) ** 2,
+            (8 + 3 * len(source_list(self.source_metrics))) * float(width) ** 2,
             f"A stream of pairs with {width:,} features",
             "Reduce the features first, for instance by PCA or a random projection.",
         )
@@ -267,7 +268,18 @@ class OnlineTML(LearnsFromPairs):
 
     def _check_state(self) -> None:
         super()._check_state()
-        stream_state.check_counts(self._stream)
+        stream_state.check_counts(self._stream, self.n_features_in_)
+
+    def _stored_sizes(self) -> dict[str, int]:
+        return super()._stored_sizes() | {"d (d + 1) / 2": packed_length(self.n_features_in_)}
+
+    def _upgrade_state(self, state: dict[str, Any], format_version: int) -> dict[str, Any]:
+        if format_version > 1 or "_stream" not in state:
+            return state
+        return state | {"_stream": stream_state.upgraded(state["_stream"])}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(self._upgrade_state(state, 1))  # A pickle does not say its format.
 
     def _state_to_save(self) -> dict[str, Any]:
         if "_stream" in vars(self):

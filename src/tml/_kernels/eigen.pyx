@@ -1,5 +1,5 @@
 """Symmetric eigendecomposition without the GIL or scipy's wrapper overhead."""
-from scipy.linalg.cython_lapack cimport dsyevd
+from scipy.linalg.cython_lapack cimport dsyevd, dsyevr
 
 from blas cimport blas_int
 
@@ -11,9 +11,12 @@ import numpy as np
 cdef Py_ssize_t LONGEST_BLOCKING = 1000
 
 
-def eigh(matrix):
-    """Rising eigenvalues of a symmetric matrix, and its eigenvectors as columns."""
-    vectors = np.array(matrix, dtype=np.float64, order="C")
+def eigh(matrix, bint overwrite=False):
+    """Rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
+
+    `overwrite` reads only the lower triangle, and takes least memory if the matrix is in Fortran's order.
+    """
+    vectors = np.require(matrix.T, np.float64, "CAW") if overwrite else np.array(matrix, np.float64, order="C")
     if vectors.ndim != 2 or vectors.shape[0] != vectors.shape[1]:
         raise ValueError(f"Expected a square matrix, got shape {vectors.shape}.")
     if vectors.shape[0] > 32_000:
@@ -24,7 +27,7 @@ def eigh(matrix):
         return _decompose(vectors)
     pool = ThreadPoolExecutor(1, thread_name_prefix="tml")
     try:
-        return pool.submit(_decompose, vectors).result()
+        return pool.submit(_decompose_lean if overwrite else _decompose, vectors).result()
     finally:
         pool.shutdown(wait=False)
 
@@ -45,4 +48,23 @@ def _decompose(vectors):
         )
     if info != 0:
         raise np.linalg.LinAlgError(f"LAPACK's dsyevd failed with code {info}.")
+    return values, vectors.T
+
+
+def _decompose_lean(double[:, ::1] a):
+    """About as fast as dsyevd, with one more matrix in place of two."""
+    cdef blas_int n = a.shape[0], n_work = 70 * n, n_index_work = 10 * n, first = 1, n_found = 0, info = 0
+    cdef double zero = 0
+    values, vectors = np.empty(n), np.empty((n, n))
+    cdef double[:, ::1] z = vectors
+    cdef double[::1] w = values, work = np.empty(n_work)
+    cdef long long[::1] index_work = np.empty(n_index_work + 2 * n, dtype=np.longlong)
+    with nogil:
+        dsyevr(
+            "V", "A", "L", &n, &a[0, 0], &n, &zero, &zero, &first, &n, &zero, &n_found, &w[0], &z[0, 0], &n,
+            <blas_int*>&index_work[n_index_work], &work[0], &n_work,
+            <blas_int*>&index_work[0], &n_index_work, &info,
+        )
+    if info != 0:
+        raise np.linalg.LinAlgError(f"LAPACK's dsyevr failed with code {info}.")
     return values, vectors.T

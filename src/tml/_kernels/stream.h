@@ -15,7 +15,7 @@
                 out[i * d + j] = (work)(((wide)a[j] - (wide)b[j]) * (wide)factor); \
         } \
     } \
-    TML_DISPATCH( \
+    TML_DISPATCH_WIDE( \
         name, (const stored *table, ptrdiff_t d, const int64_t *pairs, ptrdiff_t n, double factor, work *out), \
         (table, d, pairs, n, factor, out) \
     )

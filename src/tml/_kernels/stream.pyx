@@ -5,11 +5,11 @@ Pairs are gathered a tile at a time, so their differences never leave the cache.
 from cython cimport floating
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
-from scipy.linalg.cython_blas cimport dsyrk, ssyrk
+from libc.string cimport memcpy, memset
+from scipy.linalg.cython_lapack cimport dsfrk, dtrttf, ssfrk
 
 from blas cimport blas_int
-from tiles cimport tile_gemm
+from tiles cimport LONGEST_SIDE, tile_gemm
 
 import numpy as np
 
@@ -27,9 +27,12 @@ ctypedef fused stored:
     double
 
 cdef enum:
-    TILE = 64  # Pairs gathered at once.
+    # Up to LONGEST_SIDE features, products are so small that they are made in place.
+    TILE = 48  # Pairs gathered at once.
+    HELD = 96  # Counted pairs in one update of a scatter.
     PANEL = 32  # Columns of the metric in one product.
-    HELD = 256  # Counted pairs in one rank-k update.
+    BAND = 24  # Rows of a scatter in one product.
+    WIDE_BLOCK = 256  # The first three, beyond that width.
 
 
 cdef inline void gather(
@@ -51,9 +54,11 @@ cdef inline void tile_distances(
     """Each panel of columns stops at the diagonal, which saves up to half of the product."""
     cdef Py_ssize_t start = 0, stop
     while start < d:
-        stop = min(start + PANEL, d)
-        tile_gemm(False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
-             <floating>0, product + start, d)
+        stop = min(start + (PANEL if d <= LONGEST_SIDE else WIDE_BLOCK), d)
+        tile_gemm(
+            False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
+            <floating>0, product + start, d,
+        )
         start = stop
     if floating is double:
         row_dots_double(tile, product, n, d, out)
@@ -61,21 +66,36 @@ cdef inline void tile_distances(
         row_dots_float(tile, product, n, d, out)
 
 
+cdef inline void add_products(floating* rows, blas_int n, blas_int d, floating* total) noexcept nogil:
+    """Add rowsᵀ rows to the upper triangle of `total`, or to a packed one if the rows are wide."""
+    cdef floating one = 1
+    cdef Py_ssize_t top = 0
+    if d <= LONGEST_SIDE:
+        while top < d:
+            tile_gemm(
+                True, False, min(BAND, d - top), d - top, n, one, rows + top, d, rows + top, d,
+                one, total + top * (d + 1), d,
+            )
+            top += BAND
+    elif floating is double:
+        dsfrk("N", "L", "N", &d, &n, &one, rows, &d, &one, total)
+    else:
+        ssfrk("N", "L", "N", &d, &n, &one, rows, &d, &one, total)
+
+
 cdef inline void add_scatter(
-    floating* rows, blas_int n, blas_int d, float* partial, double* total,
+    floating* rows, Py_ssize_t n, Py_ssize_t d, float* partial, double* total,
 ) noexcept nogil:
-    """Add rowsᵀ rows to the upper triangle of `total`."""
-    cdef floating one = 1, zero = 0
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, size = d * d if d <= LONGEST_SIDE else d * (d + 1) // 2
     if n == 0:
         return
     if floating is double:
-        dsyrk("L", "N", &d, &n, &one, rows, &d, &one, total, &d)
+        add_products(rows, n, d, total)
     else:
-        ssyrk("L", "N", &d, &n, &one, rows, &d, &zero, partial, &d)
-        for i in range(d):
-            for j in range(i * d + i, i * d + d):
-                total[j] += partial[j]
+        memset(partial, 0, size * sizeof(float))
+        add_products(rows, n, d, partial)
+        for i in range(size):
+            total[i] += partial[i]
 
 
 cdef aligned_empty(Py_ssize_t n_rows, Py_ssize_t d, dtype):
@@ -97,9 +117,11 @@ def pair_differences(const stored[:, ::1] table, const int64_t[:, ::1] pairs):
 
 
 def fold(metric, dtype):
-    """The upper triangular U with vᵀUv = vᵀ metric v."""
+    """The upper triangular U with vᵀUv = vᵀ metric v. Only the lower triangle is read."""
     folded = aligned_empty(len(metric), len(metric), dtype)
-    folded[:] = np.triu(metric) + np.triu(metric, 1)
+    np.multiply(metric.T, 2, out=folded, casting="same_kind")
+    folded[np.tri(len(metric), k=-1, dtype=bool)] = 0
+    np.fill_diagonal(folded, np.diag(metric))
     return folded
 
 
@@ -111,28 +133,32 @@ def scatter_pass(
 
     Similar pairs come first, and all count. Of the dissimilar ones, every `thinning`-th is a candidate. A
     candidate counts if it lies within `reach`, and every `stride`-th does in any case. Pairs beyond the
-    squared distance `cap` are shortened to it. Only the upper triangles of the scatters Σ v vᵀ are filled.
+    squared distance `cap` are shortened to it. The scatters Σ v vᵀ are packed, as by `triangles.pack`.
     """
     cdef Py_ssize_t n = pairs.shape[0], d = table.shape[1], start = 0, size, i, j, kind, place
-    cdef Py_ssize_t n_dissimilar = 0
+    cdef bint narrow = d <= LONGEST_SIDE, counted
+    cdef Py_ssize_t n_dissimilar = 0, n_packed = d * (d + 1) // 2
+    cdef Py_ssize_t n_tile = TILE if narrow else WIDE_BLOCK, n_held = HELD if narrow else WIDE_BLOCK
+    cdef blas_int side = d, info
     cdef floating shortening
-    cdef bint counted
     if d == 0 or folded.shape[0] != d or folded.shape[1] != d:
         raise ValueError("The metric must be square, and as wide as the pairs.")
     if pairs.shape[1] != 2 or signs.shape[0] != n or stride < 1 or thinning < 1:
         raise ValueError("Each pair needs two indices and a sign, and the strides must be positive.")
     dtype = np.float64 if floating is double else np.float32
-    distances, scatters, counts = np.empty(n), np.zeros((2, d, d)), np.zeros(2, np.int64)
+    distances, scatters, counts = np.empty(n), np.zeros((2, n_packed)), np.zeros(2, np.int64)
     cdef double[::1] distance = distances
-    cdef double[:, :, ::1] scatter = scatters
+    cdef double[:, ::1] packed = scatters
+    cdef double[:, ::1] scatter = aligned_empty(2, d * d, np.float64) if narrow else scatters
     cdef int64_t[::1] count = counts
-    cdef floating[:, ::1] tile = aligned_empty(2 * TILE + 2 * HELD, d, dtype), held = tile[2 * TILE:]
-    cdef float[::1] partial = np.empty(1 if floating is double else d * d, np.float32)
+    cdef floating[:, ::1] tile = aligned_empty(2 * (n_tile + n_held), d, dtype), held = tile[2 * n_tile:]
+    cdef float[::1] partial = np.empty(1 if floating is double else scatter.shape[1], np.float32)
+    scatter[:, :] = 0
     with nogil:
         while start < n:
-            size = min(TILE, n - start)
+            size = min(n_tile, n - start)
             gather(&table[0, 0], d, &pairs[start, 0], size, factor, &tile[0, 0])
-            tile_distances(&tile[0, 0], size, d, &folded[0, 0], &tile[TILE, 0], &distance[start])
+            tile_distances(&tile[0, 0], size, d, &folded[0, 0], &tile[n_tile, 0], &distance[start])
             for i in range(start, start + size):
                 kind = signs[i] < 0
                 counted = kind == 0 or (
@@ -141,16 +167,18 @@ def scatter_pass(
                 )
                 n_dissimilar += kind
                 if counted:
-                    place = kind * HELD + count[kind] % HELD
+                    place = kind * n_held + count[kind] % n_held
                     memcpy(&held[place, 0], &tile[i - start, 0], d * sizeof(floating))
                     if distance[i] > cap:
                         shortening = sqrt(cap / distance[i])
                         for j in range(d):
                             held[place, j] *= shortening
                     count[kind] += 1
-                    if count[kind] % HELD == 0:
-                        add_scatter(&held[kind * HELD, 0], HELD, d, &partial[0], &scatter[kind, 0, 0])
+                    if count[kind] % n_held == 0:
+                        add_scatter(&held[kind * n_held, 0], n_held, d, &partial[0], &scatter[kind, 0])
             start += size
         for kind in range(2):
-            add_scatter(&held[kind * HELD, 0], count[kind] % HELD, d, &partial[0], &scatter[kind, 0, 0])
+            add_scatter(&held[kind * n_held, 0], count[kind] % n_held, d, &partial[0], &scatter[kind, 0])
+            if narrow:
+                dtrttf("N", "L", &side, &scatter[kind, 0], &side, &packed[kind, 0], &info)
     return distances, scatters, counts

@@ -42,13 +42,13 @@ def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:
     size = np.abs(factor).max(initial=0.0)
     if size == 0:
         return components
-    _, rotation = _gram_eigh(factor / size)
-    rows = rotation[:, ::-1][:, :n_components].T @ factor.T
+    rotation = _gram_eigh(_gram(factor / size))[1][:, ::-1][:, :n_components].copy()
+    rows = np.matmul(rotation.T, factor.T, out=components[: rotation.shape[1]])
+    del rotation
     # The first entry near the largest decides the sign, so that rounding cannot break a tie.
     magnitudes = np.abs(rows)
     pivots = np.argmax(magnitudes >= (1 - 1e-6) * magnitudes.max(axis=1, keepdims=True), axis=1)
-    rows[rows[np.arange(len(rows)), pivots] < 0] *= -1
-    components[: len(rows)] = rows
+    rows *= np.where(rows[np.arange(len(rows)), pivots] < 0, -1, 1)[:, None]
     return components
 
 
@@ -82,7 +82,7 @@ def without_identity(factor: np.ndarray) -> np.ndarray:
 
     A metric that was mixed with plain distance has such a floor. One that is all floor is kept.
     """
-    values, rotation = _gram_eigh(factor)
+    values, rotation = _gram_eigh(_gram(factor))
     rounding = np.sqrt(_EPSILON) * values.max(initial=0.0)
     floor = values[values > rounding].min(initial=np.inf)
     keep = values > floor + rounding
@@ -91,11 +91,18 @@ def without_identity(factor: np.ndarray) -> np.ndarray:
     return factor @ (rotation[:, keep] * np.sqrt(1 - floor / values[keep]))
 
 
-def _gram_eigh(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`eigh(FᵀF)`. Columns that are orthogonal already, as a learner's components are, need only sorting."""
-    gram = factor.T @ factor
+def _gram(factor: np.ndarray) -> np.ndarray:
+    return (factor.T @ factor).T
+
+
+def _gram_eigh(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """It overwrites FᵀF. Columns that are orthogonal, as a learner's components are, need only sorting."""
     values = np.diag(gram)
-    if not (np.abs(gram - np.diag(values)) <= 1e-11 * np.sqrt(values) * np.sqrt(values)[:, None]).all():
-        return eigh(gram)
+    lengths = np.sqrt(values)
+    for top in range(0, len(gram), 256):
+        rows = slice(top, top + 256)
+        products = np.tril(gram[rows], top - 1)
+        if not (np.abs(products) <= 1e-11 * lengths * lengths[rows, None]).all():
+            return eigh(gram, overwrite=True)
     order = np.argsort(-values, kind="stable")[::-1]
     return values[order], np.eye(len(gram))[:, order]

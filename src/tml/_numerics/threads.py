@@ -4,10 +4,11 @@ numpy and scipy each bring a BLAS thread pool, and the two fight when calls alte
 fork. So tiles run on Python threads, without the GIL, and no thread outlives the call that started it.
 """
 
+import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -77,10 +78,13 @@ def single_threaded_blas() -> Iterator[None]:
         _blas_limit.release()
 
 
-def ordered_map(work: Callable[[Job], Result], tasks: Iterable[Job], n_threads: int) -> Iterator[Result]:
+def ordered_map(
+    work: Callable[[Job], Result], tasks: Iterable[Job], n_threads: int, *, most_held: float = math.inf
+) -> Generator[Result, None, None]:
     """Yield `work(task)` in the order of `tasks`, so that sums do not depend on the thread count.
 
-    Only a few results wait in memory at once. Ctrl-C is answered between tasks: keep each under 0.1 s.
+    Only a few results are in memory at once, and at most `most_held`. Ctrl-C is answered between tasks: keep
+    each under 0.1 s.
     """
     if n_threads == 1 or _failures.get() is not None or (isinstance(tasks, list | range) and len(tasks) < 2):
         for task in tasks:
@@ -92,7 +96,7 @@ def ordered_map(work: Callable[[Job], Result], tasks: Iterable[Job], n_threads: 
     try:
         for task in tasks:
             running.append(pool.submit(work, task))
-            if len(running) > 2 * n_threads:
+            if len(running) > 2 * n_threads or len(running) >= most_held:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -23,7 +23,6 @@ _QUERIES_A_BUILD = 1000  # Building takes as long as so many queries without a t
 _N_PROBES = 8
 _TREE_COST = 250  # A row near a query costs the tree as much as this many rows cost the gemm.
 _LONGEST_LIST = 1 / 40  # Of the references.
-_QUERIES_A_TASK = 1024
 _LARGEST = 1e150
 
 
@@ -80,16 +79,17 @@ def _build(points: np.ndarray) -> Tree:
 
 def tree_lists(queries: Rows, tree: Tree, k: int, exclude_self: bool, n_threads: int) -> Lists:
     distances, indices = Table(queries, None).empty_lists(k)
+    step = 1024 if queries.shape[1] <= 4 else 128  # So that a task is short enough for Ctrl-C.
 
     def fill(first: int) -> None:
-        rows = slice(first, first + _QUERIES_A_TASK)
+        rows = slice(first, first + step)
         block = read_rows(queries, rows)
         lists = Block(block, first, None, distances[rows], indices[rows])
         for where, found in _candidates(block, tree.distinct, k + exclude_self):
             offer_listed(lists, where, tree.firsts[found], tree.points, tree.next_copy, exclude_self)
         sort_lists(distances[rows], indices[rows])
 
-    for _ in ordered_map(fill, range(0, len(distances), _QUERIES_A_TASK), n_threads):
+    for _ in ordered_map(fill, range(0, len(distances), step), n_threads):
         pass
     return distances, indices
 

@@ -7,14 +7,18 @@ mixture of the fixed metrics, and a falls as pairs arrive:
 
 For a large a, L is the projected gradient step Π₊(D − S) in the coordinates of B; for a small one, the
 scatters precondition it. The result mixes L and the fixed metrics, weighted on pairs that L had not seen.
+
+A metric that is a vector here is diagonal. Of a matrix, only the lower triangle is read. At 4,096 features
+each takes 134 MB, so they are changed in place and let go early.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import blas, lapack, qr
 
 from tml._kernels.eigen import eigh
+from tml._numerics.triangles import add_to_diagonal, cholesky_in_place, pack, packed_product, unpack
 from tml._streams.mixture import mixture_weights, separating_distance, tamed
 
 # a, as a share of the mean eigenvalue of S, is the floor plus this multiple of features per pair. The floor
@@ -30,16 +34,19 @@ _WIDE = 256
 class Evidence:
     """Per-sign entries have the similar pairs first."""
 
-    scatters: np.ndarray  # S and D.
-    n_pairs: float  # The pairs behind the scarcer of the two.
+    scatters: np.ndarray  # Packed sums, whose means are S and D.
+    n_counted: np.ndarray
     probes: list[np.ndarray]  # Differences of recent pairs, of which there is at least one.
     held_out: list[np.ndarray]  # Each probe's distance under an L that had not seen it, or NaN.
 
 
 @dataclass(frozen=True)
 class Step:
-    metric: np.ndarray  # Sized so that a distance of 1 separates the two kinds.
-    learned: np.ndarray | None  # L, if there is one yet.
+    """The metric is `fixed + share * learned`, sized so that a distance of 1 separates the two kinds."""
+
+    fixed: np.ndarray
+    learned: np.ndarray | None  # L, packed, if there is one yet.
+    share: float
     fixed_weights: np.ndarray
 
 
@@ -47,11 +54,12 @@ def closed_form_step(
     evidence: Evidence, given: list[np.ndarray], prior: np.ndarray, standardise: bool, learning_rate: float
 ) -> Step:
     """`prior` weighs the fixed metrics: those `given`, Euclidean distance, and it on standardised columns."""
-    similar, dissimilar = evidence.scatters
-    width, split = len(similar), len(evidence.probes[0])
-    probes = np.vstack(evidence.probes)
+    probes, split = np.vstack(evidence.probes), len(evidence.probes[0])
+    width, n_pairs = probes.shape[1], float(evidence.n_counted.min())
+    shares = 1 / np.maximum(evidence.n_counted, 1e-300)
     reference = slice(split if split < len(probes) else 0, None)
-    fixed = [*given, np.eye(width), _standardiser(np.diag(similar) + np.diag(dissimilar)) * standardise]
+    standardiser = _standardiser(np.diag(unpack(shares @ evidence.scatters)))
+    fixed = [*given, np.ones(width), standardiser * standardise]
     distances = np.column_stack([squared_distances(probes, metric) for metric in fixed])
     sizes = np.array([mean_size(column) for column in distances[reference].T])
     distances /= sizes
@@ -60,89 +68,104 @@ def closed_form_step(
     def mixture(weights: np.ndarray) -> np.ndarray:
         return weighted_sum(weights / sizes, fixed)
 
-    learned = None
-    if evidence.n_pairs > 0 and dissimilar.any():
+    factor = None
+    if n_pairs > 0 and evidence.scatters[1].any():
         # Half of B owes nothing to the sources, so directions that they ignore can still be learned.
         neutral = np.concatenate([np.zeros(len(given)), fixed_weights[-2:] + np.array([0.05, 0])])
-        shrinkage = (_SHRINKAGE_FLOOR + _SHRINKAGE * width / evidence.n_pairs) / learning_rate
-        learned = _log_ratio(similar, dissimilar, mixture(fixed_weights + neutral / neutral.sum()), shrinkage)
-    metric, mixed = mixture(fixed_weights), distances @ fixed_weights
-    if learned is not None:
-        learned /= mean_size(squared_distances(probes[reference], learned))
+        shrinkage = (_SHRINKAGE_FLOOR + _SHRINKAGE * width / n_pairs) / learning_rate
+        root = cholesky_factor(mixture(fixed_weights + neutral / neutral.sum()))
+        factor = _log_ratio(evidence.scatters, shares, root, shrinkage)
+    learned, share, mixed = None, 0.0, distances @ fixed_weights
+    if factor is not None:
+        learned = packed_product(factor)
+        learned /= mean_size(np.square(probes[reference] @ factor).sum(axis=1))
         held_out = np.concatenate(evidence.held_out)
         distances = np.column_stack([mixed, np.where(np.isnan(held_out), mixed, held_out)])
-        expected = _EXPECTED_SHARE * evidence.n_pairs / (evidence.n_pairs + 10)
+        expected = _EXPECTED_SHARE * n_pairs / (n_pairs + 10)
         _, share = mixture_weights(distances[:split], distances[split:], np.array([1 - expected, expected]))
         share *= (1 - _FIXED_SHARE) * min(learning_rate, 1.0)
-        metric, mixed = (1 - share) * metric + share * learned, distances @ np.array([1 - share, share])
-    return Step(metric / (separating_distance(mixed[:split], mixed[split:]) or 1.0), learned, fixed_weights)
+        mixed = distances @ np.array([1 - share, share])
+    size = separating_distance(mixed[:split], mixed[split:]) or 1.0
+    return Step(mixture(fixed_weights * (1 - share) / size), learned, float(share / size), fixed_weights)
 
 
 def _standardiser(variances: np.ndarray) -> np.ndarray:
     varies = variances > 1e-40 * variances.max()
-    return np.diag(varies / np.where(varies, variances, 1.0))
+    return varies / np.where(varies, variances, 1.0)
 
 
 def _log_ratio(
-    similar: np.ndarray, dissimilar: np.ndarray, base: np.ndarray, shrinkage: float
+    scatters: np.ndarray, shares: np.ndarray, root: np.ndarray, shrinkage: float
 ) -> np.ndarray | None:
-    root = cholesky_factor(base)
-    similar, dissimilar = (_times(root, _times(root, scatter).T) for scatter in (similar, dissimilar))
+    """A factor of L, where B is root rootᵀ."""
+    span = _narrow_span(_in_coordinates(root, shares @ scatters)) if len(root) > _WIDE else None
+
+    def mean(kind: int) -> np.ndarray:
+        scatter = _in_coordinates(root, shares[kind] * scatters[kind])
+        return scatter if span is None else (blas.dsymm(1.0, scatter, span, lower=True).T @ span).T
+
+    similar, excess = mean(0), mean(1)
     # D's small part keeps the ridge positive when all similar pairs are exact duplicates.
-    level = (np.trace(similar) + 1e-3 * np.trace(dissimilar)) / len(base)
-    similar, dissimilar = similar / level, dissimilar / level
-    span = _narrow_span(similar + dissimilar) if len(base) > _WIDE else None
-    if span is not None:
-        similar, dissimilar = span.T @ similar @ span, span.T @ dissimilar @ span
-    ridge = np.clip(shrinkage, 1e-8, 1e8) * np.eye(len(similar))
-    excess, directions = _generalised_eigh(dissimilar - similar, similar + ridge)
-    wider = excess > 1e-9 * np.abs(excess).max()
-    factor = directions[:, wider] * np.sqrt(np.log1p(excess[wider]))
-    factor = _times(root.T, factor if span is None else span @ factor)
-    return factor @ factor.T if wider.any() else None
+    level = (np.trace(similar) + 1e-3 * np.trace(excess)) / len(root)
+    similar /= level
+    excess /= level
+    excess -= similar
+    # scipy's own generalised eigh would not answer Ctrl-C.
+    similar = cholesky_in_place(add_to_diagonal(similar, np.clip(shrinkage, 1e-8, 1e8)))
+    excess, similar = lapack.dsygst(excess, similar, lower=True, overwrite_a=True)[0], pack(similar)
+    values, factor = eigh(excess, overwrite=True)
+    del excess
+    first = np.count_nonzero(values <= 1e-9 * np.abs(values).max())
+    if first == len(values):
+        return None
+    factor = factor[:, first:] * np.sqrt(np.log1p(values[first:]))
+    factor = blas.dtrsm(1.0, unpack(similar), factor, lower=True, trans_a=True, overwrite_b=True)
+    factor = factor if span is None else span @ factor
+    return root[:, None] * factor if root.ndim == 1 else root @ factor
 
 
-def _generalised_eigh(matrix: np.ndarray, definite: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """scipy's own routine would not answer Ctrl-C."""
-    root = np.linalg.cholesky(definite)
-    reduced, _ = scipy.linalg.lapack.dsygst(matrix, root, lower=True)
-    values, vectors = eigh(np.tril(reduced) + np.tril(reduced, -1).T)
-    return values, scipy.linalg.solve_triangular(root, vectors, lower=True, trans="T")
+def _in_coordinates(root: np.ndarray, packed: np.ndarray) -> np.ndarray:
+    """rootᵀ scatter root. Without sources, the root is diagonal."""
+    scatter = unpack(packed)
+    if root.ndim == 2:
+        return lapack.dsygst(scatter, root, itype=2, lower=True, overwrite_a=True)[0]
+    scatter *= root
+    scatter *= root[:, None]
+    return scatter
 
 
 def _narrow_span(scatter: np.ndarray) -> np.ndarray | None:
     """An orthonormal basis of the pairs' span, outside which L is zero; None if it is not much narrower."""
-    triangle, order, rank, _ = scipy.linalg.lapack.dpstrf(scatter, lower=True)
+    triangle, order, rank, _ = lapack.dpstrf(scatter, lower=True, overwrite_a=True)
     if 2 * rank > len(scatter):
         return None
-    return np.linalg.qr(np.tril(triangle[:, :rank])[np.argsort(order)])[0]
-
-
-def _is_diagonal(matrix: np.ndarray) -> bool:
-    return np.count_nonzero(matrix) == np.count_nonzero(np.diag(matrix))
-
-
-def _times(matrix: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """matrixᵀ other. Without sources, the fixed metrics are all diagonal."""
-    return np.diag(matrix)[:, None] * other if _is_diagonal(matrix) else matrix.T @ other
+    columns = np.asfortranarray(np.tril(triangle[:, :rank])[np.argsort(order)])
+    return qr(columns, mode="economic", overwrite_a=True, check_finite=False)[0]
 
 
 def cholesky_factor(metric: np.ndarray) -> np.ndarray:
-    """Unlike an eigendecomposition, it keeps the precision of columns in very different units."""
-    diagonal = np.diag(metric)
-    return np.linalg.cholesky(metric + np.diag(1e-10 * np.abs(diagonal) + 1e-60 * diagonal.max()))
+    """In place. Unlike an eigendecomposition, it keeps the precision of columns in very different units."""
+    diagonal = metric if metric.ndim == 1 else np.diag(metric)
+    lift = 1e-10 * np.abs(diagonal) + 1e-60 * diagonal.max()
+    return np.sqrt(metric + lift) if metric.ndim == 1 else cholesky_in_place(add_to_diagonal(metric, lift))
 
 
 def squared_distances(differences: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    if _is_diagonal(metric):
-        return np.square(differences) @ np.diag(metric)
-    return np.einsum("ij,ij->i", differences @ metric, differences)
+    if metric.ndim == 1:
+        return np.square(differences) @ metric
+    if len(differences) == 0:
+        return np.empty(0)
+    return np.einsum("ji,ij->i", blas.dsymm(1.0, metric, differences.T, lower=True), differences)
 
 
 def weighted_sum(weights: np.ndarray, metrics: list[np.ndarray]) -> np.ndarray:
-    total = np.zeros_like(metrics[0])
+    """Any matrices come before the diagonals."""
+    total = np.zeros(metrics[0].shape, order="F")
     for weight, metric in zip(weights, metrics, strict=True):
-        total += weight * metric
+        if metric.ndim == total.ndim:
+            total += weight * metric
+        else:
+            add_to_diagonal(total, weight * metric)
     return total
 
 

@@ -8,12 +8,13 @@ is no step size to tune. Per-sign entries of the state have the similar pairs fi
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
 from tml._kernels.stream import fold, scatter_pass
 from tml._numerics.threads import ordered_map
+from tml._numerics.triangles import add_to_diagonal, pack, packed_length, unpack
 from tml._streams.closed_form import (
     Evidence,
     cholesky_factor,
@@ -31,6 +32,8 @@ _ALWAYS_COUNTED = 16
 _LONGEST = 4.0
 # Recent pairs of each sign that are kept to weigh the metrics and to place the threshold.
 _FEWEST_PROBES, _MOST_PROBES = 32, 256
+# Values in the scatters of all the chunks that threads hold at once.
+_MOST_HELD = 2**25
 
 
 class MiniBatchState(TypedDict):
@@ -38,9 +41,10 @@ class MiniBatchState(TypedDict):
     prior: Annotated[np.ndarray, "float[*]"]  # Of `given`, then of Euclidean and standardised distance.
     source_weights: Annotated[np.ndarray, "float[*]"]
     unit: float  # The power of two that differences are divided by, once one of them is not zero.
-    metric: Square
-    learned: Square | None
-    scatters: Annotated[np.ndarray, "float[2, d, d]"]  # Upper triangles.
+    fixed: Annotated[np.ndarray, "float[*]"]  # A diagonal, or a packed matrix.
+    learned: Annotated[np.ndarray, "float[d (d + 1) / 2]"] | None
+    share: float  # The metric is fixed + share * learned.
+    scatters: Annotated[np.ndarray, "float[2, d (d + 1) / 2]"]
     n_counted: Annotated[np.ndarray, "float[2]"]
     n_seen: Annotated[np.ndarray, "int[2]"]
     n_at_step: Annotated[np.ndarray, "int[2]"]
@@ -73,15 +77,16 @@ class MiniBatchRule:
             prior[: len(sources)] = 1 / len(sources)
         else:
             prior[len(sources)] = 1  # `init`, or else Euclidean distance.
-        given = [metric / np.trace(metric) for metric in given]
+        given = [np.asfortranarray(metric / np.trace(metric)) for metric in given]
         return {
             "given": given,
             "prior": prior,
             "source_weights": prior[: len(sources)],
             "unit": 0.0,
-            "metric": _start_metric(given, prior, np.zeros((1, n_features))),
+            "fixed": _start_metric(given, prior, np.zeros((1, n_features))),
             "learned": None,
-            "scatters": np.zeros((2, n_features, n_features)),
+            "share": 0.0,
+            "scatters": np.zeros((2, packed_length(n_features))),
             "n_counted": np.zeros(2),
             "n_seen": np.zeros(2, np.int64),
             "n_at_step": np.zeros(2, np.int64),
@@ -92,7 +97,7 @@ class MiniBatchRule:
 
     def chunk_lengths(self, state: MiniBatchState) -> Iterator[int]:
         left = self._batch_length(state) - _n_since_step(state)
-        length = int(np.clip(2**19 // len(state["metric"]), 512, 16384))
+        length = int(np.clip(2**19 // _width(state), 512, 16384))
         for first in range(0, left, length):
             yield min(length, left - first)
             if state["unit"] == 0:  # Any chunk may be the one that sets it.
@@ -105,9 +110,11 @@ class MiniBatchRule:
             state = _with_unit(state, chunks[0].differences())
         length = self._batch_length(state)
         measure = partial(
-            self._measure, state["unit"] or 1.0, fold(state["metric"], self.dtype), length, _thinning(state)
+            self._measure, state["unit"] or 1.0, fold(_metric(state), self.dtype), length, _thinning(state)
         )
-        for new in ordered_map(measure, chunks, n_threads):
+        measured = ordered_map(measure, chunks, n_threads, most_held=_MOST_HELD // _width(state) ** 2)
+        del measure
+        for new in measured:
             state = state | {
                 "scatters": np.add(new.scatters, state["scatters"], out=new.scatters),
                 "n_counted": state["n_counted"] + new.n_counted,
@@ -115,18 +122,20 @@ class MiniBatchRule:
                 "new_probes": [(*state["new_probes"][kind], new.probes[kind]) for kind in (0, 1)],
             }
             if _n_since_step(state) == length:
+                measured.close()  # That was the batch's last chunk, and the step needs the memory.
                 state = self._step(state)
             yield state, new.distances
 
     def conclude(self, state: MiniBatchState) -> StreamMetric:
         if _n_since_step(state):
             state = self._step(state)
-        factor = cholesky_factor(state["metric"]) / (state["unit"] or 1.0)
+        factor = cholesky_factor(_metric(state))
+        factor /= state["unit"] or 1.0
         return StreamMetric(factor, state["source_weights"], np.vstack(state["probes"]))
 
     def _batch_length(self, state: MiniBatchState) -> int:
         """Batches grow with the stream, so that the O(d³) steps become a small share of the work."""
-        width, grown = len(state["metric"]), int(state["n_at_step"].sum()) // 2
+        width, grown = _width(state), int(state["n_at_step"].sum()) // 2
         return self.batch_size or min(max(grown, 64, width // 2), max(1024 * width, 65536))
 
     def _measure(
@@ -146,7 +155,7 @@ class MiniBatchRule:
         )
         scatters[1] *= thinning
         n_counted[1] *= thinning
-        largest = np.maximum(np.abs(distances).max(), np.einsum("kii->", scatters))
+        largest = np.maximum(np.abs(distances).max(), scatters.max())
         if not largest < np.sqrt(np.finfo(folded.dtype).max):
             chunk.differences()  # Names the pair, if a row is to blame.
             raise ValueError(f"These pairs are too much longer than the first ones for {self.dtype}.")
@@ -163,17 +172,42 @@ class MiniBatchRule:
         state = _with_probes_filed(state) | {"n_at_step": state["n_seen"]}
         if state["unit"] == 0:
             return state
-        means = state["scatters"] / np.maximum(state["n_counted"], 1e-300)[:, None, None]
-        means += np.triu(means, 1).transpose(0, 2, 1)
-        evidence = Evidence(means, float(state["n_counted"].min()), state["probes"], state["held_out"])
+        evidence = Evidence(state["scatters"], state["n_counted"], state["probes"], state["held_out"])
         step = closed_form_step(evidence, state["given"], state["prior"], self.rescale, self.learning_rate)
         return state | {
-            "metric": step.metric,
+            "fixed": _compact(step.fixed),
+            "share": step.share,
             "learned": step.learned,
             "source_weights": step.fixed_weights[: len(state["source_weights"])],
-            "scatters": state["scatters"] * kept[:, None, None],
+            "scatters": state["scatters"] * kept[:, None],
             "n_counted": state["n_counted"] * kept,
         }
+
+
+def packed_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A state of format 1, whose matrices were whole and whose metric was one of them, as it is kept now."""
+    metric, learned = state["metric"], state["learned"]
+    return {name: value for name, value in state.items() if name != "metric"} | {
+        "fixed": pack(metric),
+        "learned": None if learned is None else pack(learned),
+        "share": 0.0,
+        "scatters": np.array([pack(upper.T) for upper in state["scatters"]]),
+    }
+
+
+def _width(state: MiniBatchState) -> int:
+    return state["probes"][0].shape[1]
+
+
+def _compact(metric: np.ndarray) -> np.ndarray:
+    return metric if metric.ndim == 1 else pack(metric)
+
+
+def _metric(state: MiniBatchState) -> np.ndarray:
+    """The lower triangle of the metric."""
+    fixed, learned, width = state["fixed"], state["learned"], _width(state)
+    part = np.zeros(packed_length(width)) if learned is None else state["share"] * learned
+    return add_to_diagonal(unpack(part), fixed) if len(fixed) == width else unpack(part + fixed)
 
 
 def _n_since_step(state: MiniBatchState) -> int:
@@ -183,13 +217,13 @@ def _n_since_step(state: MiniBatchState) -> int:
 def _thinning(state: MiniBatchState) -> int:
     """Where dissimilar pairs abound, a share of them gives a scatter far more exact than the similar one."""
     n_similar, n_dissimilar = state["n_at_step"]
-    return int(np.clip(n_dissimilar // (4 * max(n_similar, 32 * len(state["metric"]))), 1, 8))
+    return int(np.clip(n_dissimilar // (4 * max(n_similar, 32 * _width(state))), 1, 8))
 
 
 def _start_metric(given: list[np.ndarray], prior: np.ndarray, differences: np.ndarray) -> np.ndarray:
-    fixed = [*given, np.eye(differences.shape[1])]
+    fixed = [*given, np.ones(differences.shape[1])]
     sizes = [mean_size(squared_distances(differences, metric)) for metric in fixed]
-    return weighted_sum(prior[:-1] / sizes, fixed)
+    return _compact(weighted_sum(prior[:-1] / sizes, fixed))
 
 
 def _with_unit(state: MiniBatchState, differences: np.ndarray) -> MiniBatchState:
@@ -199,12 +233,12 @@ def _with_unit(state: MiniBatchState, differences: np.ndarray) -> MiniBatchState
     if largest < 1e-100:
         raise ValueError("The pairs differ by less than 1e-100. Multiply the points by a constant.")
     unit = 2.0 ** round(np.log2(largest))
-    return state | {"unit": unit, "metric": _start_metric(state["given"], state["prior"], differences / unit)}
+    return state | {"unit": unit, "fixed": _start_metric(state["given"], state["prior"], differences / unit)}
 
 
 def _with_probes_filed(state: MiniBatchState) -> MiniBatchState:
     """Add the batch's probes, with their distances under the L that has not seen them."""
-    probes, held_out, learned = [], [], state["learned"]
+    probes, held_out, learned = [], [], None if state["learned"] is None else unpack(state["learned"])
     for kind in (0, 1):
         new = np.vstack([state["probes"][kind][:0], *state["new_probes"][kind]])
         distances = np.full(len(new), np.nan) if learned is None else squared_distances(new, learned)

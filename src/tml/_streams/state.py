@@ -1,15 +1,17 @@
 """An estimator's stream in progress: its settings, the rule's state, and the results read from them."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
 from tml._numerics.psd import principal_components
 from tml._numerics.threads import single_threaded_blas
+from tml._numerics.triangles import packed_length
 from tml._streams import chunks
 from tml._streams.exact import ExactRule
-from tml._streams.minibatch import MiniBatchRule
+from tml._streams.minibatch import MiniBatchRule, packed_state
 from tml._streams.pair_batch import PairBatch
 from tml._streams.rule import StreamRule
 
@@ -37,15 +39,30 @@ class Stream(TypedDict):
     results: Results | None
 
 
-def check_counts(state: Stream) -> None:
+def check_counts(state: Stream, width: int) -> None:
     """Raise ValueError if a stored stream disagrees with itself in a way that its shapes do not show."""
     progress = state["progress"]
     learner: Any = progress["learner"]
     if progress["n_waiting"] != sum(len(signs) for _, signs in progress["waiting"]):
         raise ValueError("the count of waiting pairs is wrong.")
     exact = state["settings"]["batch_size"] == 1
-    if exact == ("given" in learner) or (not exact and len(learner["prior"]) != len(learner["given"]) + 2):
+    if exact == ("given" in learner):
         raise ValueError("the stream's state does not fit its rule.")
+    if not exact and (
+        len(learner["prior"]) != len(learner["given"]) + 2
+        or len(learner["fixed"]) not in (width, packed_length(width))
+        or len(learner["probes"]) != 2
+    ):
+        raise ValueError("the parts of the stream's state do not fit each other.")
+
+
+def upgraded(state: Any) -> Any:
+    """A stream of any format as it is kept now. A damaged one is left for the checks to name."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        learner = state["progress"]["learner"]
+        if "given" in learner and "metric" in learner:
+            return state | {"progress": state["progress"] | {"learner": packed_state(learner)}}
+    return state
 
 
 def _rule(settings: StreamSettings) -> StreamRule:
