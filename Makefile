@@ -42,20 +42,20 @@ test-asan: $(VENV)/has-build $(VENV)/has-test
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc $(PYTEST) --capture=sys tests/kernels tests/numerics $(ARGS)
 
-bench: $(VENV)/has-test install
+bench: $(VENV)/has-test $(VENV)/has-text install
 	$(PYTEST) bench/speed --benchmark-quiet $(ARGS)
 
 accuracy: $(VENV)/has-test $(VENV)/has-text install
 	"$(BIN)/python" -m bench.accuracy $(ARGS)
 
-bench-save: $(VENV)/has-test install
+bench-save: $(VENV)/has-test $(VENV)/has-text install
 	$(PYTEST) bench/speed --benchmark-quiet --save-ratios=$(BASELINE) $(ARGS)
 
-bench-compare: $(VENV)/has-test install
+bench-compare: $(VENV)/has-test $(VENV)/has-text install
 	$(PYTEST) bench/speed --benchmark-quiet --compare-ratios=$(BASELINE) $(ARGS)
 
 # Every benchmark once, small and untimed.
-bench-check: $(VENV)/has-test install
+bench-check: $(VENV)/has-test $(VENV)/has-text install
 	$(PYTEST) bench/speed --benchmark-disable $(ARGS)
 
 install: $(VENV)/has-build

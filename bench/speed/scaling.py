@@ -32,6 +32,7 @@ from tml._numerics.threads import resolve_threads
 ROOT = Path(__file__).parents[2]
 METHODS = ("RDML", "TML", "STML", "RTML")
 N_CLASSES = 10
+STREAM_PRODUCTS = 15 * 10**10
 
 
 class Case(NamedTuple):
@@ -52,6 +53,16 @@ def synthetic(n, d):
     return X, y, centres
 
 
+def half_similar_pairs(y, n_pairs):
+    """Index pairs and their signs, of which half are drawn within a class and half across classes."""
+    rng, order = np.random.default_rng(0), np.argsort(y, kind="stable")
+    first, is_similar = rng.integers(len(y), size=n_pairs), rng.random(n_pairs) < 0.5
+    start, count = np.searchsorted(y[order], y[order][first]), np.bincount(y)[y[order][first]]
+    within = start + (first - start + rng.integers(1, count)) % count
+    across = (start + rng.integers(count, len(y))) % len(y)
+    return order[np.column_stack([first, np.where(is_similar, within, across)])], np.where(is_similar, 1, -1)
+
+
 def prepare(case):
     """The estimator and the arguments of its fit."""
     options = {"n_threads": case.threads}
@@ -66,6 +77,11 @@ def prepare(case):
     if case.method == "RTML":
         X[case.n // 2 :] += 0.3
         y[case.n // 2 :] = -1
+    if case.method == "MultiTaskMetric":
+        return tml.MultiTaskMetric(**options), (X, y, np.arange(case.n) % 4)
+    if case.method == "OnlineTML":
+        n_pairs = min(1000 * case.n, STREAM_PRODUCTS // case.d**2)
+        return tml.OnlineTML(preprocessor=X, **options), half_similar_pairs(y, n_pairs)
     return getattr(tml, case.method)(**options), (X, y)
 
 

@@ -55,5 +55,6 @@ def test_neighbor_search_on_two_workers(race, data):
         lambda: nearest_neighbors(lazy, lazy, 10, n_threads=1),
         lambda: nearest_neighbors(X, X, 10, n_threads=2),
         "two threads",
+        goal=GOAL,
     )
     assert_array_equal(there, here)

@@ -20,7 +20,7 @@ def loss(X, y, metric, n_threads=1, **options):
     return pair_hinge_loss(X, y, metric, margin=0.1, n_threads=n_threads, **options)
 
 
-@pytest.mark.parametrize(("d", "goal"), [(128, 0.75), (11, 0.3)])
+@pytest.mark.parametrize(("d", "goal"), [(128, 0.85), (11, 0.5)])
 def test_all_pairs(race, size, d, goal):
     X, y, metric = problem(size(8_000, 300), d)
     race.gemm_share(lambda: loss(X, y, metric), 2 * len(X) ** 2 * d, goal=goal)

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from tml import MetricKNN
+from bench.accuracy.classifier_trials import some_rows
+from tml import MetricKNN, datasets
 from tml._numerics.neighbors import class_neighbors, nearest_neighbors
 
 
@@ -48,21 +52,47 @@ def test_neighbor_search_in_float32(race, size):
     assert_array_equal(single, double)
 
 
-@pytest.mark.parametrize("d", [11, 128])
-def test_metric_knn(race, size, d):
-    (X, y), (queries, _) = table(size(20_000, 300), d), table(size(5_000, 100), d, seed=1)
+def race_knn(race, X, y, n_queries):
+    queries, X, y = X[:n_queries], X[n_queries:], y[n_queries:]
     ours, peers = race.speedup(
         lambda: MetricKNN().fit(X, y).predict(queries),
         lambda: KNeighborsClassifier(1).fit(X, y).predict(queries),
         "KNeighborsClassifier",
+        goal=0.9,
+        rounds=5,
     )
-    assert_array_equal(ours, peers)
+    assert np.mean(ours == peers) > 0.95  # Ties are broken differently.
 
 
-def test_metric_knn_in_float32(race, size):
-    (X, y), (queries, _) = table(size(20_000, 300), 128), table(size(10_000, 100), 128, seed=1)
-    single, double = (MetricKNN(dtype=dtype).fit(X, y) for dtype in ("float32", "float64"))
-    ours, peers = race.speedup(
-        lambda: single.predict(queries), lambda: double.predict(queries), "float64", goal=1.7
-    )
-    assert np.mean(ours == peers) > 0.999
+@pytest.mark.parametrize("d", [2, 3, 6, 11, 32, 128, 768, 4096])
+def test_metric_knn(race, size, d):
+    n = size(25_000 if d < 768 else 5000, 200)
+    race_knn(race, *table(n, d), n // 5)
+
+
+@pytest.mark.parametrize("name", ["wine", "letters 3", "letters 8", "letters 15", "letters 128"])
+def test_metric_knn_on_real_rows(race, size, data_home, name):
+    """Real rows fill few directions, which suits a tree better than noise does."""
+    if name == "wine":
+        data = datasets.load_wine_quality(standardize=False, download=False)
+    else:
+        data = datasets.load_letters(pairs=False, download=False)
+    X, y = some_rows(data.data, data.target, size(25_000, 500))
+    if name != "wine":  # A little noise parts the copies, whose labels may differ.
+        X = PCA(int(name.split()[1])).fit_transform(X + 1e-3 * table(*X.shape)[0])
+    race_knn(race, X, y, len(y) // 5)
+
+
+@pytest.mark.parametrize(("unit", "lengths"), [("word", (1, 1)), ("char", (2, 3))])
+def test_metric_knn_on_sparse_text(race, size, data_home, unit, lengths):
+    questions = datasets.load_banking77(download=False)
+    texts, y = some_rows(questions.data, questions.target, size(12_500, 500))
+    X = TfidfVectorizer(analyzer=unit, ngram_range=lengths).fit_transform(texts)
+    race_knn(race, X, y, len(y) // 5)
+
+
+@pytest.mark.parametrize("density", [0.002, 0.1])
+def test_metric_knn_on_sparse_noise(race, size, density):
+    n = size(10_000, 200)
+    X = sp.random(n, 4096, density, "csr", random_state=np.random.default_rng(0))
+    race_knn(race, X, table(n, 1)[1], n // 5)

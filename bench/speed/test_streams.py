@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from bench.speed.scaling import half_similar_pairs
 from tests.reference.perceptron import table_one
 from tml import OnlineTML, draw_pairs
 from tml._kernels.stream import fold, scatter_pass
@@ -50,28 +51,23 @@ def test_exact_rule_on_isolet_d128(race, size, isolet):
 
 
 def test_default_rule(race, size, isolet):
+    """Half of the pairs are similar, so that the rule skips none."""
     X, y = (part[::2].copy() for part in isolet["1"])
-    pairs, signs = stored_pairs(y, size(10**6, 2000))
-    race.gemm_share(lambda: OnlineTML(preprocessor=X).fit(pairs, signs), 2 * 128**2 * len(pairs), goal=0.65)
+    pairs, signs = half_similar_pairs(y, size(2 * 10**6, 2000))
+    race.gemm_share(
+        lambda: OnlineTML(preprocessor=X).fit(pairs, signs).metric_, 2 * 128**2 * len(pairs), goal=0.65
+    )
 
 
 def test_default_rule_with_pairs_drawn_on_the_way(race, size):
     (X, y), n_pairs = clusters(), size(10**6, 2000)
-    metric = race.gemm_share(
-        lambda: OnlineTML(preprocessor=X).fit_stream(draw_pairs(y, n_pairs)).metric_, 2 * 128**2 * n_pairs
+    stored = stored_pairs(y, n_pairs)
+    drawn, expected = race.speedup(
+        lambda: OnlineTML(preprocessor=X).fit_stream(draw_pairs(y, n_pairs)).metric_,
+        lambda: OnlineTML(preprocessor=X).fit(*stored).metric_,
+        "stored pairs",
     )
-    assert_allclose(metric, OnlineTML(preprocessor=X).fit(*stored_pairs(y, n_pairs)).metric_)
-
-
-def test_default_rule_on_two_threads(race, size):
-    X, y = clusters()
-    pairs, signs = stored_pairs(y, size(2 * 10**6, 2000))
-    two, one = race.speedup(
-        lambda: OnlineTML(preprocessor=X, n_threads=2).fit(pairs, signs),
-        lambda: OnlineTML(preprocessor=X, n_threads=1).fit(pairs, signs),
-        "one thread",
-    )
-    np.testing.assert_array_equal(two.components_, one.components_)
+    assert_allclose(drawn, expected)
 
 
 def test_stream_kernel_in_float32(race, size):

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import tml
 from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML
 from tml._decisions import references
 from tml._estimators import knn
@@ -207,3 +210,16 @@ def test_distance_weights_are_those_of_scikit_learn(n_classes):
     )
     np.testing.assert_allclose(ours.predict_proba(queries), peer.predict_proba(queries), atol=1e-12)
     np.testing.assert_array_equal(ours.predict(queries), peer.predict(queries))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_sparse_rows_stay_sparse_and_answer_like_dense_ones(dtype, tmp_path):
+    da = pytest.importorskip("dask.array")
+    X, y = sp.random(90, 2000, 0.01, "csr", random_state=0), np.arange(90) % 3
+    model = MetricKNN(n_neighbors=3, dtype=dtype).fit(X[:60], y[:60])
+    expected = MetricKNN(n_neighbors=3, dtype=dtype).fit(X[:60].toarray(), y[:60]).kneighbors(X[60:])
+    assert len(pickle.dumps(model)) < 60 * 2000
+    tml.save(model, tmp_path / "model")
+    for each in (model, pickle.loads(pickle.dumps(model)), tml.load(tmp_path / "model")):
+        for queries in (X[60:], X[60:].toarray(), X[60:].tocoo(), da.from_array(X[60:].toarray(), (9, -1))):
+            np.testing.assert_allclose(np.array(each.kneighbors(queries)), expected, rtol=1e-6)

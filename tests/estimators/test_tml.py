@@ -113,7 +113,7 @@ def test_a_third_of_the_rows_gives_most_of_the_gain():
 @pytest.mark.parametrize("learner", [RDML, TML, STML, MultiTaskMetric])
 def test_the_bayesian_objective_never_rises(learner):
     X, y = blobs(0, n=40)
-    model = learner(pairs="all", scale=None, prior_shape=0.5, prior_rate=200.0, tol=1e-9)
+    model = learner(pairs="all", scale=None, prior_shape=0.5, prior_rate=20.0, tol=1e-9)
     names = {"ridge", "transfer_weight", "manifold_weight"} & set(model.get_params())
     model.set_params(**dict.fromkeys(names, "bayes"))
     if hasattr(model, "source_metrics"):

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.neighbors import nearest, nearest_by_class
-from tml._numerics import neighbor_lists
+from tml._numerics import neighbor_lists, neighbors, sparse_search, tree_search
 from tml._numerics.neighbors import class_neighbors, nearest_neighbors
 
 DTYPES = [np.float64, np.float32]
@@ -30,6 +32,12 @@ def draw(rng, n, d, tied):
 def small_tiles(tile):
     return patch.multiple(
         neighbor_lists, choose_tiling=lambda *_: tile, _BLOCK_UNIT=40, _LARGEST_BLOCK=80, _THREADED_PRODUCTS=0
+    )
+
+
+def always_a_tree():
+    return patch.multiple(
+        tree_search, _FEWEST_REFERENCES=0, _QUERIES_A_BUILD=0, _TREE_COST=0, _LONGEST_LIST=1
     )
 
 
@@ -100,9 +108,68 @@ def test_class_lists_match_a_full_sort(dtype, seed, n, d, k, tile, n_threads, ti
         "one point",
     ],
 )
-def test_the_screen_loses_no_neighbour(distort, dtype):
-    X = distort(np.random.default_rng(0).normal(size=(300, 6)))
-    assert_same_lists(nearest_neighbors(X, X, 5, n_threads=1, dtype=dtype), nearest(X, X, 5))
+@pytest.mark.parametrize(("d", "tree"), [(6, False), (70, False), (3, True)])
+def test_the_screen_loses_no_neighbour(distort, dtype, d, tree):
+    X = distort(np.random.default_rng(0).normal(size=(300, d)))
+    with always_a_tree() if tree else nullcontext():
+        assert_same_lists(nearest_neighbors(X, X, 5, n_threads=1, dtype=dtype), nearest(X, X, 5))
+
+
+@pytest.mark.parametrize("exclude_self", [False, True])
+@given(
+    seed=st.integers(0, 999),
+    n=st.integers(1, 400),
+    d=st.integers(1, 8),
+    k=st.integers(1, 12),
+    n_threads=st.integers(1, 2),
+    tied=st.booleans(),
+)
+def test_a_tree_changes_no_bit(exclude_self, seed, n, d, k, n_threads, tied):
+    X = draw(np.random.default_rng(seed), n, d, tied)
+    search = partial(nearest_neighbors, X, X, min(k, n), n_threads=n_threads, exclude_self=exclude_self)
+    with always_a_tree(), patch.object(neighbors, "tree_lists", wraps=neighbors.tree_lists) as tree:
+        found = search()
+    assert tree.called
+    assert_array_equal(found, search())
+
+
+def test_a_tree_serves_few_columns_and_lives_as_long_as_its_rows():
+    rng = np.random.default_rng(0)
+    flat, full = rng.normal(size=(5000, 2)), rng.normal(size=(5000, 16))
+    assert tree_search.useful_tree(full, full, 1, lasting=False) is None
+    assert tree_search.useful_tree(flat[:9], flat, 1, lasting=False) is None
+    tree, key = tree_search.useful_tree(flat[:9], flat, 1, lasting=True), id(flat)
+    assert tree is tree_search.useful_tree(flat[:9], flat, 1, lasting=True) is not None
+    del flat
+    assert key not in tree_search._trees
+
+
+@pytest.mark.parametrize("exclude_self", [False, True])
+@given(
+    seed=st.integers(0, 999),
+    n=st.integers(1, 80),
+    k=st.integers(1, 12),
+    n_threads=st.integers(1, 2),
+    tied=st.booleans(),
+    dtype=st.sampled_from(DTYPES),
+    query_form=st.sampled_from([np.asarray, sp.csr_array, sp.csr_matrix]),
+)
+def test_sparse_rows_match_a_full_sort(exclude_self, seed, n, k, n_threads, tied, dtype, query_form):
+    rng = np.random.default_rng(seed)
+    X = (draw(rng, n, 40, tied) * (rng.random((n, 40)) < 0.15)).astype(dtype)
+    with patch.multiple(sparse_search, _GEMM_ADVANTAGE=0, _TASK_PRODUCTS=20_000):
+        found = nearest_neighbors(
+            query_form(X), sp.csr_array(X), k, n_threads=n_threads, exclude_self=exclude_self
+        )
+    X = X.astype(float)
+    assert_same_lists(found, nearest(X, X, k, ~np.eye(n, dtype=bool) if exclude_self else True))
+
+
+def test_sparse_rows_far_from_the_origin_lose_no_neighbour():
+    X = np.hstack([np.random.default_rng(0).normal(size=(60, 2)) + 1e9, np.zeros((60, 400))])
+    rows = sp.csr_array(X)
+    assert sparse_search.is_worth_keeping_sparse(rows)
+    assert_same_lists(nearest_neighbors(rows, rows, 3, n_threads=1), nearest(X, X, 3))
 
 
 def test_duplicates_are_at_exactly_zero():

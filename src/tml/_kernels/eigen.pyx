@@ -16,7 +16,7 @@ def eigh(matrix, bint overwrite=False):
 
     `overwrite` reads only the lower triangle, and takes least memory if the matrix is in Fortran's order.
     """
-    vectors = np.require(matrix.T, np.float64, "CAW") if overwrite else np.array(matrix, np.float64, order="C")
+    vectors = np.require(matrix.T, float, "CAW") if overwrite else np.array(matrix, float, order="C")
     if vectors.ndim != 2 or vectors.shape[0] != vectors.shape[1]:
         raise ValueError(f"Expected a square matrix, got shape {vectors.shape}.")
     if vectors.shape[0] > 32_000:

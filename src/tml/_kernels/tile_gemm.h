@@ -19,9 +19,8 @@
 #define TML_UNROLLED _Pragma("GCC unroll 4")
 #define TML_DEPTH 256 /* Rows of a strip, which then fills most of the first cache. */
 
-static inline int has_tile_gemm(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && !__builtin_cpu_supports("avx512f");
-}
+static inline int has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+static inline int tile_gemm_pays(void) { return has_avx2() && !__builtin_cpu_supports("avx512f"); }
 
 /* patch: up to 4 rows by 3 vectors of c, summed in registers. strip: all rows, for one strip of b. */
 #define TML_TILE_GEMM(real, vector, lanes, kind) \
@@ -75,13 +74,17 @@ static inline int has_tile_gemm(void) {
                                 ((real *)strip)[3 * l * lanes + e] = alpha * from[e]; \
                         } \
                 } \
-                if (width > 2 * lanes) strip_##real(3, m, width, depth, a, a_row, a_column, strip, beta, c + left, c_row); \
-                else if (width > lanes) strip_##real(2, m, width, depth, a, a_row, a_column, strip, beta, c + left, c_row); \
-                else strip_##real(1, m, width, depth, a, a_row, a_column, strip, beta, c + left, c_row); \
+                if (width > 2 * lanes) \
+                    strip_##real(3, m, width, depth, a, a_row, a_column, strip, beta, c + left, c_row); \
+                else if (width > lanes) \
+                    strip_##real(2, m, width, depth, a, a_row, a_column, strip, beta, c + left, c_row); \
+                else \
+                    strip_##real(1, m, width, depth, a, a_row, a_column, strip, beta, c + left, c_row); \
             } \
     }
 #else
-static inline int has_tile_gemm(void) { return 0; }
+static inline int has_avx2(void) { return 0; }
+static inline int tile_gemm_pays(void) { return 0; }
 #define TML_TILE_GEMM(real, vector, lanes, kind) static inline void tile_gemm_##real(TML_GEMM_PARAMETERS(real)) {}
 #endif
 

@@ -6,7 +6,7 @@ from blas cimport blas_int, gemm
 
 
 cdef extern from "tile_gemm.h" nogil:
-    bint has_tile_gemm()
+    bint tile_gemm_pays()
     void tile_gemm_double(
         Py_ssize_t, Py_ssize_t, Py_ssize_t, double, const double*, Py_ssize_t, Py_ssize_t,
         const double*, Py_ssize_t, double, double*, Py_ssize_t,
@@ -31,7 +31,7 @@ cdef inline void tile_gemm(
 ) noexcept nogil:
     """`gemm`, by a faster way where the operands are small enough to be in the cache."""
     cdef Py_ssize_t a_row = 1 if transpose_a else lda, a_column = lda if transpose_a else 1
-    if transpose_b or not (0 < k <= LONGEST_SIDE and n <= LONGEST_SIDE and has_tile_gemm()):
+    if transpose_b or not (0 < k <= LONGEST_SIDE and n <= LONGEST_SIDE and tile_gemm_pays()):
         gemm(transpose_a, transpose_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
     elif floating is double:
         tile_gemm_double(m, n, k, alpha, a, a_row, a_column, b, ldb, beta, c, ldc)
