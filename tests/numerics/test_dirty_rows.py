@@ -90,7 +90,7 @@ def test_the_likelihood_is_that_of_soft_neighbours():
     same = codes[:10, None] == codes[10:]
     votes = np.exp(-2 * cdist(X[:10], X[10:], "sqeuclidean"))
     expected = -np.log((votes * same).sum(axis=1) / votes.sum(axis=1) + tuning.LIKELIHOOD_FLOOR).sum()
-    losses = losses_by_sharpness(held_out_distances(X, np.arange(10), np.arange(10, 30)), same)
+    losses = losses_by_sharpness(held_out_distances(X[:10], X[10:30]), same)
     assert losses[2] == pytest.approx(expected)
 
 

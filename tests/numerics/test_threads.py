@@ -1,9 +1,20 @@
 import threading
 import time
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 
-from tml._numerics.threads import ordered_map, share_out, stop_if_abandoned
+from tml._numerics.row_work import map_rows, product
+from tml._numerics.threads import (
+    ordered_map,
+    share_out,
+    single_threaded_blas,
+    standing_helpers,
+    stop_if_abandoned,
+)
 
 
 def test_jobs_run_side_by_side_and_return_in_order():
@@ -53,3 +64,21 @@ def test_no_more_results_are_held_than_allowed():
             yield task
 
     assert max(len(drawn) - done for done in ordered_map(abs, tasks(), 4, most_held=2)) == 2
+
+
+def test_standing_helpers_end_with_their_block():
+    before = threading.active_count()
+    with standing_helpers():
+        share_out(time.sleep, [0.01] * 2, 2)
+        assert threading.active_count() == before + 1
+    assert threading.active_count() == before
+
+
+@given(n=st.integers(0, 3000), d=st.integers(1, 200), n_threads=st.integers(2, 3))
+def test_shared_rows_give_the_plain_result(n, d, n_threads):
+    X = np.random.default_rng(0).normal(size=(n, d))
+    factor = np.random.default_rng(1).normal(size=(d, 90))
+    with single_threaded_blas():
+        assert_array_equal(product(X, factor, n_threads), product(X, factor, 1))
+    assert_allclose(product(X, factor, n_threads), X @ factor, atol=1e-11)
+    assert_array_equal(map_rows(np.abs, X, n_threads), np.abs(X))

@@ -1,6 +1,7 @@
 """The pair learners on wide rows."""
 
 import pickle
+import re
 import tracemalloc
 
 import numpy as np
@@ -11,9 +12,13 @@ import tml
 from tests.reference.pair_problems import target_problem
 from tests.reference.tasks import related_task
 from tml import RDML, STML, TML, MetricKNN, MultiTaskMetric
+from tml._numerics.sampling import places_in_class
 from tml._pairs import transfer
+from tml._pairs.loss.pair_sets import neighbor_pairs
 from tml._pairs.loss.task import PairOptions, make_task
 from tml._pairs.loss.wide_task import make_wide_task
+from tml._pairs.row_span import span_of
+from tml._pairs.subspace import low_rank_fit
 
 
 def wide(seed, n=200, d=600):
@@ -100,8 +105,8 @@ def test_leading_components_and_a_refit_on_narrow_rows():
 
 
 def test_the_choice_of_weights_shows_its_progress(capsys):
-    RDML(verbose=1).fit(*wide(0))
-    assert "rough" in "".join(capsys.readouterr())
+    model = RDML(verbose=1).fit(*wide(0))
+    assert int(re.findall(r"(\d+)pass", capsys.readouterr().err)[-1]) > model.n_iter_
 
 
 @pytest.mark.parametrize("rescale", [True, False])
@@ -115,3 +120,25 @@ def test_a_wide_task_is_the_exact_one_in_float32(rescale):
     assert rough.ridge_unit == pytest.approx(exact.ridge_unit, rel=0.2)
     assert rough.mean_distance(factor) == pytest.approx(exact.mean_distance(factor), rel=1e-5)
     assert_allclose(rough.loss.evaluate(factor, 0.1)[1], exact.loss.evaluate(factor, 0.1)[1], atol=1e-4)
+
+
+def test_a_factor_on_the_span_of_few_rows_does_the_same_to_the_rows():
+    X, y = wide(0, 100, 250)
+    options = PairOptions("neighbors", 5, 0.5, True, rank=8)
+    task = make_wide_task(X - X.mean(axis=0), y, options)
+    span = span_of(task, options)
+    factor = low_rank_fit(span.task, 0.02 * task.ridge_unit, 8)
+    expected = span.task.X @ factor
+    assert_allclose(task.X @ span.factor_out(factor), expected, atol=0.01 * np.abs(expected).max())
+    assert_allclose(span.task.loss.distances(), task.loss.distances(), rtol=0.01)
+    assert span_of(make_wide_task(X[:, :150], y, options), options) is None
+
+
+def test_many_rows_find_their_neighbours_within_groups():
+    X, y = wide(0, 300, 30)
+    y[:40] = 5 + np.arange(40) // 2
+    found, groups = neighbor_pairs(X, y, 1, 1, most_searched=100), (places_in_class(y) // 16 + y) % 3
+    expected = set()
+    for rows in (np.flatnonzero(groups == group) for group in range(3)):
+        expected |= set(map(tuple, rows[neighbor_pairs(X[rows], y[rows], 1, 1).pairs]))
+    assert set(map(tuple, found.pairs)) == expected >= {(row, row + 1) for row in range(0, 40, 2)}

@@ -20,7 +20,7 @@ from tml._numerics.far_rows import far_in_domains, warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.metric import WIDEST_SQUARE
 from tml._numerics.psd import principal_components
-from tml._numerics.threads import single_threaded_blas
+from tml._numerics.threads import single_threaded_blas, standing_helpers
 from tml._numerics.units import unit_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -37,7 +37,7 @@ def fit_context(fit: Method) -> Method:
             for name in before:
                 if name.endswith("_") and not name.startswith("_"):
                     delattr(self, name)
-            with single_threaded_blas():
+            with single_threaded_blas(), standing_helpers():
                 return fit(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before

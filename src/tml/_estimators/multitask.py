@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from tml._inputs.labels import require_pairs
 from tml._inputs.supervision import check_query_domain
 from tml._numerics.memory import require_memory
 from tml._numerics.metric import Metric, WideMap, map_matrix
+from tml._numerics.threads import resolve_threads, share_out
 from tml._pairs.multitask import learn_tasks
 
 
@@ -112,7 +114,9 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         padded = [
             replace(m, factor=np.pad(m.factor, ((0, 0), (0, rank - m.factor.shape[1])))) for m in metrics
         ]
-        held = [hold(metric, self.n_components) for metric in padded]
+        held = share_out(
+            partial(hold, n_components=self.n_components), padded, resolve_threads(self.n_threads)
+        )
         self._wide_maps = [each for each in held if isinstance(each, dict)]
         if not self._wide_maps:
             del self._wide_maps

@@ -31,6 +31,7 @@ from tml._pairs.solver.coupling import correlations
 
 MOST_AUTOMATIC_ROWS = 20_000
 WEIGHT = NON_NEGATIVE | one_of("auto", "bayes")
+_MOST_SEARCHED_ROWS = 5000  # Past this, the quadratic search would be most of a wide fit.
 _AUTOMATIC_NEIGHBORS = 10
 
 
@@ -85,6 +86,7 @@ class PairLearner(RequestsDomain):
             rescale=self.scale == "auto",
             dtype=np.dtype(self.dtype),
             n_threads=resolve_threads(self.n_threads),
+            most_searched=_MOST_SEARCHED_ROWS if self.pairs == "auto" else None,
         )
         max_samples = self.max_samples
         if isinstance(max_samples, str):

@@ -18,7 +18,7 @@ from tml._inputs.sources import check_source_factors
 from tml._inputs.supervision import Supervision
 from tml._numerics.blocks import Rows
 from tml._numerics.sampling import why_no_pairs
-from tml._numerics.threads import share_out
+from tml._numerics.threads import resolve_threads, share_out
 from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.settings import PairSettings, TargetFit
 from tml._pairs.solver.socp import require_socp
@@ -135,7 +135,11 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
         """The factors of `source_metrics`, once it is clear that there is something to learn from."""
         names = getattr(self, "feature_names_in_", None)
         sources = check_source_factors(
-            self.source_metrics, self.n_features_in_, names, for_blend=self._blends()
+            self.source_metrics,
+            self.n_features_in_,
+            names,
+            for_blend=self._blends(),
+            n_threads=resolve_threads(self.n_threads),
         )
         for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
             require_pairs(labels.codes[rows], f"the source with sample_domain={source}")

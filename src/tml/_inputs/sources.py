@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from tml._inputs.abilities import abilities_of
 from tml._kernels.eigen import eigh
 from tml._numerics.psd import graded_factor, psd_factor
+from tml._numerics.threads import share_out
 
 # Wide enough for a matrix that was stored in float32.
 _ROUNDING = 1e-5
@@ -31,16 +32,18 @@ def source_list(source_metrics: Any) -> list[Any]:
 
 
 def check_source_factors(
-    source_metrics: Any, n_features: int, names: Any = None, *, for_blend: bool = False
+    source_metrics: Any, n_features: int, names: Any = None, *, for_blend: bool = False, n_threads: int = 1
 ) -> list[np.ndarray]:
     """A factor F (n_features x rank, metric F Fᵀ) for each source. `names` are the target's columns.
 
     A blend weighs plain distance itself, so `for_blend` leaves it out of a wide learner.
     """
-    return [
-        source_factor(source, n_features, names, f"source_metrics[{index}]", for_blend)
-        for index, source in enumerate(source_list(source_metrics))
-    ]
+    sources = source_list(source_metrics)
+    return share_out(
+        lambda index: source_factor(sources[index], n_features, names, f"source_metrics[{index}]", for_blend),
+        range(len(sources)),
+        n_threads,
+    )
 
 
 def source_factor(source: Any, n_features: int, names: Any, name: str, for_blend: bool = False) -> np.ndarray:

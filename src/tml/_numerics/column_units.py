@@ -14,7 +14,8 @@ _STEPS = 4
 
 def choose_units(tasks: list[tuple[np.ndarray, np.ndarray]], generator: np.random.Generator) -> np.ndarray:
     """What to divide the columns by: a power, from 0 to 1, of their deviations. A task is (rows, classes)."""
-    deviations, unevenness = deviations_and_unevenness(np.vstack([X - X.mean(axis=0) for X, _ in tasks]))
+    centred = [X - X.mean(axis=0) for X, _ in tasks]
+    deviations, unevenness = deviations_and_unevenness(np.vstack(centred) if tasks[1:] else centred[0])
     gain, n_judged = 0.0, 1
     for X, codes in tasks:
         rows = np.flatnonzero(codes >= 0)
@@ -31,6 +32,6 @@ def choose_units(tasks: list[tuple[np.ndarray, np.ndarray]], generator: np.rando
 def _loss(X: np.ndarray, codes: np.ndarray, judged: np.ndarray) -> float:
     """Each judged row is held out in turn."""
     X = X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
-    distances = held_out_distances(X, judged, np.arange(len(X)))
+    distances = held_out_distances(X[judged], X)
     distances[np.arange(len(judged)), judged] = np.inf
     return float(losses_by_sharpness(distances, codes[judged, None] == codes).min())

@@ -6,9 +6,10 @@ import numpy as np
 import scipy.linalg
 
 from tml._kernels.eigen import eigh
-from tml._numerics.blocks import Rows, row_blocks
+from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
 from tml._numerics.memory import require_memory
+from tml._numerics.threads import share_out
 
 _LARGEST_UNINTERRUPTIBLE_SIDE = 2000
 
@@ -28,7 +29,7 @@ class Frame:
     def width(self) -> int:
         return len(self.mean) if self.basis is None else self.basis.shape[1]
 
-    def rows(self, X: Rows, rows: np.ndarray | None = None) -> Rows:
+    def rows(self, X: Rows, rows: np.ndarray | None = None, n_threads: int = 1) -> Rows:
         """X, or its listed rows, in this frame. A Dask array stays lazy."""
         if is_dask(X):
             X = X if rows is None else X[rows]
@@ -37,10 +38,16 @@ class Frame:
         require_memory(2 * n_rows * self.width, f"A fit on {n_rows:,} rows", "Lower max_samples.")
         mapping = None if self.basis is None else self.basis / self.units[:, None]
         mapped = np.empty((n_rows, self.width))
-        for where, block in row_blocks(X, rows):
-            mapped[where] = (
-                (block - self.mean) / self.units if mapping is None else (block - self.mean) @ mapping
-            )
+
+        def fill(where: slice) -> None:
+            block = read_rows(X, where if rows is None else rows[where])
+            if mapping is None:
+                np.subtract(block, self.mean, out=mapped[where])
+                mapped[where] /= self.units
+            else:
+                np.dot(block - self.mean, mapping, out=mapped[where])
+
+        share_out(fill, block_slices(n_rows, X.shape[1]), n_threads)
         return mapped
 
     def within(self, basis: np.ndarray) -> "Frame":

@@ -6,20 +6,20 @@ With a few dozen rows, it is far steadier than 1-NN accuracy.
 import numpy as np
 
 from tml._numerics import tuning
+from tml._numerics.row_work import product
 
 N_CANDIDATES = 48
 _SHARPNESS = 2 ** (np.arange(14, dtype=np.float32) / 2)
 
 
-def held_out_distances(embedded: np.ndarray, held_out: np.ndarray, train: np.ndarray) -> np.ndarray:
+def held_out_distances(held_out: np.ndarray, train: np.ndarray, n_threads: int = 1) -> np.ndarray:
     """Squared distances from held-out to training rows, up to a constant for each held-out row.
 
     The rows are centred and of a size near 1, and all that is read from these is rounded, so float32 will do.
     """
-    embedded = embedded.astype(np.float32, copy=False)
-    known = embedded[train]
-    distances = (-2 * embedded[held_out]) @ known.T
-    distances += np.einsum("ij,ij->i", known, known)
+    train = train.astype(np.float32, copy=False)
+    distances = product(np.multiply(held_out, -2, dtype=np.float32), train.T, n_threads)
+    distances += np.einsum("ij,ij->i", train, train)
     return distances
 
 

@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dgeqrt
 
 from tml._numerics.memory import require_memory
 from tml._numerics.psd import narrow_factor, principal_components
+from tml._numerics.row_work import map_rows
 
 # Up to this many features, a square matrix costs too little to be worth avoiding.
 WIDEST_SQUARE = 512
@@ -51,8 +52,8 @@ class Metric:
         """What a blend needs of this metric as a source: it weighs plain distance itself."""
         return self.factor if self.is_wide and self.factor.any() else self.whole_factor()
 
-    def embed(self, rows: np.ndarray) -> np.ndarray:
-        return self._embedder(rows)
+    def embed(self, rows: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        return map_rows(self._embedder, rows, n_threads)
 
     @cached_property
     def _embedder(self) -> Callable[[np.ndarray], np.ndarray]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 # A sample takes this many rows of a class or none, so that small classes keep their similar pairs.
-_ROWS_FOR_PAIRS = 16
+ROWS_FOR_PAIRS = 16
 
 
 def fingerprints(X: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ def sample_by_class(
     codes: np.ndarray,
     size: int | None,
     generator: np.random.Generator,
-    least: int = _ROWS_FOR_PAIRS,
+    least: int = ROWS_FOR_PAIRS,
     *,
     every_class: bool = False,
 ) -> np.ndarray:

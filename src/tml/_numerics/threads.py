@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 
 # Set within a job of `share_out`, to the errors of all its jobs. Work within a job is serial.
 _failures: ContextVar[list[BaseException] | None] = ContextVar("failures", default=None)
+_helpers: ContextVar[ThreadPoolExecutor | None] = ContextVar("helpers", default=None)
+_MOST_HELPERS = 1024
 
 
 def resolve_threads(n_threads: int | None) -> int:
@@ -104,6 +106,20 @@ def ordered_map(
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def standing_helpers() -> Iterator[ThreadPoolExecutor]:
+    """Within it, `share_out` wakes the threads that it used before, which is faster than starting them."""
+    if (pool := _helpers.get()) is not None:
+        yield pool
+        return
+    with ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix="tml") as pool:
+        token = _helpers.set(pool)
+        try:
+            yield pool
+        finally:
+            _helpers.reset(token)
+
+
 def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int) -> list[Result]:
     """`work(job)` for each job, on this thread and others. It starts much faster than `ordered_map`.
 
@@ -125,19 +141,18 @@ def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
         except BaseException as error:
             failures.append(error)
 
-    helpers = [
-        threading.Thread(target=copy_context().run, args=[take_jobs], name="tml")
-        for _ in range(min(n_threads, len(jobs)) - 1)
-    ]
-    try:
-        for helper in helpers:
-            helper.start()
-        copy_context().run(take_jobs)
-        for helper in helpers:
-            helper.join()
-    except BaseException as error:
-        failures.append(error)
-        raise
+    with standing_helpers() as pool:
+        try:
+            helpers = [
+                pool.submit(copy_context().run, take_jobs) for _ in range(min(n_threads, len(jobs)) - 1)
+            ]
+            copy_context().run(take_jobs)
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        except BaseException as error:
+            failures.append(error)
+            raise
     if failures:
         raise failures[0]
     return [results[position] for position in range(len(jobs))]

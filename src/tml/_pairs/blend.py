@@ -14,6 +14,8 @@ from tml._numerics.frame import Frame
 from tml._numerics.likelihood import N_CANDIDATES, held_out_distances, nearest_columns
 from tml._numerics.metric import Metric
 from tml._numerics.psd import narrow_factor
+from tml._numerics.row_work import product
+from tml._numerics.threads import share_out
 from tml._pairs import tuning
 from tml._pairs.holdout import Fold
 from tml._pairs.loss.task import Task
@@ -27,10 +29,10 @@ _LEAST_IDENTITY = 1e-8  # A `Metric` holds its factor relative to plain distance
 def choose_blend(
     task: Task | WideTask,
     X: np.ndarray,
-    codes: np.ndarray,
     folds: list[Fold],
     parts: list[list[np.ndarray]],
     trust: np.ndarray,
+    n_threads: int,
 ) -> Blend:
     """The blend for the rows X of `folds`, in the units of `task`.
 
@@ -40,7 +42,7 @@ def choose_blend(
     centre, precision = _prior(trust)
     weights = centre
     if folds:
-        distances, same = _candidates(task, X, codes, folds, parts, np.exp(centre))
+        distances, same = _candidates(task, X, folds, parts, np.exp(centre), n_threads)
         bounds = [(low - 12, low + 12) for low in centre]
         arguments = (distances, same, centre, precision)
         weights = minimize(_loss, centre, arguments, "L-BFGS-B", jac=True, bounds=bounds, tol=1e-9).x
@@ -93,21 +95,30 @@ def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
 def _candidates(
     task: Task | WideTask,
     X: np.ndarray,
-    codes: np.ndarray,
     folds: list[Fold],
     parts: list[list[np.ndarray]],
     weights: np.ndarray,
+    n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each part's distances from held-out rows to their likely neighbours, and which of those are right."""
     count = min(N_CANDIDATES, *(len(fold.train) for fold in folds))
-    plain = X / np.sqrt(task.spread)
-    distances, same = [], []
-    for fold, (own, *sources) in zip(folds, parts, strict=True):
-        spaces = [X @ unit_factor(task, own), plain, *(X @ unit_factor(task, F) for F in sources)]
-        each = np.array([held_out_distances(rows, fold.held_out, fold.train) for rows in spaces])
+    used = np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
+    rows = X[used].astype(np.float32)
+    spaces = {id(factor): factor for own in parts for factor in own}  # Most folds share their sources.
+    spaces = {key: product(rows, unit_factor(task, factor), n_threads) for key, factor in spaces.items()}
+
+    def of_fold(index: int) -> tuple[np.ndarray, np.ndarray]:
+        fold = folds[index]
+        held_out, train = np.searchsorted(used, fold.held_out), np.searchsorted(used, fold.train)
+        own, *sources = (
+            held_out_distances(space[held_out], space[train], n_threads)
+            for space in (spaces[id(factor)] for factor in parts[index])
+        )
+        each = np.array([own, fold.plain * np.float32(fold.task.scale**2 / task.spread), *sources])
         columns = nearest_columns(np.tensordot(weights.astype(np.float32), each, 1), count)
-        distances.append(np.take_along_axis(each, columns[None], axis=2))
-        same.append(codes[fold.train][columns] == codes[fold.held_out, None])
+        return np.take_along_axis(each, columns[None], axis=2), np.take_along_axis(fold.same, columns, axis=1)
+
+    distances, same = zip(*share_out(of_fold, range(len(folds)), n_threads), strict=True)
     return np.concatenate(distances, axis=1, dtype=np.float64), np.concatenate(same)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tml._numerics.likelihood import held_out_distances, losses_by_sharpness
+from tml._numerics.row_work import product
 from tml._numerics.sampling import sample_by_class, stratified_folds
 from tml._numerics.threads import share_out
 from tml._pairs import tuning
@@ -28,6 +29,20 @@ class Fold:
     held_out: np.ndarray  # Only rows whose class is among `train`.
     task: Task | WideTask  # Of the training rows.
     factors: list[np.ndarray]  # One for each of RIDGES, in the units of `task`.
+    queries: np.ndarray  # The held-out rows, in the same units.
+    plain: np.ndarray  # Their plain distances to the training rows.
+    same: np.ndarray  # Where the classes of these agree.
+
+    def losses(self, ridge: int, plain: float) -> np.ndarray:
+        """By sharpness, under that one of RIDGES, with a share of `plain` distance."""
+        distances = np.float32(plain) * self.plain if plain else 0
+        if plain < 1:
+            factor = self.factors[ridge]
+            if plain:
+                factor = factor * np.sqrt((1 - plain) / (self.task.mean_distance(factor) or 1.0))
+            embedded = (product(rows, factor, 1) for rows in (self.queries, self.task.X))
+            distances = distances + held_out_distances(*embedded)
+        return losses_by_sharpness(np.asarray(distances), self.same)
 
 
 def fit_folds(tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSettings) -> list[list[Fold]]:
@@ -35,8 +50,11 @@ def fit_folds(tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSettings
 
     def fit(job: tuple[int, np.ndarray, np.ndarray]) -> Fold:
         (X, codes), (_, train, held_out) = tasks[job[0]], job
-        task = task_of(X[train], codes[train], settings.pairs)
-        return Fold(train, held_out, task, ridge_path(task, settings))
+        task = task_of(X[train], codes[train], replace(settings.pairs, dtype=np.float32))
+        queries = (X[held_out] / task.scale).astype(np.float32)
+        plain = held_out_distances(queries, task.X, settings.pairs.n_threads)
+        same = codes[train] == codes[held_out, None]
+        return Fold(train, held_out, task, ridge_path(task, settings), queries, plain, same)
 
     jobs = [
         (i, *split) for i, (_, codes) in enumerate(tasks) for split in _splits(codes, settings.generator())
@@ -61,23 +79,16 @@ def ridge_path(task: Task | WideTask, settings: PairSettings) -> list[np.ndarray
     return rough_path(task, tuning.RIDGES, settings.pairs.rank, settings.stop.report)
 
 
-def ridge_losses(X: np.ndarray, codes: np.ndarray, folds: list[Fold]) -> np.ndarray:
-    """Minus the held-out log-likelihood under each of RIDGES."""
-    return np.array([_loss(X, codes, folds, ridge) for ridge in range(len(tuning.RIDGES))])
+def held_out_losses(folds: list[list[Fold]], trials: list[tuple[int, float]], n_threads: int) -> np.ndarray:
+    """Minus the log-likelihood of all tasks, each at its best sharpness, for each trial of `Fold.losses`."""
+    jobs = [(fold, trial) for own in folds for fold in own for trial in trials]
+    results = iter(share_out(lambda job: job[0].losses(*job[1]), jobs, n_threads))
+    by_task = [np.sum([[next(results) for _ in trials] for _ in own], axis=0) for own in folds if own]
+    return sum((losses.min(axis=1) for losses in by_task), np.zeros(len(trials)))
 
 
-def _loss(X: np.ndarray, codes: np.ndarray, folds: list[Fold], ridge: int, plain: float = 0.0) -> float:
-    """At the best sharpness, under that one of RIDGES, with a share of `plain` distance."""
-    losses = np.zeros(1)
-    for fold in folds:
-        parts = [np.sqrt(plain) / fold.task.scale * X] if plain else []
-        if plain < 1:
-            factor = fold.factors[ridge]
-            size = fold.task.mean_distance(factor) / (1 - plain) if plain else 1.0
-            parts.append(X @ (factor / (fold.task.scale * np.sqrt(size or 1.0))))
-        distances = held_out_distances(np.hstack(parts, dtype=np.float32), fold.held_out, fold.train)
-        losses = losses + losses_by_sharpness(distances, codes[fold.train] == codes[fold.held_out, None])
-    return float(losses.min())
+def ridge_trials() -> list[tuple[int, float]]:
+    return [(ridge, 0.0) for ridge in range(len(tuning.RIDGES))]
 
 
 class Validation(NamedTuple):
@@ -88,24 +99,22 @@ class Validation(NamedTuple):
 
 def cross_validate(tasks: list[tuple[np.ndarray, np.ndarray]], settings: PairSettings) -> Validation:
     """The folds of each task (rows, classes) under the better kind of pairs."""
+    n_threads = settings.pairs.n_threads
 
-    def attempt(pairs: str) -> Validation:
-        options = replace(settings.pairs, rescale=True, pairs=pairs)
-        folds = fit_folds(tasks, replace(settings, pairs=options))
-        losses = [ridge_losses(*task, own) for task, own in zip(tasks, folds, strict=True)]
-        return Validation(pairs, folds, np.sum(losses, axis=0))
-
-    def mixed(tried: Validation, plain: float) -> float:
-        ridge = int(tried.losses.argmin())
-        return sum(_loss(*task, own, ridge, plain) for task, own in zip(tasks, tried.folds, strict=True))
+    def attempt(pairs: str) -> tuple[Validation, float]:
+        """With the loss under plain distance."""
+        folds = fit_folds(tasks, replace(settings, pairs=replace(settings.pairs, rescale=True, pairs=pairs)))
+        losses = held_out_losses(folds, [*ridge_trials(), (0, 1.0)], n_threads)
+        return Validation(pairs, folds, losses[:-1]), losses[-1]
 
     def as_blended(tried: Validation) -> float:
-        return min([tried.losses.min(), *(mixed(tried, plain) for plain in _PLAIN_SHARES if settings.blend)])
+        trials = [(int(tried.losses.argmin()), plain) for plain in _PLAIN_SHARES if settings.blend]
+        return min([*tried.losses, *(held_out_losses(tried.folds, trials, n_threads) if trials else [])])
 
-    first = attempt(settings.pairs.pairs)
+    first, unlearned = attempt(settings.pairs.pairs)
     # Where labels are wrong, a row's nearest rows of other classes are mostly the mistakes.
-    if settings.choose_pairs and tuning.RANDOM_PAIRS and first.losses.min() > mixed(first, 1.0):
-        return min(first, attempt("random"), key=as_blended)
+    if settings.choose_pairs and tuning.RANDOM_PAIRS and first.losses.min() > unlearned:
+        return min(first, attempt("random")[0], key=as_blended)
     return first
 
 

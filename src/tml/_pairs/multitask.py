@@ -19,7 +19,15 @@ from tml._numerics.sampling import why_no_pairs
 from tml._numerics.threads import share_out
 from tml._pairs import tuning
 from tml._pairs.blend import blended_metric, choose_blend
-from tml._pairs.holdout import Fold, choose_ridge, cross_validate, ridge_losses, ridge_path, snap
+from tml._pairs.holdout import (
+    Fold,
+    choose_ridge,
+    cross_validate,
+    held_out_losses,
+    ridge_path,
+    ridge_trials,
+    snap,
+)
 from tml._pairs.loss.task import Task, pool_tasks
 from tml._pairs.loss.wide_task import WideTask, pool_wide_tasks
 from tml._pairs.preparation import Selection, choose_frame, select_rows, task_in_frame, with_pairs
@@ -112,7 +120,8 @@ def _common_factor(members: list[_Member], ridge: float, settings: PairSettings)
 
 
 def _pooled(tasks: list[Any], settings: PairSettings) -> Task | WideTask:
-    return pool_tasks(tasks) if settings.pairs.rank is None else pool_wide_tasks(tasks, settings.pairs)
+    options = settings.pairs
+    return pool_tasks(tasks, options.n_threads) if options.rank is None else pool_wide_tasks(tasks, options)
 
 
 def _fold_fits(
@@ -131,8 +140,8 @@ def _prepare(
     X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
 ) -> tuple[list[_Member], PairSettings]:
     """One frame for all tasks, in which each is centred and scaled on its own."""
-    n_threads = settings.pairs.n_threads
-    selections = [select_rows(X, rows, codes[rows], settings) for rows in task_rows]
+    n_threads = 1 if is_dask(X) else settings.pairs.n_threads
+    selections = share_out(lambda rows: select_rows(X, rows, codes[rows], settings), task_rows, n_threads)
     # The first row comes off first, so that a constant column is exactly 0 in every task.
     shifted = [selection.preview - selection.preview[0] for selection in selections]
     frame, settings = choose_frame(
@@ -149,37 +158,36 @@ def _prepare(
         own = replace(frame, mean=selection.preview.mean(axis=0))
         return _Member(*task_in_frame(X, selection, own, settings), selection, own)
 
-    return share_out(member, selections, 1 if is_dask(X) else n_threads), settings
+    return share_out(member, selections, n_threads), settings
 
 
 def _weigh(
     members: list[_Member], folds: list[list[Fold]], own_ridge: int, shares: bool, settings: PairSettings
 ) -> tuple[float, list[Blend], list[list[list[np.ndarray]]]]:
     """The ridge of the common metric, if the tasks share one; each task's blend; and its parts by fold."""
-    ridge = 0.0
+    ridge, n_threads = 0.0, settings.pairs.n_threads
     common: list[list[np.ndarray]] = [[]] * max(map(len, folds))
     if shares:
         paths = share_out(
             lambda i: ridge_path(_pooled([own[i].task for own in folds if i < len(own)], settings), settings),
             range(len(common)),
-            settings.pairs.n_threads,
+            n_threads,
         )
-        losses = np.zeros(len(tuning.RIDGES))
-        for member, own in zip(members, folds, strict=True):
-            pooled = [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)]
-            losses += ridge_losses(member.preview, member.codes, pooled)
+        pooled = [
+            [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)] for own in folds
+        ]
+        losses = held_out_losses(pooled, ridge_trials(), n_threads)
         ridge, common = choose_ridge(losses), [[path[losses.argmin()]] for path in paths]
-    blends = []
     parts = [
         [[fold.factors[own_ridge], *others] for fold, others in zip(own, common, strict=False)]
         for own in folds
     ]
-    for member, own, own_parts in zip(members, folds, parts, strict=True):
+
+    def blend(index: int) -> Blend:
+        member, trust = members[index], np.ones(int(shares))
         if why_no_pairs(member.codes):  # Its only pairs of one sign were copies or far rows.
             identity = tuning.UNTESTED_IDENTITY if shares else 1.0
-            blends.append(Blend(0.0, identity, np.full(int(shares), 1 - identity)))
-            continue
-        blends.append(
-            choose_blend(member.task, member.preview, member.codes, own, own_parts, np.ones(int(shares)))
-        )
-    return ridge, blends, parts
+            return Blend(0.0, identity, (1 - identity) * trust)
+        return choose_blend(member.task, member.preview, folds[index], parts[index], trust, n_threads)
+
+    return ridge, share_out(blend, range(len(members)), n_threads), parts

@@ -92,11 +92,11 @@ def _subspace_rank(n_classes: int, reach: int, settings: PairSettings) -> int | 
     return rank if 2 * rank < reach else None
 
 
-def rows_in_frame(X: Rows, selection: Selection, frame: Frame) -> Rows:
+def rows_in_frame(X: Rows, selection: Selection, frame: Frame, n_threads: int) -> Rows:
     """All the selected rows: the preview, unless it is only a sample of them."""
     if selection.is_whole:
-        return frame.rows(selection.preview)
-    return frame.rows(X, None if len(selection.rows) == X.shape[0] else selection.rows)
+        return frame.rows(selection.preview, None, n_threads)
+    return frame.rows(X, None if len(selection.rows) == X.shape[0] else selection.rows, n_threads)
 
 
 def task_of(X: Rows, codes: np.ndarray, options: PairOptions) -> Task | WideTask:
@@ -112,11 +112,12 @@ def task_in_frame(
     X: Rows, selection: Selection, frame: Frame, settings: PairSettings
 ) -> tuple[Task | WideTask, np.ndarray]:
     """The task, and the preview in its units. A wide task holds only the preview."""
-    preview = frame.rows(selection.preview)
+    n_threads = settings.pairs.n_threads
+    preview = frame.rows(selection.preview, None, n_threads)
     if selection.is_whole or settings.pairs.rank is not None:
         task = task_of(preview, selection.preview_codes, settings.pairs)
     else:
-        task = make_task(rows_in_frame(X, selection, frame), selection.codes, settings.pairs)
+        task = make_task(rows_in_frame(X, selection, frame, n_threads), selection.codes, settings.pairs)
     if selection.is_whole and isinstance(task, Task):
         return task, task.X
     preview /= task.scale

@@ -30,7 +30,7 @@ def learn_with_pool(
 ) -> tuple[TargetFit, np.ndarray, np.ndarray]:
     """The fit, and a class and a confidence for each row of X. `codes` is -1 for its unlabelled rows."""
     pool = make_pool(X, target_rows, codes, settings)
-    known = np.flatnonzero(pool.codes >= 0)
+    known, n_threads = np.flatnonzero(pool.codes >= 0), settings.pairs.n_threads
     can_learn = why_no_pairs(pool.codes) is None
     if can_learn:
         fit = learn_target(pool.X, known, pool.codes[known], sources, settings, pool.graph)
@@ -39,9 +39,10 @@ def learn_with_pool(
     guess = nearest_guesses
     if can_learn and settings.self_training and len(known) < len(pool.codes):
         guess = spread_guesses
-        guesses, _ = guess(fit.metric.embed(pool.X), pool.codes, settings)
-        fit = replace(fit, metric=_refit(pool, guesses, fit.metric, settings))
-    guesses, support = guess(fit.metric.embed(pool.X), pool.codes, settings)
+        embedded = fit.metric.embed(pool.X, n_threads)
+        guesses, _ = guess(embedded, pool.codes, settings)
+        fit = replace(fit, metric=_refit(pool, guesses, fit.metric, embedded, settings))
+    guesses, support = guess(fit.metric.embed(pool.X, n_threads), pool.codes, settings)
     filled, confidence, unlabelled = codes.copy(), np.ones(len(codes)), np.flatnonzero(codes < 0)
     positions = stand_ins(X, unlabelled, pool, guesses, fit.metric, settings)
     filled[unlabelled] = guesses[positions]
@@ -51,12 +52,14 @@ def learn_with_pool(
     for fold in fit.folds:  # A held-out row must not be told its class by guesses that it has shaped.
         hidden, refilled = pool.codes.copy(), codes.copy()
         hidden[fold.held_out] = -1
-        refilled[unlabelled] = guess(fold.metric.embed(pool.X), hidden, settings)[0][positions]
+        refilled[unlabelled] = guess(fold.metric.embed(pool.X, n_threads), hidden, settings)[0][positions]
         folds.append(FoldFit(pool.rows[np.isin(pool.positions, fold.held_out)], fold.metric, refilled))
     return replace(fit, folds=tuple(folds)), filled, confidence
 
 
-def _refit(pool: Pool, guesses: np.ndarray, metric: Metric, settings: PairSettings) -> Metric:
+def _refit(
+    pool: Pool, guesses: np.ndarray, metric: Metric, embedded: np.ndarray, settings: PairSettings
+) -> Metric:
     """`metric` averaged with an RDML metric of the guessed labels. Alone, that would learn the mistakes."""
     settings = replace(settings, pairs=replace(settings.pairs, pairs="neighbors", rescale=True), blend=False)
     rows = np.flatnonzero(pool.belonging >= LEAST_CONFIDENCE)
@@ -68,10 +71,10 @@ def _refit(pool: Pool, guesses: np.ndarray, metric: Metric, settings: PairSettin
     else:
         problem = Problem([task], tuning.RIDGES[1] * task.ridge_unit)
         [refit] = solve(problem, [task.start()], _REFIT_STOP).factors
-    # Both are measured on the rows themselves, since only `metric` may reach beyond this frame.
+    # `metric` is measured on the pool as it has embedded it, since it may reach beyond this frame.
     assert task.pair_set is not None
-    pairs, distances = task.pair_set.pairs, np.empty(len(task.pair_set.pairs))
-    squared_distances(np.ascontiguousarray(metric.embed(selection.preview - frame.mean)), pairs, distances)
+    pairs, distances = selection.preview_rows[task.pair_set.pairs], np.empty(len(task.pair_set.pairs))
+    squared_distances(np.ascontiguousarray(embedded), pairs, distances)
     size = np.abs(task.pair_set.signed_weights) @ distances
     refit = frame.factor_out(refit) / task.scale * np.sqrt(size / (task.mean_distance(refit) or 1.0))
     kept, share = np.sqrt(1 - tuning.REFIT_SHARE), np.sqrt(tuning.REFIT_SHARE)

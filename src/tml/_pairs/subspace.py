@@ -51,7 +51,7 @@ def task_in_basis(
     X: Rows, selection: Selection, frame: Frame, task: WideTask, basis: np.ndarray, options: PairOptions
 ) -> Task:
     """The exact task within `basis`, in the wide one's units. Neighbours stay those of the whole space."""
-    rows = rows_in_frame(X, selection, frame.within(basis)) / task.scale
+    rows = rows_in_frame(X, selection, frame.within(basis), options.n_threads) / task.scale
     options = replace(options, rescale=False)
     if options.pairs in ("neighbors", "random") and selection.is_whole:
         return listed_task(rows, task.codes, task.pair_set, options)

@@ -14,6 +14,7 @@ from tml._numerics.graph import laplacian_scatter
 from tml._numerics.metric import Metric
 from tml._numerics.psd import mean_factor, narrow_factor, psd_factor, without_identity
 from tml._numerics.sampling import why_no_pairs
+from tml._numerics.threads import share_out
 from tml._pairs.blend import blended_metric, choose_blend, prior_trust, unit_factor
 from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.holdout import choose_ridge, cross_validate, snap
@@ -21,6 +22,7 @@ from tml._pairs.loss.task import Task, make_task
 from tml._pairs.loss.wide_task import WideTask
 from tml._pairs.preparation import Selection, choose_frame, select_rows, task_in_frame, with_pairs
 from tml._pairs.relevance import source_relevance
+from tml._pairs.row_span import RowSpan, span_of
 from tml._pairs.settings import Blend, FoldFit, PairSettings, TargetFit, Weights
 from tml._pairs.solver.batch import improve
 from tml._pairs.solver.coupling import SourceCoupling
@@ -46,6 +48,8 @@ class Target:
     preview: np.ndarray
     preview_codes: np.ndarray
     sources: list[np.ndarray]
+    n_threads: int
+    span: RowSpan | None = None  # Where rough fits are cheaper than on the frame.
     rough: np.ndarray | None = None  # A fold's factor on `own_preview`, to start from.
     folds: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # Held-out rows of the preview, and the factor.
 
@@ -53,7 +57,7 @@ class Target:
     def own_preview(self) -> np.ndarray:
         """The preview without the trailing axes that only sources reach. Target-only fits need no more."""
         if isinstance(self.task, WideTask):
-            return self.preview
+            return self.span.task.X if self.span else self.preview
         energies = np.einsum("ij,ij->j", self.preview, self.preview)
         reached = np.flatnonzero(energies > _UNREACHED * energies.max())
         return np.ascontiguousarray(self.preview[:, : reached.max(initial=0) + 1])
@@ -61,10 +65,12 @@ class Target:
     @cached_property
     def bare_sources(self) -> list[np.ndarray]:
         """The sources as parts of a blend. It weighs the identity itself, so they must not force any in."""
-        return [without_identity(source) for source in self.sources]
+        return share_out(without_identity, self.sources, self.n_threads)
 
     def widen(self, factor: np.ndarray) -> np.ndarray:
         """A factor on `own_preview`, as one on the whole frame."""
+        if self.span:
+            return self.span.factor_out(factor)
         return np.pad(factor, ((0, self.preview.shape[1] - len(factor)), (0, 0)))
 
     def result(self, factor: np.ndarray, blend: Blend) -> Metric:
@@ -98,12 +104,14 @@ def learn_target(
     if why_no_pairs(selection.preview_codes):  # Its only pairs of one sign were copies or far rows.
         return fall_back_on_sources(X, rows, sources, settings)
     target, settings = prepare_target(X, selection, sources, settings, graph)
+    target = replace(target, span=span_of(target.task, settings.pairs))
     target, choice, settings = _calibrate(target, settings)
     ridge, task, frame = float(given_or(settings.ridge, choice.ridge)), target.task, target.frame
     inner_sources, basis = target.sources, None
     if isinstance(task, WideTask):
         assert settings.pairs.rank is not None
-        own = low_rank_fit(task, ridge, settings.pairs.rank, target.rough)
+        rough_task = target.span.task if target.span else task
+        own = target.widen(low_rank_fit(rough_task, ridge, settings.pairs.rank, target.rough))
         basis = choose_basis([task], [own], target.sources, settings.pairs.rank)
         task, frame = task_in_basis(X, selection, frame, task, basis, settings.pairs), frame.within(basis)
         inner_sources = [narrow_factor(basis.T @ source) for source in inner_sources]
@@ -142,7 +150,7 @@ def prepare_target(
     sources = [frame.factor_in(source) for source in sources]
     if settings.pairs.rescale:
         sources = [unit_factor(task, source) for source in sources]
-    return Target(frame, task, preview, selection.preview_codes, sources), settings
+    return Target(frame, task, preview, selection.preview_codes, sources, settings.pairs.n_threads), settings
 
 
 def _calibrate(target: Target, settings: PairSettings) -> tuple[Target, Choice, PairSettings]:
@@ -161,6 +169,7 @@ def _calibrate(target: Target, settings: PairSettings) -> tuple[Target, Choice, 
     if pairs != settings.pairs.pairs:
         settings = replace(settings, pairs=replace(settings.pairs, pairs=pairs))
         task = changes["task"] = with_pairs(task, target.preview, settings.pairs)
+        changes["span"] = span_of(task, settings.pairs)
     best = [fold.factors[losses.argmin()] for fold in folds]
     if folds and settings.blend:  # Otherwise giving the weights, which skips the folds, would move it.
         changes["rough"] = best[0] / folds[0].task.scale
@@ -175,7 +184,7 @@ def _calibrate(target: Target, settings: PairSettings) -> tuple[Target, Choice, 
                 narrow_factor(np.hstack(own or [first_factor(task, settings.pairs.rank)])), sources
             )
         parts = [[F, *target.bare_sources[: len(sources)]] for F in own]
-        blend = choose_blend(task, target.preview, codes, folds, parts, trust)
+        blend = choose_blend(task, target.preview, folds, parts, trust, settings.pairs.n_threads)
         blend = replace(blend, sources=blend.sources if sources else unblended.sources)
     return target, Choice(choose_ridge(losses) * task.ridge_unit, blend), settings
 

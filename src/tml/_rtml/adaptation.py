@@ -80,7 +80,7 @@ class _Alternation:
     def _survey(self) -> None:
         """Look at both domains in a metric that the known rows alone have shaped."""
         domains, settings = self.domains, self.settings
-        embedded = self.view.embed(domains.rows, self._unaligned_factor())
+        embedded = self.view.embed(domains.rows, self._unaligned_factor(), settings.n_threads)
         shift = measure_shift(domains, embedded, settings.n_threads)
         self.shares = shift.shares
         self.report |= {"separation": shift.separation, "explained_by_shares": shift.explained_by_shares}
@@ -108,7 +108,9 @@ class _Alternation:
             self.factor = self.problem.closed_form(penalty, self.floor)
         else:
             self.factor = self.problem.gradient_step(before, penalty)
-        self.embedded = self.view.embed(domains.rows, self.factor[:, : settings.n_components])
+        self.embedded = self.view.embed(
+            domains.rows, self.factor[:, : settings.n_components], settings.n_threads
+        )
 
         previous = self.labels
         if self.labeller:

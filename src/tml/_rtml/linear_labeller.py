@@ -5,6 +5,7 @@ import scipy.linalg
 from scipy.special import softmax
 
 from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.row_work import map_rows
 from tml._numerics.spreading import MOST_DENSE_CLASSES, Scores, class_scores
 from tml._numerics.statistics import group_means
 from tml._numerics.tuning import LIKELIHOOD_FLOOR
@@ -53,14 +54,15 @@ class LinearLabeller:
     def _cosines(self, rows: np.ndarray, means: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each row's cosines to the means, and their classes. Among many classes, only the nearest."""
         root = scipy.linalg.cholesky(with_ridge(within), lower=True, check_finite=False)
-        rows, means = (
-            scipy.linalg.solve_triangular(root, part.T, lower=True, check_finite=False).T
-            for part in (rows - self.centre, means)
-        )
-        if not self.unit_length:
-            height = np.linalg.norm(means, axis=1).max()
-            rows, means = (np.c_[part, np.full(len(part), height)] for part in (rows, means))
-        rows, means = unit_rows(rows), unit_rows(means)
+        whitening = scipy.linalg.solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False).T
+        means = means @ whitening
+        height = np.linalg.norm(means, axis=1).max()
+
+        def directions(white: np.ndarray) -> np.ndarray:
+            return unit_rows(white if self.unit_length else np.c_[white, np.full(len(white), height)])
+
+        rows = map_rows(lambda part: directions((part - self.centre) @ whitening), rows, self.n_threads)
+        means = directions(means)
         if len(means) <= MOST_DENSE_CLASSES:
             return rows @ means.T, np.broadcast_to(np.arange(len(means)), (len(rows), len(means)))
         present = np.flatnonzero(self.domains.shares)

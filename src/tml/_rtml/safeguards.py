@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 
 from tml._kernels.eigen import eigh
+from tml._numerics.row_work import map_rows, product
 from tml._numerics.units import unit_rows
 from tml._rtml import tuning
 from tml._rtml.denoised_metric import MetricProblem
@@ -24,9 +25,10 @@ class View:
     within_weight: float
     unit_length: bool
 
-    def embed(self, rows: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        embedded = rows @ factor
-        return unit_rows(embedded) if self.unit_length else embedded
+    def embed(self, rows: np.ndarray, factor: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        if self.unit_length:
+            return map_rows(lambda part: unit_rows(part @ factor), rows, n_threads)
+        return product(rows, factor, n_threads)
 
 
 def choose_view(
@@ -37,7 +39,7 @@ def choose_view(
     for weight in within_weights:
         factor = problem.closed_form(weight * domains.half_within, EIGENVALUE_FLOOR)
         for view in (View(weight, unit_length) for unit_length in ([True, False] if normalize else [False])):
-            embedded = view.embed(domains.rows[domains.known], factor)
+            embedded = view.embed(domains.rows[domains.known], factor, n_threads)
             both_ways = [
                 _errors(embedded, domains.codes, one, other, n_threads)
                 for one, other in permutations(domains.halves)

@@ -74,7 +74,7 @@ def fit_subspace(
         if basis is not None:
             cross, corrupted = basis.T @ cross @ basis, basis.T @ corrupted @ basis
         energy, n_summed = float(np.trace(scatter)), n_rows
-        coordinates = Frame(mean, units, basis).rows(sample, rows)
+        coordinates = Frame(mean, units, basis).rows(sample, rows, n_threads)
     else:
         table = _WideTable(sample, rows, mean, units, size)
         basis = table.principal_directions(size)

@@ -9,12 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from tml._kernels import pair_list
+from tml._numerics.row_work import even_slices, product
 from tml._numerics.threads import share_out
 from tml._pairs.loss.all_pairs import AllPairs, PairPass
 from tml._pairs.loss.pair_sets import PairSet
 
-# Work is cut at fixed places, so that the thread count cannot change a sum.
-_FEWEST_ROWS_A_TASK, _PRODUCTS_A_TASK = 240, 2**25
 _PRODUCTS_A_LINK = 8  # What one coordinate of one pair costs, in a gemm's multiplications.
 
 
@@ -53,15 +52,16 @@ class TiledPairLoss:
 class PooledPairLoss:
     """The mean of several tasks' losses under one metric."""
 
-    def __init__(self, losses: list[PairLoss]) -> None:
-        self._losses = losses
+    def __init__(self, losses: list[PairLoss], n_threads: int) -> None:
+        self._losses, self._n_threads = losses, n_threads
 
     def evaluate(self, factor: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
-        values, gradients = zip(*(loss.evaluate(factor, smoothing) for loss in self._losses), strict=True)
+        results = share_out(lambda loss: loss.evaluate(factor, smoothing), self._losses, self._n_threads)
+        values, gradients = zip(*results, strict=True)
         return sum(values) / len(values), sum(gradients[1:], gradients[0]) / len(values)
 
     def survey(self, factor: np.ndarray, smoothing: float) -> PairPass:
-        surveys = [loss.survey(factor, smoothing) for loss in self._losses]
+        surveys = share_out(lambda loss: loss.survey(factor, smoothing), self._losses, self._n_threads)
         sums = np.mean([(s.loss, s.smoothed, s.dual, s.curved_weight) for s in surveys], axis=0)
         loss, smoothed, dual, curved_weight = sums.tolist()
         return PairPass(loss, smoothed, dual, curved_weight, np.mean([s.gradient for s in surveys], axis=0))
@@ -88,12 +88,12 @@ class ListedPairLoss:
 
     def evaluate(self, factor: np.ndarray, smoothing: float) -> tuple[float, np.ndarray]:
         """G F has the precision of F."""
-        embedded = self._embed(self._fast_X, factor)
+        embedded = product(self._fast_X, factor, self._n_threads)
         smoothed = self._hinge(embedded, smoothing)[1]
         return smoothed, self._pull(self._fast_X, embedded, self._strengths, factor.dtype)
 
     def survey(self, factor: np.ndarray, smoothing: float) -> PairPass:
-        sums = self._hinge(self._embed(self._X, factor), smoothing)
+        sums = self._hinge(product(self._X, factor, self._n_threads), smoothing)
         return PairPass(*sums, self.scatter(self._strengths))
 
     def move_anchors(self) -> bool:
@@ -110,22 +110,15 @@ class ListedPairLoss:
 
     def scatter_times(self, strengths: np.ndarray, factor: np.ndarray) -> np.ndarray:
         """`scatter(strengths) @ factor`, with no d x d array."""
-        return self._pull(self._X, self._embed(self._X, factor), strengths, np.float64)
+        return self._pull(self._X, product(self._X, factor, self._n_threads), strengths, np.float64)
 
     def distances(self, factor: np.ndarray | None = None) -> np.ndarray:
         """The pairs' squared distances under F Fᵀ, or else plain. The next pass overwrites them."""
-        return self._measure(self._X if factor is None else self._embed(self._X, factor))
-
-    def _embed(self, X: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        factor = factor.astype(X.dtype, copy=False)
-        embedded = np.empty((len(X), factor.shape[1]), X.dtype)
-        tasks = _slices(len(X), len(X) * factor.size)
-        share_out(lambda rows: np.dot(X[rows], factor, out=embedded[rows]), tasks, self._n_threads)
-        return embedded
+        return self._measure(self._X if factor is None else product(self._X, factor, self._n_threads))
 
     def _measure(self, rows: np.ndarray) -> np.ndarray:
         pairs, distances = self._pairs, self._distances
-        tasks = _slices(len(pairs), _PRODUCTS_A_LINK * len(pairs) * rows.shape[1])
+        tasks = even_slices(len(pairs), _PRODUCTS_A_LINK * len(pairs) * rows.shape[1])
         share_out(
             lambda part: pair_list.squared_distances(rows, pairs[part], distances[part]),
             tasks,
@@ -150,16 +143,9 @@ class ListedPairLoss:
 
         products = (X.size + 2 * _PRODUCTS_A_LINK * len(strengths)) * rows.shape[1]
         # Each task returns a whole sum, and together they should be smaller than X.
-        tasks = _slices(len(X), products, 2 * rows.shape[1])
+        tasks = even_slices(len(X), products, 2 * rows.shape[1])
         first, *others = share_out(part, tasks, self._n_threads)
         total = first.astype(dtype, copy=False)
         for other in others:
             total += other
         return total
-
-
-def _slices(length: int, products: int, shortest: int = 0) -> list[slice]:
-    """Equal parts for work of so many multiplications. A power of two of them suits most machines."""
-    most = min(products // _PRODUCTS_A_TASK, length // max(shortest, _FEWEST_ROWS_A_TASK))
-    n_parts = 1 << max(most.bit_length() - 1, 0)
-    return [slice(length * part // n_parts, length * (part + 1) // n_parts) for part in range(n_parts)]

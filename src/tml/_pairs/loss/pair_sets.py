@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._numerics.neighbors import class_neighbors
-from tml._numerics.sampling import fingerprints, places_in_class
+from tml._numerics.sampling import ROWS_FOR_PAIRS, fingerprints, places_in_class
 
 # Far above rounding, far below any real difference between two distances.
 _TIE_BREAK_SIZE = 1e-7
@@ -37,12 +37,23 @@ def every_pair(codes: np.ndarray, balanced: bool) -> PairSet:
     )
 
 
-def neighbor_pairs(X: np.ndarray, codes: np.ndarray, n_neighbors: int, n_threads: int) -> PairSet:
-    """Each row with its nearest rows of its own class and of other classes, half the weight to each sign."""
-    count = min(n_neighbors, len(X) - 1)
-    # float32 only screens candidates: the lists are those of float64.
-    _, same, _, other = class_neighbors(_without_ties(X), codes, count, n_threads=n_threads, dtype=np.float32)
-    return _merged(same, other)
+def neighbor_pairs(
+    X: np.ndarray, codes: np.ndarray, n_neighbors: int, n_threads: int, most_searched: int | None = None
+) -> PairSet:
+    """Each row with its nearest rows of its own class and of other classes, half the weight to each sign.
+
+    More than `most_searched` rows are dealt into groups of about so many, and each looks only in its own.
+    """
+    count, n_groups = min(n_neighbors, len(X) - 1), -(-len(X) // (most_searched or len(X)))
+    groups = (places_in_class(codes) // ROWS_FOR_PAIRS + codes) % n_groups
+    lists = np.empty((2, len(X), count), np.intp)
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        untied = _without_ties(X[rows] if n_groups > 1 else X)
+        # float32 only screens candidates: the lists are those of float64.
+        found = class_neighbors(untied, codes[rows], count, n_threads=n_threads, dtype=np.float32)
+        lists[:, rows] = np.append(rows, -1)[np.array(found[1::2])]
+    return _merged(*lists)
 
 
 def random_pairs(codes: np.ndarray, n_partners: int) -> PairSet:
@@ -81,6 +92,8 @@ def _merged(same: np.ndarray, other: np.ndarray) -> PairSet:
 
 def _without_ties(X: np.ndarray) -> np.ndarray:
     """X with one faint extra column that orders equally distant rows by their values alone."""
-    centred = X - X.mean(axis=0)
-    centred /= np.sqrt(np.vdot(centred, centred) / len(X)) or 1.0
-    return np.column_stack([centred, np.sqrt(_TIE_BREAK_SIZE) * np.sin(3 * fingerprints(centred) + 1)])
+    untied = np.zeros((len(X), X.shape[1] + 1))
+    centred = np.subtract(X, X.mean(axis=0), out=untied[:, :-1])
+    size = np.sqrt(np.vdot(untied, untied) / len(X)) or 1.0
+    untied[:, -1] = size * np.sqrt(_TIE_BREAK_SIZE) * np.sin(3 / size * fingerprints(centred) + 1)
+    return untied

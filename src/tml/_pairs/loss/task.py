@@ -14,6 +14,7 @@ from tml._pairs.loss.pair_loss import ListedPairLoss, PairLoss, PooledPairLoss, 
 from tml._pairs.loss.pair_sets import PairSet, every_pair, neighbor_pairs, random_pairs, weights_of_all_pairs
 
 # Up to here a list of all pairs is small, and its anchors save more passes than tiles would save time.
+_FEWEST_SHARED_VALUES, _MOST_UNCUT_VALUES = 2**19, 2**23  # Of pairs times columns.
 _MOST_LISTED_ROWS = 500
 
 
@@ -26,6 +27,7 @@ class PairOptions:
     dtype: Any = np.float64
     n_threads: int = 1
     rank: int | None = None  # Of the subspace and the rough fits, if the rows are too wide for the whole.
+    most_searched: int | None = None  # Wide rows beyond so many look for their neighbours within groups.
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,17 @@ def listed_task(X: np.ndarray, codes: np.ndarray, pair_set: PairSet, options: Pa
     return Task(X, codes, scale, pair_set, loss, similar / scale**2, total / scale**2)
 
 
-def pool_tasks(tasks: list[Task]) -> Task:
+def threads_among(tasks: list[Task], n_threads: int) -> int:
+    """How many threads should take whole tasks: 1 where they are too small, or large enough to be cut."""
+    sizes = [len(task.pair_set.pairs) * task.X.shape[1] if task.pair_set else np.inf for task in tasks]
+    return n_threads if sum(sizes) >= _FEWEST_SHARED_VALUES and max(sizes) <= _MOST_UNCUT_VALUES else 1
+
+
+def pool_tasks(tasks: list[Task], n_threads: int) -> Task:
     """A task whose loss is the mean of theirs. It serves the batch solver only: its rows are the first's."""
     return replace(
         tasks[0],
-        loss=PooledPairLoss([task.loss for task in tasks]),
+        loss=PooledPairLoss([task.loss for task in tasks], threads_among(tasks, n_threads)),
         similar_scatter=np.mean([task.similar_scatter for task in tasks], axis=0),
         pair_scatter=np.mean([task.pair_scatter for task in tasks], axis=0),
     )

@@ -49,7 +49,7 @@ class WideTask:
 def make_wide_task(X: np.ndarray, codes: np.ndarray, options: PairOptions) -> WideTask:
     """The task of the centred rows X. Random pairs stand in for all pairs."""
     if options.pairs == "neighbors":
-        pair_set = neighbor_pairs(X, codes, options.n_neighbors, options.n_threads)
+        pair_set = neighbor_pairs(X, codes, options.n_neighbors, options.n_threads, options.most_searched)
     else:
         pair_set = random_pairs(codes, options.n_neighbors)
     if options.pairs == "all":

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from tml._numerics.threads import share_out
 from tml._pairs.solver.certificate import Certificate, Smoothing, certify
 from tml._pairs.solver.factor_space import Curvature, inverse_curvatures, revise_rank
 from tml._pairs.solver.lbfgs import Lbfgs
@@ -209,19 +210,21 @@ def _smoothed_objective(
         envelope = problem.coupling.envelope(metrics + smoothing.shift, smoothing.coupling)
         value = (problem.transfer_weight * envelope.value + ridge * np.vdot(metrics, metrics)) / 2
         pulls = problem.transfer_weight * envelope.half_gradient + ridge * metrics
-    gradients = []
-    for index, (task, factor) in enumerate(zip(problem.tasks, factors, strict=True)):
-        loss, gradient = task.loss.evaluate(factor, smoothing.hinge)
-        value += loss
+
+    def own_terms(index: int) -> tuple[float, np.ndarray]:
+        factor = factors[index]
+        own, gradient = problem.tasks[index].loss.evaluate(factor, smoothing.hinge)
         if pulls is None:
             gram = factor.T @ factor
-            value += ridge / 2 * np.vdot(gram, gram)
+            own += ridge / 2 * float(np.vdot(gram, gram))
             gradient += factor @ (ridge * gram)
         else:
             gradient += pulls[index].reshape(len(factor), len(factor)) @ factor
         if problem.linear is not None:
             pulled = problem.linear @ factor
-            value += np.vdot(pulled, factor)
+            own += float(np.vdot(pulled, factor))
             gradient += pulled
-        gradients.append(gradient.ravel())
-    return float(value), 2 * (gradients[0] if len(gradients) == 1 else np.concatenate(gradients))
+        return own, gradient.ravel()
+
+    values, gradients = zip(*share_out(own_terms, range(len(factors)), problem.n_threads), strict=True)
+    return float(value + sum(values)), 2 * (np.concatenate(gradients) if gradients[1:] else gradients[0])

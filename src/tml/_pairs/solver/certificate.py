@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._kernels.eigen import eigh
+from tml._numerics.threads import share_out
 from tml._pairs.solver.problem import Problem, flat_metrics
 
 
@@ -47,7 +48,11 @@ class Certificate:
 def certify(problem: Problem, factors: list[np.ndarray], smoothing: Smoothing) -> Certificate:
     width, ridge = len(factors[0]), problem.ridge
     metrics = flat_metrics(factors)
-    surveys = [task.loss.survey(F, smoothing.hinge) for task, F in zip(problem.tasks, factors, strict=True)]
+    surveys = share_out(
+        lambda i: problem.tasks[i].loss.survey(factors[i], smoothing.hinge),
+        range(len(factors)),
+        problem.n_threads,
+    )
     gradients = np.array([survey.gradient.ravel() for survey in surveys])
     objective = sum(survey.loss for survey in surveys)
     offset = sum(survey.dual for survey in surveys)
@@ -73,8 +78,8 @@ def certify(problem: Problem, factors: list[np.ndarray], smoothing: Smoothing) -
         stiffness += weight * envelope.stiffness
 
     slopes, penalty = [], 0.0
-    for gradient, metric, survey in zip(gradients, metrics, surveys, strict=True):
-        values, vectors = eigh(gradient.reshape(width, width))
+    spectra = share_out(eigh, list(gradients.reshape(-1, width, width)), problem.n_threads)
+    for gradient, metric, survey, (values, vectors) in zip(gradients, metrics, surveys, spectra, strict=True):
         negative = values < 0
         penalty += float(np.square(values[negative]).sum()) / (2 * ridge)
         slack = (gradient + ridge * metric).reshape(width, width)

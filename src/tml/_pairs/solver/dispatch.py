@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tml._pairs.loss.task import Task
+from tml._pairs.loss.task import Task, threads_among
 from tml._pairs.settings import Optimum, PairSettings, Weights
 from tml._pairs.solver.alternation import alternate
 from tml._pairs.solver.batch import solve
@@ -39,6 +39,7 @@ class Dispatcher:
             self.coupling if weights.transfer > 0 else None,
             weights.transfer,
             weights.manifold * self.manifold if self.manifold is not None and weights.manifold > 0 else None,
+            threads_among(self.tasks, self.settings.pairs.n_threads),
         )
         if self.settings.learning_rate is not None or (self.settings.socp and problem.coupling is not None):
             solution, covariance = alternate(problem, factors, self.settings)

@@ -18,6 +18,7 @@ class Problem:
     coupling: Coupling | None = None
     transfer_weight: float = 0.0
     linear: np.ndarray | None = None  # C, which is PSD.
+    n_threads: int = 1  # That take whole tasks.
 
 
 def flat_metrics(factors: list[np.ndarray]) -> np.ndarray:
