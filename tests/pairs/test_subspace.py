@@ -106,7 +106,7 @@ def test_leading_components_and_a_refit_on_narrow_rows():
 
 def test_the_choice_of_weights_shows_its_progress(capsys):
     model = RDML(verbose=1).fit(*wide(0))
-    assert int(re.findall(r"(\d+)pass", capsys.readouterr().err)[-1]) > model.n_iter_
+    assert int(re.findall(r"RDML: (\d+)pass", capsys.readouterr().err)[-1]) > model.n_iter_
 
 
 @pytest.mark.parametrize("rescale", [True, False])

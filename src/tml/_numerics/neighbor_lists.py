@@ -30,10 +30,11 @@ class Table:
     X: Rows
     codes: np.ndarray | None
     start: int = 0
+    reach: np.ndarray | float = np.inf  # For each list, a distance past which no neighbour is wanted.
 
     def empty_lists(self, k: int) -> Lists:
         shape = (self.X.shape[0], 1 if self.codes is None else 2, k)
-        return np.full(shape, np.inf), np.full(shape, -1, dtype=np.int64)
+        return np.full(shape, self.reach), np.full(shape, -1, dtype=np.int64)
 
     def block(self, first: int, length: int, lists: Lists | None) -> Block:
         rows = slice(first, first + length)
@@ -78,6 +79,7 @@ def fill_lists(
     for distances, indices in found:
         for rows in block_slices(len(distances), k):
             sort_lists(distances[rows], indices[rows])
+        distances[indices < 0] = np.inf
     return found
 
 

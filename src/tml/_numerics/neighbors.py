@@ -6,6 +6,7 @@ is a Dask array, the search runs on the active cluster.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -99,18 +100,29 @@ def _search_on_cluster(queries: Table, references: Table, fill: Callable[..., li
     length = dask_tasks.pairing_length(max(queries.X.shape[0], references.X.shape[0]), queries.X.shape[1])
     rows = chunks(queries, length)
     columns = rows if symmetric else chunks(references, length)
+    # Each chunk first meets one other. What it finds there spares its later tasks most of their work.
+    first_meetings = [i if symmetric else 0 for i in range(len(rows))]
+    meet = partial(fill, n_threads=1, mutual=False)
+    firsts = [dask_tasks.call(meet, own, columns[j])[0] for own, j in zip(rows, first_meetings, strict=True)]
+    rows = [dask_tasks.call(_within_reach, own, lists) for own, lists in zip(rows, firsts, strict=True)]
     parts: list[list[Any]] = [[] for _ in rows]
     for i, j in product(range(len(rows)), range(len(columns))):
-        if not symmetric or i <= j:
-            mutual = symmetric and i < j
-            found = dask_tasks.call(partial(fill, n_threads=1, mutual=mutual), rows[i], columns[j])
+        if j == first_meetings[i]:
+            parts[i].append(firsts[i])
+        elif not symmetric:
+            parts[i].append(dask_tasks.call(meet, rows[i], columns[j])[0])
+        elif i < j:
+            found = dask_tasks.call(partial(meet, mutual=True), rows[i], rows[j])
             parts[i].append(found[0])
-            if mutual:
-                parts[j].append(found[1])
+            parts[j].append(found[1])
     distances, indices = zip(
         *dask_tasks.compute([dask_tasks.join_tasks(_merge, part) for part in parts]), strict=True
     )
     return np.concatenate(distances), np.concatenate(indices)
+
+
+def _within_reach(table: Table, found: Lists) -> Table:
+    return replace(table, reach=found[0][:, :, -1:])
 
 
 def _merge(parts: list[Lists]) -> Lists:
