@@ -21,6 +21,8 @@ NEUTRAL = {
     "STRANGER_SMOOTHING": 0.0,
     "RIDGES": (0.025, 0.025, 0.025),
     "RANDOM_PAIRS": False,
+    "FEWEST_DIRECTIONS": 8,
+    "MOST_DIRECTIONS": 64,
     "BLEND_RATIO": 1.0,
     "BLEND_DEVIATION": 10.0,
     "TELLING_RELEVANCE": -100.0,
@@ -85,6 +87,14 @@ def uneven_units(name, count, spread, seed):
     X, y = shuffled(*table(name), seed)
     factors = spread ** np.random.default_rng(seed).random(X.shape[1]) ** 2
     return trials.accuracy(RDML(), X / X.std(axis=0) * factors, y, count)
+
+
+def many_wide_classes(n_classes, width, seed):
+    """Ten rows of each class. The classes differ in half of the columns."""
+    generator, y = np.random.default_rng(seed), np.arange(13 * n_classes) % n_classes
+    X = generator.normal(size=(len(y), width)) * np.repeat([1.8, 2.5], width // 2)
+    X[:, : width // 2] += generator.normal(size=(n_classes, width // 2))[y]
+    return trials.accuracy(RDML(), X, y, 10 * n_classes)
 
 
 @cache
@@ -157,6 +167,7 @@ CASES = {
     "RDML, 30 raw wines": mean_of(10, alone, "wine", 30),
     "RDML, 60 raw tumours": mean_of(10, alone, "breast cancer", 60),
     "RDML, 160 raw red wines": mean_of(5, alone, "red wine", 160),
+    "RDML, 200 wide classes": mean_of(1, many_wide_classes, 200, 500),
     "wrong labels, digits": mean_of(2, wrong_labels, "digits", 1000, 0.4),
     "wrong labels, Isolet": mean_of(2, wrong_labels, "isolet", 500, 0.3),
     "wrong labels, letters": mean_of(2, wrong_labels, "letters", 1000, 0.4),
