@@ -15,8 +15,8 @@ from scipy.spatial.distance import pdist
 
 from tml import datasets
 from tml._numerics.psd import psd_factor
-from tml.baselines._itml import solve_itml
 from tml.baselines._itml_pairs import draw_constraints
+from tml.baselines._itml_solver import solve_itml
 
 
 class Peer:

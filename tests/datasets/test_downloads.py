@@ -2,6 +2,7 @@ import hashlib
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pooch
 import pytest
@@ -18,7 +19,9 @@ NAME, CONTENT = "MSRC_vs_VOC.mat", msrc_voc_bytes()
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
-        self.send_response(self.server.status)
+        self.send_response(503 if len(self.server.requests) <= self.server.n_failures else self.server.status)
+        if self.path.endswith(".gz") and self.server.marks_gzip:
+            self.send_header("Content-Encoding", "gzip")
         self.send_header("Content-Length", len(self.server.content))
         self.end_headers()
         self.wfile.write(self.server.content[: self.server.cut])
@@ -31,6 +34,8 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.content, server.status, server.cut, server.requests = CONTENT, 200, None, []
+        server.n_failures, server.marks_gzip = 0, False
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
         folder = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setitem(REMOTES, NAME, Remote(folder, hashlib.sha256(CONTENT).hexdigest()))
@@ -104,3 +109,16 @@ def test_without_downloads_the_error_says_which_file_to_put_where(server, tmp_pa
     with pytest.raises(ImportError, match=r"transfer-metric-learning\[datasets\]"):
         load_msrc_voc(data_home=tmp_path)
     assert not server.requests
+
+
+def test_a_download_is_retried_and_is_as_readable_as_any_new_file(server, tmp_path):
+    server.n_failures = 2
+    load_msrc_voc(data_home=tmp_path)
+    (tmp_path / "other").touch()
+    assert (tmp_path / NAME).stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
+def test_a_gzip_file_that_is_called_an_encoding_is_kept_as_it_is(server, tmp_path):
+    server.content, server.marks_gzip = usps_bytes(), True
+    read_file("zip.test.gz", read_usps, tmp_path, True)
+    assert (tmp_path / "zip.test.gz").read_bytes() == server.content

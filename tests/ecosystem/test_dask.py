@@ -2,15 +2,24 @@
 
 import os
 import signal
+import threading
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse as sp
+from dask.sizeof import sizeof
 from distributed import get_task_stream
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import StandardScaler
 
 import tml
+from tests.contract.problems import blobs
+from tests.contract.subjects import TRANSFORMERS, each, fit, learner_of
 from tests.loopback import loopback_cluster
+from tml._numerics.neighbor_lists import Table
 from tml._numerics.neighbors import class_neighbors, nearest_neighbors
 from tml._pairs.loss.all_pairs import AllPairs
 
@@ -97,3 +106,71 @@ def test_a_fit_outlives_a_worker(client, monkeypatch):
     assert len(passes) > 2
     assert victims[0] not in client.run(os.getpid).values()
     assert_allclose(there, here, atol=1e-8 * np.abs(here).max())
+
+
+@each(TRANSFORMERS)
+def test_a_lazy_transform_is_a_snapshot(client, subject):
+    problem = blobs()
+    model = learner_of(subject.fit(problem))
+    expected, lazy = model.transform(problem.X), model.transform(da.from_array(problem.X, chunks=(50, 4)))
+    fit(model, problem.mapped(lambda rows: rows[:, ::-1]))
+    assert_allclose(lazy.compute(), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("cls", [tml.OnlineTML, tml.RankingTML])
+def test_a_table_of_pairs_stays_on_the_client(client, cls):
+    lock = threading.Lock()  # It cannot be pickled.
+    model = cls(preprocessor=lambda rows: lock and X[rows]).fit(
+        *next(tml.draw_pairs(Y, 300, pairs="balanced"))
+    )
+    assert_allclose(model.transform(LAZY).compute(), model.transform(X), atol=1e-10)
+    search = tml.MetricKNN(FrozenEstimator(model)).fit(X, Y)
+    assert_array_equal(search.predict(LAZY), Y)
+
+
+def test_a_lazy_transform_reads_and_checks_only_when_computed(client):
+    lazy = tml.RDML().fit(X, Y).transform(LAZY[LAZY[:, 0] > 0] * np.nan)
+    with pytest.raises(ValueError, match="NaN"):
+        lazy.compute()
+
+
+def test_masked_and_sparse_chunks(client):
+    model = tml.RDML(ridge=0.1).fit(X, Y)
+    for rows in (LAZY.map_blocks(sp.csr_array), da.ma.masked_greater(LAZY, 99)):
+        assert_allclose(tml.RDML(ridge=0.1).fit(rows, Y).metric_, model.metric_, atol=1e-8)
+        assert_allclose(model.transform(rows).compute(), model.transform(X), atol=1e-10)
+    for use in (lambda rows: tml.RDML().fit(rows, Y), lambda rows: model.transform(rows).compute()):
+        with pytest.raises(ValueError, match="masked"):
+            use(da.ma.masked_greater(LAZY, 2))
+
+
+def test_frames_are_read_like_local_ones(client):
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3)
+    for classifier in (tml.MetricKNN, tml.MetricClassifier):
+        there, here = (classifier(StandardScaler()).fit(rows, Y) for rows in (lazy, frame))
+        assert_array_equal(there.predict(lazy), here.predict(frame))
+        with pytest.raises(ValueError, match="order"):
+            there.predict(lazy[list("fedcba")])
+
+
+def test_evaluation_of_rows_of_unknown_number(client):
+    kept, cv = X[:, 0] > 0, tml.evaluation.FewLabelSplit(per_class=5, n_splits=1)
+    there, here = (
+        tml.evaluation.evaluate(tml.MetricKNN(), rows, Y[kept], cv=cv)
+        for rows in (LAZY[LAZY[:, 0] > 0], X[kept])
+    )
+    assert there.mean == here.mean
+
+
+def test_dask_sees_the_size_of_a_table():
+    assert sizeof(Table(X, None)) >= X.nbytes
+
+
+def test_ties_across_many_chunks(client, monkeypatch):
+    monkeypatch.setattr("tml._numerics.dask_tasks._SHORTEST_CHUNK", 50)
+    tied, lazy = X[:, :2].round(), LAZY[:, :2].round()
+    assert_array_equal(
+        nearest_neighbors(lazy, lazy, 60, n_threads=1, exclude_self=True),
+        nearest_neighbors(tied, tied, 60, n_threads=1, exclude_self=True),
+    )

@@ -3,19 +3,36 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.spatial.distance import pdist
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.utils import estimator_html_repr
 
 from tests.contract.problems import blobs
-from tests.contract.subjects import FIT_ON_ROWS, TRANSFORMERS, assert_close, assert_same_metric, each
+from tests.contract.subjects import (
+    ALL,
+    FIT_ON_ROWS,
+    TRANSFORMERS,
+    assert_close,
+    assert_mostly_equal,
+    assert_same_metric,
+    cases,
+    each,
+    fitted,
+)
 from tests.contract.test_containers import as_pandas, as_polars
-from tml import RDML, RTML, TML, MetricKNN, MultiTaskMetric
+from tml import RDML, RTML, TML, MetricClassifier, MetricKNN, MultiTaskMetric
+from tml._inputs.sources import check_source_factors
 
 PROBLEM = blobs()
 X, Y, DOMAIN = PROBLEM.X, PROBLEM.y, PROBLEM.domain
@@ -101,3 +118,73 @@ def test_sparse_text_features():
     predicted = cross_val_predict(make_pipeline(TfidfVectorizer(), MetricKNN(RDML())), texts, y, cv=2)
     plain = cross_val_predict(make_pipeline(TfidfVectorizer(), MetricKNN()), texts, y, cv=2)
     assert np.mean(predicted == y) > np.mean(plain == y) + 0.1
+
+
+SHAPES = {
+    "first": lambda learner: make_pipeline(learner, FunctionTransformer()),
+    "nested": lambda learner: make_pipeline(FunctionTransformer(), make_pipeline("passthrough", learner)),
+    "nested first": lambda learner: make_pipeline(make_pipeline(learner), FunctionTransformer()),
+}
+
+
+@cases("shape", SHAPES)
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("learner", [TML, RTML])
+@pytest.mark.parametrize("classifier", [MetricKNN, MetricClassifier])
+def test_domains_reach_any_step(classifier, learner, routing, shape):
+    y = np.where(Y < 0, -1, Y + 10 * (DOMAIN < 0) * (learner is TML))
+    expected = classifier(learner(), unlabeled=-1).fit(X, y, DOMAIN)
+    with config_context(enable_metadata_routing=routing):
+        model = classifier(shape(learner()), unlabeled=-1).fit(X, y, DOMAIN)
+        assert_mostly_equal(model.predict(PROBLEM.X_new, -1), expected.predict(PROBLEM.X_new))
+    assert np.array_equal(model.classes_, expected.classes_)
+    assert_close(model.learner_.transform(X), expected.learner_.transform(X))
+
+
+def test_a_cached_step_still_names_the_rows_that_answer(tmp_path):
+    pipeline = make_pipeline(TML(), FunctionTransformer(), memory=str(tmp_path))
+    for _ in range(2):
+        model = MetricKNN(pipeline).fit(X, PROBLEM.truth + 10 * (DOMAIN < 0), DOMAIN)
+        assert model.classes_.min() == 10
+
+
+def test_a_request_under_another_name_covers_transform():
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(TML().set_fit_request(sample_domain="site"), FunctionTransformer())
+        assert_close(pipeline.fit_transform(X, Y, site=DOMAIN), TML().fit(X, Y, DOMAIN).transform(X))
+
+
+@each([subject for subject in TRANSFORMERS if subject.cls is not MultiTaskMetric])
+def test_transform_accepts_domains(subject):
+    model = fitted(subject, PROBLEM)
+    with config_context(enable_metadata_routing=True):
+        assert np.array_equal(make_pipeline(model).transform(X, sample_domain=DOMAIN), model.transform(X))
+
+
+FOREIGN_SOURCES = {
+    "whitened": PCA(4, whiten=True),
+    "discriminant": LinearDiscriminantAnalysis(),
+    "pipeline": make_pipeline(SimpleImputer(), StandardScaler(), make_pipeline(PCA(5), RDML())),
+}
+
+
+@cases("source", FOREIGN_SOURCES)
+def test_a_source_is_the_metric_of_its_transform(source):
+    frame = as_pandas(PROBLEM).X * np.geomspace(1, 100, X.shape[1]) + 1e4
+    source = clone(source).fit(frame, PROBLEM.truth)
+    [factor] = check_source_factors([FrozenEstimator(source)], X.shape[1])
+    assert_close(pdist(frame.to_numpy() @ factor), pdist(source.transform(frame)))
+
+
+def test_a_source_that_is_not_linear_is_named():
+    with pytest.raises(ValueError, match=r"Normalizer .* no linear metric"):
+        TML(source_metrics=[make_pipeline(Normalizer(), PCA()).fit(X)]).fit(X, Y, DOMAIN)
+
+
+@each(ALL)
+def test_a_notebook_builds_nothing(subject, monkeypatch):
+    model, reads = fitted(subject, PROBLEM), []
+    for name in ("metric_", "metrics_"):
+        monkeypatch.setattr(subject.cls, name, property(reads.append), raising=False)
+    assert subject.name in estimator_html_repr(make_pipeline(model))
+    assert not reads

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.contract.problems import blobs
 from tests.contract.subjects import UNSUPERVISED, assert_same_metric, each
 from tml import RTML, STML, MetricClassifier, MetricKNN
+from tml.evaluation import AdaptationSplit, ReverseValidationScorer, evaluate
 
 # Importing skada turns metadata routing on for the whole process.
 with config_context():
@@ -103,3 +107,74 @@ def test_grid_search_over_a_pipeline():
     ).fit(X, MASKED.copy(), sample_domain=DOMAIN)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
     assert search.best_params_ == {"rtml__n_components": 4}
+
+
+SHIFTED = np.where(TARGET[:, None], X * np.geomspace(0.3, 4, X.shape[1]) + 5, X)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("wrap", [clone, make_pipeline, skada.make_da_pipeline])
+@pytest.mark.parametrize("name", ["CORALAdapter", "OTMappingAdapter", "SubspaceAlignmentAdapter"])
+def test_an_adapter_as_the_learner_predicts_as_in_skada(name, wrap, routing):
+    adapter = getattr(skada, name)()
+    theirs = skada.make_da_pipeline(adapter, KNeighborsClassifier(1))
+    theirs.fit(SHIFTED, MASKED.copy(), sample_domain=DOMAIN)
+    expected = theirs.predict(SHIFTED, sample_domain=DOMAIN, allow_source=True)
+    with config_context(enable_metadata_routing=routing):
+        ours = MetricKNN(wrap(adapter)).fit(SHIFTED, MASKED, DOMAIN)
+        assert np.array_equal(ours.predict(SHIFTED, DOMAIN), expected)
+        assert np.array_equal(ours.predict(SHIFTED[TARGET]), expected[TARGET])
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_an_adapter_adapts_inside_the_calibrated_classifier(frozen):
+    adapter = skada.CORALAdapter()
+    if frozen:
+        adapter = FrozenEstimator(adapter.fit(SHIFTED, MASKED, sample_domain=DOMAIN))
+    adapted, plain = (
+        MetricClassifier(learner).fit(SHIFTED, MASKED, DOMAIN).score(SHIFTED[TARGET], TRUTH[TARGET])
+        for learner in (adapter, None)
+    )
+    assert adapted > plain + 0.1
+
+
+def test_an_adapter_that_weighs_rows_is_refused():
+    with pytest.raises(ValueError, match="weights"):
+        MetricKNN(skada.GaussianReweightAdapter()).fit(X, MASKED, DOMAIN)
+
+
+@pytest.mark.parametrize("y", [TRUTH, np.array(["a", "b", "c"])[TRUTH]], ids=["numbers", "names"])
+def test_evaluation_of_a_skada_pipeline(y):
+    bare, piped = (
+        evaluate(wrap(MetricKNN(RTML())), SHIFTED, y, DOMAIN, cv=AdaptationSplit()).values
+        for wrap in (clone, skada.make_da_pipeline)
+    )
+    assert np.array_equal(bare, piped)
+
+
+def test_reverse_validation_of_a_skada_pipeline():
+    bare, piped = (
+        ReverseValidationScorer()(
+            wrap(MetricKNN(RTML())).fit(SHIFTED, MASKED.copy(), sample_domain=DOMAIN), SHIFTED, MASKED, DOMAIN
+        )
+        for wrap in (clone, skada.make_da_pipeline)
+    )
+    assert bare == piped
+
+
+def test_a_plain_pipeline_keeps_target_labels_through_a_search():
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), MetricKNN(STML())),
+        {"metricknn__n_neighbors": [1]},
+        cv=SourceTargetShuffleSplit(2, test_size=0.2, random_state=0),
+        scoring=metrics.PredictionEntropyScorer(),
+        error_score="raise",
+    ).fit(X, PROBLEM.y, sample_domain=DOMAIN)
+    assert_same_metric(search.best_estimator_[-1], STML().fit(SCALED.X, PROBLEM.y, DOMAIN))
+
+
+def test_hidden_target_labels_are_missed():
+    with pytest.warns(UserWarning, match="no target row has a label"):
+        skada.make_da_pipeline(MetricKNN(RTML(use_target_labels=True))).fit(
+            X, TRUTH.copy(), sample_domain=DOMAIN
+        )

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tml._inputs.labels import check_labels
-from tml._inputs.supervision import check_domain
+from tml._inputs.labels import check_labels, read_like_classes
+from tml._inputs.supervision import check_domain, read_supervision
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,8 @@ from tml._inputs.supervision import check_domain
     [
         (["b", None, "a", -1, np.nan], "auto", ["a", "b"], [1, -1, 0, -1, -1]),
         (np.array(["b", "-1", "a"]), "auto", ["a", "b"], [1, -1, 0]),
-        (np.array(["b", np.nan, "a"]), "auto", ["a", "b"], [1, -1, 0]),
+        (np.array(["b", np.nan, "a"]), "nan", ["a", "b"], [1, -1, 0]),
+        (np.array(["b", "nan", "a"]), None, ["a", "b", "nan"], [1, 2, 0]),
         ([1, -1, np.nan], "auto", [-1, 1], [1, 0, -1]),
         ([1, -1, 0], "auto", [0, 1], [1, -1, 0]),
         ([1, -1, 0], None, [-1, 0, 1], [2, 0, 1]),
@@ -54,3 +55,17 @@ def test_bad_labels_name_the_cause(y, cause):
 def test_bad_domains_explain_the_convention(domain):
     with pytest.raises(ValueError, match="negative value marks the target"):
         check_domain(domain, 2)
+
+
+def test_a_class_named_nan_does_not_vanish_in_silence():
+    y = np.array(["b", "nan", "a"])
+    with pytest.warns(UserWarning, match="unlabeled=None if 'nan'"):
+        assert check_labels(y, 3).codes.tolist() == [1, -1, 0]
+    assert read_like_classes(y, 3, np.sort(y), "auto").codes.tolist() == [1, 2, 0]
+
+
+def test_a_domain_coded_by_signs_does_not_lose_a_class_in_silence():
+    y, domain = np.array([0, 1, 2, -1, 1]), [0, 0, 0, -1, -1]
+    with pytest.warns(UserWarning, match="domain -1 .* unlabeled=None"):
+        read_supervision(y, domain, 5, "auto", "transfer")
+    assert read_supervision(y, domain, 5, None, "transfer").of(np.array([3])) == -1

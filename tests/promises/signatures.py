@@ -45,7 +45,8 @@ def breaks(released, current):
         if name not in current:
             yield f"{name} is gone"
             continue
-        new = current[name]
+        # A parameter may gain a default.
+        new = [bare if (bare := p.split("=")[0]) in old else p for p in current[name]]
         positional = [p for p in old if p.split()[1].startswith(POSITIONAL)]
         if new[: len(positional)] != positional or not set(old) <= set(new):
             yield f"{name} took {old}, and now takes {new}"

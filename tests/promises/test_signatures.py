@@ -17,6 +17,7 @@ def test_every_released_signature_still_holds(release):
     ("changed", "is_break"),
     [
         (lambda X, y=None, z=0, *, k=1, new=2: None, False),
+        (lambda X=0, y=None, *, k=1: None, False),
         (lambda X, y=None, *, k=2: None, True),
         (lambda X, y=None: None, True),
         (lambda X, z=0, y=None, *, k=1: None, True),

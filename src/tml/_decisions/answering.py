@@ -8,8 +8,9 @@ import numpy as np
 from tml._decisions import rules, tuning
 from tml._decisions.panel import Embed, Panel, log_shares
 from tml._decisions.rules import Scorer, View, place
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import row_blocks
-from tml._numerics.threads import ordered_map, single_threaded_blas
+from tml._numerics.threads import ordered_map
 from tml._numerics.votes import nearest_codes
 
 _TASK_PRODUCTS, _TASK_SCORES, _EMBEDDED_VALUES = 2**28, 2**19, 2**19

@@ -6,19 +6,21 @@ from typing import Annotated, Any, TypedDict
 import numpy as np
 import scipy.sparse as sp
 
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
-from tml._numerics.memory import require_memory
 from tml._numerics.neighbors import nearest_neighbors
 from tml._numerics.spreading import MOST_DENSE_CLASSES, class_scores
-from tml._numerics.threads import single_threaded_blas
 from tml._numerics.units import column_medians
 
 _QUERY_BLOCK = 8192
+_BLOCK_NEIGHBORS, _CLUSTER_NEIGHBORS = 2**21, 2**23  # Held at once.
 _CENTRING_ROWS = 255
 
 # Maps the listed rows of a table to float64 points, dense or sparse.
 Embed = Callable[[Rows, np.ndarray], Rows]
+# Rows of the queries, their squared distances, and their neighbours' rows or codes.
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class References(TypedDict):
@@ -47,25 +49,21 @@ def require_enough(k: int, n_references: int) -> None:
 
 def search(
     X: Rows, tasks: list[tuple[Embed, np.ndarray, References]], k: int, *, codes: bool, n_threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Squared distances to the k nearest references, and their rows or `codes`, task by task."""
-    n_rows, tasks = X.shape[0], [task for task in tasks if len(task[1])]
-    require_enough(k, min(len(references["rows"]) for *_, references in tasks))
-    require_memory(
-        2 * n_rows * int(k),
-        f"Listing {k:,} neighbours for each of {n_rows:,} rows",
-        "Ask for fewer neighbours, or pass fewer rows at a time.",
-    )
-    squared, found = np.empty((n_rows, k)), np.empty((n_rows, k), dtype=np.intp)
-    with single_threaded_blas():
-        for embed, rows, references in tasks:
-            points = references["points"]
-            for block, queries in _query_blocks(embed, X, rows, references["offset"], points.dtype):
-                squared[block], nearest = nearest_neighbors(
+) -> Iterator[Found]:
+    """The k nearest references, task by task and block by block."""
+    step = int(np.clip(_BLOCK_NEIGHBORS // k, 1, _QUERY_BLOCK))
+    for embed, rows, references in tasks:
+        points = references["points"]
+        # A cluster gets enough blocks at a time to keep its workers busy.
+        length = max(step, _CLUSTER_NEIGHBORS // k) if is_dask(X) else step
+        for start in range(0, len(rows), length):
+            block = rows[start : start + length]
+            with single_threaded_blas():
+                queries = _queries(embed, X, block, references["offset"], points.dtype)
+                squared, nearest = nearest_neighbors(
                     queries, points, k, n_threads=n_threads, dtype=np.float32, lasting=True
                 )
-                found[block] = (references["codes"] if codes else references["rows"])[nearest]
-    return squared, found
+            yield block, squared, (references["codes"] if codes else references["rows"])[nearest]
 
 
 def inverse_distances(squared: np.ndarray) -> np.ndarray:
@@ -88,22 +86,16 @@ def majority(codes: np.ndarray, n_classes: int, votes: np.ndarray | None = None)
     return np.concatenate(winners)
 
 
-def _query_blocks(
-    embed: Embed, X: Rows, rows: np.ndarray, offset: np.ndarray, dtype: np.dtype
-) -> Iterator[tuple[np.ndarray, Rows]]:
-    """The listed rows, embedded like the references, a block at a time. Dask rows are one lazy block."""
+def _queries(embed: Embed, X: Rows, rows: np.ndarray, offset: np.ndarray, dtype: np.dtype) -> Rows:
+    """The listed rows, embedded like the references. Dask rows stay lazy."""
+    if not is_dask(X):
+        return _stored(embed(X, rows), offset, dtype)
 
     def embed_chunk(chunk: np.ndarray) -> np.ndarray:
         return _stored(embed(chunk, np.arange(len(chunk))), offset, dtype)
 
-    if is_dask(X):
-        lazy = (X if len(rows) == X.shape[0] else X[rows]).rechunk((_QUERY_BLOCK, -1))
-        chunks = lazy.chunks[0], offset.shape
-        yield rows, lazy.map_blocks(embed_chunk, chunks=chunks, meta=np.empty((0, 0), dtype))
-        return
-    for start in range(0, len(rows), _QUERY_BLOCK):
-        block = rows[start : start + _QUERY_BLOCK]
-        yield block, _stored(embed(X, block), offset, dtype)
+    lazy = (X if len(rows) == X.shape[0] else X[rows]).rechunk((_QUERY_BLOCK, -1))
+    return lazy.map_blocks(embed_chunk, chunks=(lazy.chunks[0], offset.shape), meta=np.empty((0, 0), dtype))
 
 
 def _stored(points: Rows, offset: np.ndarray, dtype: Any) -> Rows:

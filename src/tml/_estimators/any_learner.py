@@ -1,74 +1,153 @@
 """One way to fit and apply a learner, be it ours, any scikit-learn transformer, a Pipeline or None."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import get_config
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from tml._estimators.base import Embedder
+from tml._estimators.pair_verification import PairVerifier
+from tml._estimators.routing import fit_arguments, in_domain, requests, steps_of, thawed
+from tml._estimators.row_map import RowMap
 from tml._inputs.abilities import abilities_of
 from tml._inputs.features import take_rows
 from tml._inputs.supervision import Supervision, read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.dask_tasks import is_dask
 from tml._numerics.strangers import LEAST_CONFIDENCE
 
 
-def last_step(learner: Any) -> Any:
-    return learner[-1] if isinstance(learner, Pipeline) else learner
+@dataclass(frozen=True)
+class Data:
+    """The arguments of `fit`, checked."""
+
+    table: Any  # A data frame stays one, since a transformer may choose its columns by name.
+    X: Rows
+    y: np.ndarray
+    domain: np.ndarray | None
+    # Adapters, each with what it made of X. Many move rows only in `fit_transform`.
+    adapted: list[tuple[Any, np.ndarray]] = field(default_factory=list)
+
+    def embedder(self, learner: Any) -> Callable[[np.ndarray], np.ndarray]:
+        """Maps the listed rows of X."""
+        for adapter, points in self.adapted:
+            if adapter is learner:
+                return points.__getitem__
+        return partial(embed_rows, learner, self.table, self.X)
+
+
+class InDomains(NamedTuple):
+    """An adapter, and the domain of each row that it is about to map."""
+
+    adapter: Any
+    domain: np.ndarray
+
+
+def main_step(learner: Any) -> Any:
+    """The step that says how the labels are read: the last of ours, or else the last."""
+    steps = steps_of(learner)
+    return next((step for step in reversed(steps) if isinstance(step, Embedder)), steps[-1])
 
 
 def is_ours(learner: Any) -> bool:
     """Not so a FrozenEstimator, whose results belong to other rows."""
-    return isinstance(last_step(learner), Embedder)
+    return isinstance(main_step(learner), Embedder)
+
+
+def is_adapter(learner: Any) -> bool:
+    """Whether a foreign step, such as skada's, maps each row by its domain."""
+    foreign = [step for step in steps_of(thawed(learner)) if not isinstance(step, Embedder | None)]
+    return any(requests(step, "transform") for step in foreign)
 
 
 def fresh_learner(learner: Any, unlabeled: Any) -> Any:
     """A clone that shares the caller's marker of unlabelled rows."""
     if learner is None:
         return None
-    if is_ours(learner) and abilities_of(last_step(learner)).from_pairs:
-        raise ValueError(
-            f"{type(last_step(learner)).__name__} learns from pairs, not from labelled rows. Fit it first, "
-            "and pass sklearn.frozen.FrozenEstimator(learner)."
-        )
     learner = clone(learner)
-    own = getattr(last_step(learner), "unlabeled", "auto")
-    if is_ours(learner) and unlabeled != "auto":
-        if own not in ("auto", unlabeled):
-            raise ValueError(f"unlabeled={unlabeled!r} disagrees with the learner's unlabeled={own!r}.")
-        last_step(learner).unlabeled = unlabeled
+    for step in own_steps(learner):
+        if isinstance(step, PairVerifier) and step._takes_pairs():
+            raise ValueError(
+                f"{type(step).__name__} learns from pairs, not from labelled rows. Fit it first, "
+                "and pass sklearn.frozen.FrozenEstimator(learner)."
+            )
+        if unlabeled != "auto":
+            if step.unlabeled not in ("auto", unlabeled):
+                raise ValueError(
+                    f"unlabeled={unlabeled!r} disagrees with the learner's unlabeled={step.unlabeled!r}."
+                )
+            step.unlabeled = unlabeled
     return learner
 
 
-def fit_learner(learner: Any, X: Any, y: Any, sample_domain: Any, unlabeled: Any) -> Supervision:
+def own_steps(learner: Any) -> list[Embedder]:
+    return [step for step in steps_of(learner) if isinstance(step, Embedder)]
+
+
+def fit_learner(learner: Any, data: Data, unlabeled: Any) -> Supervision:
     """Fit the learner, and return the labels as it has read them."""
-    n_rows = X.shape[0]
+    X, y, domain, n_rows = data.table, data.y, data.domain, len(data.y)
     if is_ours(learner):
-        learner.fit(X, y, **_domain_argument(learner, sample_domain))
-        return last_step(learner)._supervision
-    labels = read_supervision(y, sample_domain, n_rows, unlabeled, "pooled")
-    labels.warn_of_dropped_rows()
-    rows = labels.labelled_rows
-    if learner is not None and len(rows):
-        if not needs_labels(learner):
-            learner.fit(X, None, **_domain_argument(learner, sample_domain))
+        if is_adapter(learner):
+            _fit_adapter(learner, data, y, domain)
         else:
-            domain = None if sample_domain is None else sample_domain[rows]
-            labelled = X if len(rows) == n_rows else take_rows(X, rows)
-            learner.fit(labelled, labels.codes[rows], **_domain_argument(learner, domain))
+            learner.fit(X, y, **fit_arguments(learner, domain))
+        step = main_step(learner)
+        # A step that comes out of a Pipeline's cache has lost its labels.
+        return vars(step).get("_supervision") or step._read_labels(y, domain, n_rows)
+    labels = read_supervision(y, domain, n_rows, unlabeled, "pooled")
+    rows = labels.labelled_rows
+    if is_adapter(learner):
+        _fit_adapter(
+            learner, data, labels.codes, np.where(labels.codes < 0, -1, 1) if domain is None else domain
+        )
+        return labels
+    labels.warn_of_dropped_rows()
+    if learner is not None and not needs_labels(learner):
+        learner.fit(X, None, **fit_arguments(learner, domain))
+    elif learner is not None and len(rows):
+        labelled = X if len(rows) == n_rows else take_rows(X, rows)
+        arguments = fit_arguments(learner, None if domain is None else domain[rows])
+        learner.fit(labelled, labels.codes[rows], **arguments)
     return labels
+
+
+def _fit_adapter(adapter: Any, data: Data, y: np.ndarray, domain: np.ndarray | None) -> None:
+    X = data.table if hasattr(data.table, "columns") else read_rows(data.X)
+    y, arguments = y.copy(), fit_arguments(adapter, domain)  # skada writes its mask into y.
+    if isinstance(adapter, FrozenEstimator) or not hasattr(adapter, "fit_transform"):
+        adapter.fit(X, y, **arguments)
+        points = in_domain(adapter, "transform", domain)(X)
+    else:
+        points = adapter.fit_transform(X, y, **arguments)
+    if hasattr(points, "merge_out"):  # skada's pipelines wrap their rows, with any weights.
+        rows, _, weights = points.merge_out(None)
+        points = (rows, weights) if weights else rows
+    if isinstance(points, tuple):
+        raise ValueError(
+            f"{type(adapter).__name__} gives weights or labels besides rows, which a search cannot use. "
+            "Choose an adapter that only moves rows."
+        )
+    data.adapted.append((adapter, _as_points(points, adapter, len(y))))
+
+
+def for_queries(learner: Any, X: Rows, domain: np.ndarray | None) -> Any:
+    """What `embed_rows` needs of a fitted learner to map these rows, here or on a cluster."""
+    if domain is not None and is_adapter(learner):
+        return InDomains(learner, domain)
+    return own._snapshot() if is_dask(X) and isinstance(own := thawed(learner), Embedder) else learner
 
 
 def with_guesses(learner: Any, labels: Supervision) -> np.ndarray:
     """`labels.codes`, and the learner's guesses for the target rows of which it is confident."""
-    final = last_step(learner)
+    final = main_step(learner)
     if not (is_ours(learner) and abilities_of(final).transduces):
         return labels.codes
     guessed = labels.in_target & (final.confidence_ >= LEAST_CONFIDENCE)
@@ -77,7 +156,7 @@ def with_guesses(learner: Any, labels: Supervision) -> np.ndarray:
 
 def split_by_task(learner: Any, domain: np.ndarray | None, n_rows: int) -> list[tuple[Any, np.ndarray]]:
     """Each task's learner and the positions of its rows. Most learners have one task for all rows."""
-    final = last_step(learner)
+    final = main_step(learner)
     if not abilities_of(final).per_task:
         return [(learner, np.arange(n_rows))]
     if final is not learner:
@@ -96,31 +175,37 @@ def embed_rows(learner: Any, X: Any, checked: Rows, rows: np.ndarray) -> np.ndar
     """The listed rows in the fitted learner's space, as float64. `checked` is X after `check_features`."""
     if learner is None:
         return read_rows(checked, rows)
-    if isinstance(inner := learner.estimator if isinstance(learner, FrozenEstimator) else learner, Embedder):
-        return inner._embed_rows(checked, rows, np.float64)
+    if isinstance(learner, RowMap):
+        return learner.apply(checked, rows, np.float64)
+    if isinstance(own := thawed(learner), Embedder):
+        return own._embed_rows(checked, rows, np.float64)
+    learner, domain = learner if isinstance(learner, InDomains) else (learner, None)
     parts = []
     for where in block_slices(len(rows), checked.shape[1]):
         # A transformer may choose its columns by name.
         block = take_rows(X, rows[where]) if hasattr(X, "columns") else read_rows(checked, rows[where])
-        part = learner.transform(block)
-        parts.append(np.asarray(part.toarray() if sp.issparse(part) else part, dtype=np.float64))
-        if parts[-1].ndim != 2 or not np.isfinite(parts[-1]).all():
-            raise ValueError(f"{type(learner).__name__}.transform must give a 2-D array of finite numbers.")
+        transform = in_domain(learner, "transform", None if domain is None else domain[rows[where]])
+        parts.append(_as_points(transform(block), learner, len(block)))
     return np.concatenate(parts)
 
 
-def _domain_argument(learner: Any, sample_domain: Any) -> dict[str, Any]:
-    if sample_domain is None or not has_fit_parameter(last_step(learner), "sample_domain"):
-        return {}
-    if isinstance(learner, Pipeline) and not get_config()["enable_metadata_routing"]:
-        return {f"{learner.steps[-1][0]}__sample_domain": sample_domain}
-    return {"sample_domain": sample_domain}
+def _as_points(output: Any, learner: Any, n_rows: int) -> np.ndarray:
+    points = np.asarray(output.toarray() if sp.issparse(output) else output, np.float64, order="C")
+    if points.ndim != 2 or len(points) != n_rows or not np.isfinite(points).all():
+        raise ValueError(
+            f"{type(learner).__name__}.transform must give a 2-D array of finite numbers, one row for each."
+        )
+    return points
 
 
 def needs_labels(learner: Any) -> bool:
-    if isinstance(learner, Pipeline):
-        return any(needs_labels(step) for _, step in learner.steps if hasattr(step, "fit"))
-    y = inspect.signature(learner.fit).parameters.get("y")
+    return any(map(_step_needs_labels, steps_of(learner)))
+
+
+def _step_needs_labels(step: Any) -> bool:
+    if step is None or isinstance(step, FrozenEstimator):
+        return False
+    y = inspect.signature(step.fit).parameters.get("y")
     if y is not None and y.default is y.empty:
         return True
-    return hasattr(learner, "__sklearn_tags__") and get_tags(learner).target_tags.required
+    return hasattr(step, "__sklearn_tags__") and get_tags(step).target_tags.required

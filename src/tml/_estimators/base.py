@@ -1,5 +1,6 @@
 """What every learner shares: the fitted metric, `transform` and distances between pairs."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from functools import partial, wraps
@@ -9,18 +10,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from tml._estimators.row_map import RowMap
 from tml._inputs.abilities import Abilities
 from tml._inputs.features import check_features, check_n_components, check_point_pairs
 from tml._inputs.fields import Report, Transient, check_fields, declared_fields, is_marked
 from tml._inputs.parameters import check_parameters
 from tml._inputs.supervision import Supervision, read_supervision
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
 from tml._numerics.far_rows import far_in_domains, warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.metric import WIDEST_SQUARE
 from tml._numerics.psd import principal_components
-from tml._numerics.threads import single_threaded_blas, standing_helpers
+from tml._numerics.threads import standing_helpers
 from tml._numerics.units import unit_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -85,6 +88,12 @@ class Model(BaseEstimator):
         """The parameters, the declared fields, and whatever the user has attached."""
         return self.__getstate__()
 
+    def _get_fitted_attr_html(self, *arguments: Any) -> Any:
+        """A notebook shows what is stored. scikit-learn would read every property, and so build `metric_`."""
+        stored = type(type(self).__name__, (), {"__doc__": self.__doc__})()
+        vars(stored).update(vars(self))
+        return BaseEstimator._get_fitted_attr_html(stored, *arguments)
+
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -107,13 +116,16 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
     unlabeled: Any
     scale: str | None
 
-    def _read(self, X: Any, y: Any, sample_domain: Any, **options: bool) -> tuple[Rows, Supervision]:
+    def _read(self, X: Any, y: Any, sample_domain: Any) -> tuple[Rows, Supervision]:
         """Check the arguments of `fit`."""
         X = check_features(self, X, reset=True)
         check_n_components(vars(self).get("n_components"), X.shape[1])
-        setting = self._abilities.setting
-        self._supervision = read_supervision(y, sample_domain, X.shape[0], self.unlabeled, setting, **options)
+        self._supervision = self._read_labels(y, sample_domain, X.shape[0])
         return X, self._supervision
+
+    def _read_labels(self, y: Any, sample_domain: Any, n_rows: int) -> Supervision:
+        setting, use_target_labels = self._abilities.setting, vars(self).get("use_target_labels", False)
+        return read_supervision(y, sample_domain, n_rows, self.unlabeled, setting, use_target_labels)
 
     def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
         """The mask `used`, less the rows that lie far out in their domain, of which it warns."""
@@ -122,32 +134,50 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}", stacklevel=5)
         return used & ~far if self.scale == "auto" else used
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Map rows into the space where Euclidean distance is the learned one. float32 stays float32."""
+    def transform(self, X: Any, sample_domain: Any = None) -> np.ndarray:
+        """Map rows into the space where Euclidean distance is the learned one. float32 stays float32.
+
+        All domains share one map, so `sample_domain` is accepted for pipelines, and ignored.
+        """
         check_is_fitted(self)
-        return self._embed_rows(check_features(self, X, reset=False))
+        return self._embed_rows(check_features(self, X, reset=False, lazily=True))
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Fit, then map the same rows."""
+        return self.fit(X, y, **fit_params).transform(X)
+
+    def get_metric(self) -> Callable[..., float]:
+        """A function `distance(u, v, squared=False)` of two points, which a later fit does not change.
+
+        It suits scikit-learn's `metric=`. Searching the rows that `transform` gives is far faster.
+        """
+        check_is_fitted(self)
+        return partial(self._snapshot().distance, self.n_features_in_)
+
+    def get_metadata_routing(self) -> Any:
+        routing = copy.deepcopy(super().get_metadata_routing())
+        # `fit_transform` is refused unless its two halves ask alike.
+        if routing.transform.requests.get("sample_domain") is None:
+            alias = routing.fit.requests.get("sample_domain", True)
+            routing.transform.add_request(param="sample_domain", alias=alias)
+        return routing
 
     def _embed(self, block: np.ndarray) -> np.ndarray:
         """Map a dense float64 block of rows, without writing to it."""
         raise NotImplementedError
 
     def _embed_rows(self, X: Rows, rows: np.ndarray | None = None, dtype: Any = None) -> np.ndarray:
-        """Map checked rows, or only the listed ones. A whole Dask array is mapped lazily."""
-        dtype = dtype or (np.float32 if X.dtype == np.float32 else np.float64)
-        width = self._n_features_out
-        if is_dask(X) and rows is None:
-            embed = partial(self._embed_rows, dtype=dtype)
-            return X.map_blocks(embed, chunks=(X.chunks[0], (width,)), meta=np.empty((0, 0), dtype))
-        n_rows = X.shape[0] if rows is None else len(rows)
-        require_memory(
-            n_rows * width * np.dtype(dtype).itemsize / 8,
-            f"An embedding of {n_rows:,} x {width:,} values",
-            "Transform fewer rows at a time, or lower n_components.",
-        )
-        embedded = np.empty((n_rows, width), dtype)
-        for where in block_slices(n_rows, X.shape[1]):
-            embedded[where] = self._embed(read_rows(X, where if rows is None else rows[where]))
-        return embedded
+        is_lazy = is_dask(X) and rows is None
+        row_map = self._snapshot() if is_lazy else RowMap(self._embed, self._n_features_out)
+        return row_map.apply(X, rows, dtype)
+
+    def _snapshot(self) -> RowMap:
+        """Today's map, without the sources, tables and reports that it does not need."""
+        reports = [name for name, hint in declared_fields(type(self)).items() if is_marked(hint, Report)]
+        unneeded = {"source_metrics", "preprocessor", "prior", *(n for n in reports if n.endswith("_"))}
+        bare: Any = object.__new__(type(self))
+        bare.__dict__ = {name: value for name, value in vars(self).items() if name not in unneeded}
+        return RowMap(copy.deepcopy(bare)._embed, self._n_features_out)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,21 +10,20 @@ from scipy.special import softmax
 from tml._decisions import answering
 from tml._decisions import panel as panels
 from tml._decisions.panel import Panel
-from tml._estimators.any_learner import embed_rows, fresh_learner
+from tml._estimators.any_learner import Data, embed_rows, fresh_learner
 from tml._estimators.base import Embedder, fit_context
 from tml._estimators.classifier_base import LEARNER, SKADA_REQUESTS, Classifier
 from tml._estimators.classifier_fit import Fitted, fit_with
 from tml._estimators.learner_choice import best_fit, suitable_learners, warn_if_minus_one_is_a_class
-from tml._estimators.unseen_folds import Data
 from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with_unknown
-from tml._inputs.features import check_features
 from tml._inputs.fields import Report
 from tml._inputs.labels import joined_classes, label_array
 from tml._inputs.parameters import AUTO, Rule, make_generator, number
-from tml._inputs.supervision import Setting, check_domain, read_supervision
+from tml._inputs.supervision import Setting, read_supervision
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.far_rows import warn_of_far_rows
 from tml._numerics.memory import require_memory
-from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._numerics.threads import resolve_threads
 
 _FEWEST_FOR_A_THRESHOLD = 2
 
@@ -125,11 +124,7 @@ class MetricClassifier(Classifier):
         sample_domain : array-like of int of shape (n_samples,), default=None
             0 or above names a source, and a negative value marks the target. None takes all rows as target.
         """
-        checked = check_features(self, X, reset=True)
-        n_rows = checked.shape[0]
-        domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
-        table = X if hasattr(X, "columns") else checked
-        data = Data(table, checked, label_array(y, n_rows, warn_on_column=True), domain)
+        data = self._read(X, y, sample_domain)
         learners, reason = self._learners(data)
         fits = []
         for learner in learners:
@@ -142,7 +137,7 @@ class MetricClassifier(Classifier):
             "tried": {_name(fit): fit.reports[0]["log_loss"] for fit in fits if "log_loss" in fit.reports[0]},
         } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
         self._check_answers(self.classes_)
-        if domain is None and isinstance(self.learner, str):
+        if sample_domain is None and isinstance(self.learner, str):
             warn_if_minus_one_is_a_class(self.learner_)
         return self
 
@@ -288,11 +283,11 @@ class MetricClassifier(Classifier):
             )
 
     def _tasks(self, X: Any, sample_domain: Any) -> tuple[Any, list[_Task]]:
-        checked, learners = self._check_queries(X, sample_domain)
+        frame, checked, learners = self._check_queries(X, sample_domain)
         tasks: list[_Task] = []
         for (learner, rows), panel in zip(learners, self._panels, strict=True):
             spaces = [learner, None][: len(panel["views"])]
-            tasks.append((panel, [partial(embed_rows, space, X, checked) for space in spaces], rows))
+            tasks.append((panel, [partial(embed_rows, space, frame, checked) for space in spaces], rows))
         return checked, tasks
 
     def _weights(self, panel: Panel) -> np.ndarray:

@@ -6,14 +6,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import is_ours, last_step, split_by_task
+from tml._estimators.any_learner import Data, InDomains, for_queries, is_ours, main_step, split_by_task
 from tml._estimators.base import Model, RequestsDomain
 from tml._inputs.abilities import abilities_of
-from tml._inputs.features import check_features
-from tml._inputs.labels import Labels, check_sample_weight, read_like_classes
+from tml._inputs.features import check_features, fetch_frame
+from tml._inputs.labels import Labels, check_sample_weight, label_array, read_like_classes
 from tml._inputs.parameters import NONE, Rule, check_parameters
-from tml._inputs.supervision import check_query_domain
-from tml._numerics.blocks import Rows
+from tml._inputs.supervision import check_domain, check_query_domain
+from tml._numerics.blocks import Rows, read_rows
+from tml._numerics.dask_tasks import is_dask
 
 SKADA_REQUESTS = {"sample_domain": True, "allow_source": True}
 
@@ -71,17 +72,33 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
             sample_weight = check_sample_weight(sample_weight, len(predicted), rows)
         return float(np.average(labels.of(rows) == predicted[rows], weights=sample_weight))
 
-    def _check_queries(self, X: Any, sample_domain: Any) -> tuple[Rows, list[tuple[Any, np.ndarray]]]:
-        """X, checked, and each task's learner with its rows."""
+    def _read(self, X: Any, y: Any, sample_domain: Any, *, unlabelled: bool = False) -> Data:
+        """Check the arguments of `fit`. With `unlabelled`, y is not read."""
+        X = fetch_frame(X)
+        checked = check_features(self, X, reset=True)
+        n_rows = checked.shape[0]
+        y = np.full(n_rows, np.nan) if unlabelled else label_array(y, n_rows, warn_on_column=True)
+        domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
+        return Data(X if hasattr(X, "columns") else checked, checked, y, domain)
+
+    def _check_queries(self, X: Any, sample_domain: Any) -> tuple[Any, Rows, list[tuple[Any, np.ndarray]]]:
+        """X if it is a data frame, X checked, and each task's learner with its rows."""
         check_is_fitted(self)
         check_parameters(self)
+        X = fetch_frame(X)
         checked = check_features(self, X, reset=False)
         n_rows = checked.shape[0]
         domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
-        return checked, split_by_task(self.learner_, domain, n_rows)
+        tasks = [
+            (for_queries(learner, checked, domain), rows)
+            for learner, rows in split_by_task(self.learner_, domain, n_rows)
+        ]
+        if is_dask(checked) and isinstance(tasks[0][0], InDomains):  # A chunk does not know its domains.
+            checked = read_rows(checked)
+        return X if hasattr(X, "columns") else None, checked, tasks
 
     def _read_like_fit(self, y: Any, n_rows: int) -> Labels:
-        marker = last_step(self.learner_).unlabeled if is_ours(self.learner_) else self.unlabeled
+        marker = main_step(self.learner_).unlabeled if is_ours(self.learner_) else self.unlabeled
         return read_like_classes(y, n_rows, self.classes_, marker)
 
     def _check_tasks(self, n_tasks: int) -> None:

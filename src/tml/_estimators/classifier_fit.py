@@ -9,8 +9,8 @@ from tml._decisions.judging import with_labels, without_labels
 from tml._decisions.panel import MOST_PLAIN_ROWS, Panel, renumbered
 from tml._decisions.rules import GUESSED, LABELLED, MOST_KERNEL_CLASSES, SOURCE
 from tml._decisions.trials import Judge
-from tml._estimators.any_learner import is_ours, last_step, split_by_task, with_guesses
-from tml._estimators.unseen_folds import Data, fit_keeping_folds, unseen_folds
+from tml._estimators.any_learner import Data, is_ours, main_step, split_by_task, with_guesses
+from tml._estimators.unseen_folds import fit_keeping_folds, unseen_folds
 from tml._inputs.abilities import abilities_of
 from tml._inputs.supervision import Supervision
 from tml._numerics.far_rows import far_in_domains, warn_of_far_rows
@@ -59,7 +59,7 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
 
 def _codes_and_kinds(learner: Any, data: Data, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class, or -1 if it cannot answer, and where that class comes from."""
-    codes, final = with_guesses(learner, labels).copy(), last_step(learner)
+    codes, final = with_guesses(learner, labels).copy(), main_step(learner)
     if not is_ours(learner) or final.scale == "auto":
         far = np.flatnonzero(far_in_domains(data.X, labels.domain, labels.codes, labels.codes >= 0))
         codes[far] = -1

@@ -8,9 +8,10 @@ from tml._inputs.features import check_features
 from tml._inputs.labels import check_labels
 from tml._inputs.parameters import SHARED_RULES, integer
 from tml._inputs.sources import check_symmetric
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import read_rows
 from tml._numerics.memory import require_memory
-from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._numerics.threads import resolve_threads
 from tml._pairs.loss.metric_loss import loss_of_all_pairs, loss_of_listed_pairs
 from tml._pairs.loss.pair_sets import PairSet, neighbor_pairs
 

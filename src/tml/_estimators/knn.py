@@ -1,6 +1,7 @@
 """Nearest-neighbour classification and retrieval in a learned metric."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -13,13 +14,12 @@ from tml._estimators.any_learner import (
     embed_rows,
     fit_learner,
     fresh_learner,
+    needs_labels,
     split_by_task,
     with_guesses,
 )
 from tml._estimators.base import Embedder, fit_context
 from tml._estimators.classifier_base import LEARNER, Classifier
-from tml._inputs.features import check_features
-from tml._inputs.labels import label_array
 from tml._inputs.parameters import (
     AUTO,
     BOOLEAN,
@@ -29,7 +29,6 @@ from tml._inputs.parameters import (
     make_generator,
     one_of,
 )
-from tml._inputs.supervision import check_domain
 from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import sample_by_class
@@ -51,8 +50,8 @@ class MetricKNN(Classifier):
     Parameters
     ----------
     learner : estimator or None, default=None
-        Any learner of this library, any scikit-learn transformer, or a `Pipeline` that ends in one. It is
-        cloned; wrap a fitted one in `sklearn.frozen.FrozenEstimator` to use it as it is. None gives
+        Any learner of this library, any scikit-learn transformer, a skada adapter, or a `Pipeline` of these.
+        It is cloned; wrap a fitted one in `sklearn.frozen.FrozenEstimator` to use it as it is. None gives
         Euclidean distance, under which sparse rows stay sparse.
     n_neighbors : int, default=1
         Neighbours that vote. A tied vote goes to the tied class with the nearest row.
@@ -63,7 +62,8 @@ class MetricKNN(Classifier):
         Those with a `confidence_` below 0.5 are left out.
     max_references : int, "auto" or None, default="auto"
         Keep at most this many rows a task, drawn at random in proportion to the classes, so that time grows
-        only with the number of queries. "auto" is 100,000. None keeps every row, which is more accurate.
+        only with the number of queries. "auto" is 100,000, or all of a gallery. None keeps every row, which
+        is more accurate.
     unlabeled : label, "auto" or None, default="auto"
         The marker of unlabelled rows, besides None and NaN. "auto" follows the learner's own `unlabeled`;
         without one it is -1, unless the only labels are -1 and +1.
@@ -118,42 +118,45 @@ class MetricKNN(Classifier):
         self.random_state = random_state
 
     @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_domain: Any = None) -> Self:
         """Fit the learner, and keep the rows that can answer.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             Source and target rows, in any order.
-        y : array-like of shape (n_samples,)
-            Class labels, with unlabelled rows marked.
+        y : array-like of shape (n_samples,), default=None
+            Class labels, with unlabelled rows marked. None makes a gallery for `kneighbors`, over a learner
+            that is frozen or needs no labels.
         sample_domain : array-like of int of shape (n_samples,), default=None
             Each row's domain or task, for the learner.
         """
-        checked = check_features(self, X, reset=True)
-        n_rows = checked.shape[0]
-        y = label_array(y, n_rows, warn_on_column=True)
-        domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
         self.learner_ = fresh_learner(self.learner, self.unlabeled)
-        table = X if hasattr(X, "columns") else checked
-        labels = fit_learner(self.learner_, table, y, domain, self.unlabeled)
+        is_gallery = y is None and not needs_labels(self.learner_)
+        data = self._read(X, y, sample_domain, unlabelled=is_gallery)
+        labels = fit_learner(self.learner_, data, self.unlabeled)
         if self.use_transduction:
             labels = replace(labels, codes=with_guesses(self.learner_, labels))
-        rows = labels.answering_rows
+        rows = np.arange(len(data.y)) if is_gallery else labels.answering_rows
         if len(rows) == 0:
             raise ValueError("y has no labelled row that can answer for the target.")
-        self.classes_, codes = np.unique(labels.of(rows), return_inverse=True)
-        limit: Any = _AUTO_MAX_REFERENCES if self.max_references == "auto" else self.max_references
+        if is_gallery:
+            self.classes_, codes = np.empty(0, np.int64), np.zeros(len(rows), np.intp)
+        else:
+            self.classes_, codes = np.unique(labels.of(rows), return_inverse=True)
+        limit: Any = self.max_references
+        if limit == "auto":
+            limit = None if is_gallery else _AUTO_MAX_REFERENCES
         generator = make_generator(self.random_state)
+        stays_sparse = self.learner_ is None and sp.issparse(data.X) and is_worth_keeping_sparse(data.X)
+        domain = None if data.domain is None else data.domain[rows]
         self._references = []
-        for learner, members in split_by_task(
-            self.learner_, None if domain is None else domain[rows], len(rows)
-        ):
+        for learner, members in split_by_task(self.learner_, domain, len(rows)):
             kept = members[sample_by_class(codes[members], limit, generator, least=1)]
             references.require_enough(self.n_neighbors, len(kept))
-            points = _points(learner, X, checked, rows[kept], is_worth_keeping_sparse(checked))
+            embed = partial(_sparse_rows, data.X) if stays_sparse else data.embedder(learner)
             self._references.append(
-                references.keep(points, rows[kept], codes[kept], len(members), self.dtype)
+                references.keep(embed(rows[kept]), rows[kept], codes[kept], len(members), self.dtype)
             )
         return self
 
@@ -186,7 +189,15 @@ class MetricKNN(Classifier):
             Rows of the X given to `fit`.
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        squared, indices = self._search(X, k, sample_domain, codes=False)
+        n_rows, blocks = self._search(X, k, sample_domain, codes=False)
+        require_memory(
+            2 * n_rows * int(k),
+            f"Listing {k:,} neighbours for each of {n_rows:,} rows",
+            "Ask for fewer neighbours, or pass fewer rows at a time.",
+        )
+        squared, indices = np.empty((n_rows, k)), np.empty((n_rows, k), np.intp)
+        for rows, distances, found in blocks:
+            squared[rows], indices[rows] = distances, found
         if self.max_references == "auto" and any(
             r["n_candidates"] > len(r["rows"]) for r in self._references
         ):
@@ -213,8 +224,11 @@ class MetricKNN(Classifier):
         -------
         labels : ndarray of shape (n_queries,)
         """
-        codes, votes = self._votes(X, sample_domain)
-        return self.classes_[references.majority(codes, len(self.classes_), votes)]
+        n_rows, blocks = self._votes(X, sample_domain)
+        winners = np.empty(n_rows, np.intp)
+        for rows, codes, votes in blocks:
+            winners[rows] = references.majority(codes, len(self.classes_), votes)
+        return self.classes_[winners]
 
     def predict_proba(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         """Each class's share of the votes of each row's neighbours.
@@ -229,27 +243,40 @@ class MetricKNN(Classifier):
         shares : ndarray of shape (n_queries, n_classes)
             Columns follow `classes_`.
         """
-        codes, votes = self._votes(X, sample_domain)
+        (n_rows, blocks), n_classes = self._votes(X, sample_domain), len(self.classes_)
         require_memory(
-            2 * len(codes) * len(self.classes_),
-            f"A table of {len(codes):,} rows by {len(self.classes_):,} classes",
+            2 * n_rows * n_classes,
+            f"A table of {n_rows:,} rows by {n_classes:,} classes",
             "Pass fewer rows at a time.",
         )
-        return read_rows(unit_sums(class_scores(codes, len(self.classes_), votes)))
+        shares = np.empty((n_rows, n_classes))
+        for rows, codes, votes in blocks:
+            shares[rows] = read_rows(unit_sums(class_scores(codes, n_classes, votes)))
+        return shares
 
-    def _votes(self, X: Any, sample_domain: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        squared, codes = self._search(X, self.n_neighbors, sample_domain, codes=True)
-        return codes, references.inverse_distances(squared) if self.weights == "distance" else None
+    def _votes(
+        self, X: Any, sample_domain: Any
+    ) -> tuple[int, Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]]:
+        """The number of queries and, block by block, their rows, their neighbours' classes and the votes."""
+        n_rows, blocks = self._search(X, self.n_neighbors, sample_domain, codes=True)
+        if len(self.classes_) == 0:
+            raise ValueError("This MetricKNN was fitted without labels, so it offers only kneighbors.")
+        weigh = references.inverse_distances if self.weights == "distance" else lambda _: None
+        return n_rows, ((rows, codes, weigh(squared)) for rows, squared, codes in blocks)
 
-    def _search(self, X: Any, k: int, sample_domain: Any, *, codes: bool) -> tuple[np.ndarray, np.ndarray]:
-        checked, learners = self._check_queries(X, sample_domain)
+    def _search(
+        self, X: Any, k: int, sample_domain: Any, *, codes: bool
+    ) -> tuple[int, Iterator[references.Found]]:
+        frame, checked, learners = self._check_queries(X, sample_domain)
         integer(1).check("n_neighbors", k)
-        frame = X if hasattr(X, "columns") else None
         tasks: list[Any] = [
             (partial(_points, learner, frame, sparse=sp.issparse(own["points"])), rows, own)
             for (learner, rows), own in zip(learners, self._references, strict=True)
+            if len(rows)
         ]
-        return references.search(checked, tasks, k, codes=codes, n_threads=resolve_threads(self.n_threads))
+        references.require_enough(k, min(len(own["rows"]) for *_, own in tasks))
+        n_threads = resolve_threads(self.n_threads)
+        return checked.shape[0], references.search(checked, tasks, int(k), codes=codes, n_threads=n_threads)
 
     def _stored_sizes(self) -> dict[str, int]:
         sizes, learner = super()._stored_sizes(), self.learner_
@@ -265,11 +292,15 @@ class MetricKNN(Classifier):
                 raise ValueError(f"the reference points have dtype {own['points'].dtype}.")
             if own["points"].shape != (len(own["rows"]), len(own["offset"])):
                 raise ValueError(f"the reference points have shape {own['points'].shape}.")
-            if not ((own["codes"] >= 0) & (own["codes"] < len(self.classes_))).all():
+            if not ((own["codes"] >= 0) & (own["codes"] < (len(self.classes_) or 1))).all():
                 raise ValueError("a reference label is not among classes_.")
+
+
+def _sparse_rows(X: Rows, rows: np.ndarray) -> Rows:
+    return sp.csr_array(X[rows], dtype=np.float64)
 
 
 def _points(learner: Any, X: Any, checked: Rows, rows: np.ndarray, sparse: bool) -> Rows:
     if learner is None and sparse and sp.issparse(checked):
-        return sp.csr_array(checked[rows], dtype=np.float64)
+        return _sparse_rows(checked, rows)
     return embed_rows(learner, X, checked, rows)

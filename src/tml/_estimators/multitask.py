@@ -1,5 +1,6 @@
 """Multi-task metric learning."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -168,7 +169,7 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         `sample_domain` gives each row's task, or one task for all rows.
         """
         check_is_fitted(self)
-        X = check_features(self, X, reset=False)
+        X = check_features(self, X, reset=False, lazily=sample_domain is None)
         domain = None if sample_domain is None else check_query_domain(sample_domain, X.shape[0])
         tasks = split_by_task(self, domain, X.shape[0])
         if domain is None:
@@ -179,9 +180,16 @@ class MultiTaskMetric(CoupledLearner, Embedder):
             embedded[rows] = learner._embed_rows(X, rows)
         return embedded
 
-    def fit_transform(self, X: Any, y: Any = None, sample_domain: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None, sample_domain: Any = None) -> np.ndarray:  # type: ignore[override]
         """Fit, then map each row by the metric of its own task."""
         return self.fit(X, y, sample_domain).transform(X, sample_domain)
+
+    def get_metric(self, task: int | None = None) -> Callable[..., float]:
+        """`for_task(task).get_metric()`. The task may be left out if there is only one."""
+        check_is_fitted(self)
+        if task is None and len(self.tasks_) > 1:
+            raise ValueError(f"Pass get_metric a task, one of {self.tasks_.tolist()}.")
+        return self.for_task(self.tasks_[0] if task is None else task).get_metric()
 
     @property
     def _n_features_out(self) -> int:

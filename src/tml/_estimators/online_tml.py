@@ -3,21 +3,24 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.from_pairs import LearnsFromPairs
+from tml._estimators.row_map import RowMap
 from tml._inputs.features import check_n_components
-from tml._inputs.pairs import both_classes, check_pair_labels, check_pairs
+from tml._inputs.pairs import both_classes, check_calibration, check_pair_labels, check_pairs
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
 from tml._inputs.sources import check_source_factors, check_symmetric, source_list
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.far_rows import far_rows, warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml._numerics.psd import project_psd
-from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._numerics.threads import resolve_threads
 from tml._numerics.triangles import packed_length
 from tml._streams import state as stream_state
 from tml._streams.chunks import n_pairs_seen, running_loss
@@ -119,7 +122,7 @@ class OnlineTML(LearnsFromPairs):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, calibration_params: Any = None) -> Self:
         """Start afresh, and learn from a list of pairs. One that is sorted, as by class, is shuffled first.
 
         `batch_size=1` keeps the order.
@@ -130,7 +133,10 @@ class OnlineTML(LearnsFromPairs):
             Pairs of points, or of indices into `preprocessor`.
         y : array of shape (n_pairs,)
             1 or True for similar pairs; -1, 0 or False for the others.
+        calibration_params : dict, default=None
+            Arguments of `calibrate_threshold`, which then runs on X and y. None leaves the default threshold.
         """
+        check_calibration(calibration_params, y)
         with progress(self.verbose, "OnlineTML", "pairs") as report:
             batch = self._learn(X, y, afresh=True, report=report, may_shuffle=self.batch_size != 1)
         stream_state.results(self._stream)
@@ -141,7 +147,7 @@ class OnlineTML(LearnsFromPairs):
                 f"dissimilar pairs. {_MATCHES_ALONE}",
                 stacklevel=2,
             )
-        return self
+        return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Go on with more pairs, given as in `fit`, in their order. A refused batch changes nothing."""
@@ -185,6 +191,9 @@ class OnlineTML(LearnsFromPairs):
     def classes_(self) -> np.ndarray:
         check_is_fitted(self)
         return both_classes(self._stream["labels"])
+
+    def _snapshot(self) -> RowMap:
+        return RowMap(partial(_project, self.components_.copy()), self._n_features_out)
 
     def _default_threshold(self) -> float:
         return self._results()["threshold"]
@@ -285,3 +294,7 @@ class OnlineTML(LearnsFromPairs):
         if "_stream" in vars(self):
             self._results()  # Stored, they outlast any change to the rule.
         return super()._state_to_save()
+
+
+def _project(components: np.ndarray, block: np.ndarray) -> np.ndarray:
+    return block @ components.T

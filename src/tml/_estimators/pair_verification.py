@@ -1,15 +1,23 @@
 """Distances between pairs in either form, and the decision whether a pair is similar."""
 
+import copy
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
+from sklearn.utils import ClassifierTags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions.thresholds import best_threshold, require_both_kinds
 from tml._estimators.base import MetricLearner
 from tml._inputs.pairs import check_criterion, check_pair_labels, check_pairs
+from tml._inputs.parameters import NON_NEGATIVE
 from tml._numerics.blocks import block_slices
+
+# A learner that takes either rows or pairs has no threshold once it has been fitted to rows.
+_for_pairs = available_if(lambda model: model._takes_pairs() or not hasattr(model, "n_features_in_"))
 
 
 class PairVerifier(MetricLearner):
@@ -22,7 +30,8 @@ class PairVerifier(MetricLearner):
     def threshold_(self) -> float:
         """The distance, not squared, below which `predict` calls a pair similar."""
         check_is_fitted(self)
-        return self._default_threshold() if self._calibrated_threshold is None else self._calibrated_threshold
+        threshold = vars(self).get("_calibrated_threshold")
+        return self._default_threshold() if threshold is None else threshold
 
     def _default_threshold(self) -> float:
         raise NotImplementedError
@@ -37,21 +46,25 @@ class PairVerifier(MetricLearner):
             distances[where] = np.linalg.norm(batch[where].differences() @ self.components_.T, axis=1)
         return distances
 
+    @_for_pairs
     def decision_function(self, X: Any) -> np.ndarray:
         """`threshold_` less the distance within each pair of X: positive for pairs judged similar."""
         return self.threshold_ - self.pair_distance(X)
 
+    @_for_pairs
     def predict(self, X: Any) -> np.ndarray:
         """Whether each pair of X is similar, in the coding of the labels that were fitted."""
         similar = self.decision_function(X) > 0
         return self.classes_[similar.astype(np.intp)]
 
+    @_for_pairs
     def score(self, X: Any, y: Any) -> float:
         """The area under the ROC curve for the pairs X and their labels y."""
         distances, similar = self._labelled_distances(X, y)
         require_both_kinds(similar, "The area under the ROC curve")
         return float(roc_auc_score(similar, -distances))
 
+    @_for_pairs
     def calibrate_threshold(
         self, X: Any, y: Any, strategy: str = "accuracy", min_rate: float | None = None, beta: float = 1.0
     ) -> Self:
@@ -78,6 +91,14 @@ class PairVerifier(MetricLearner):
         self._calibrated_threshold = best_threshold(distances, similar, strategy, min_rate, beta)
         return self
 
+    @_for_pairs
+    def set_threshold(self, threshold: float) -> Self:
+        """Set `threshold_`, a distance that is not squared. It stays until the next `fit` or calibration."""
+        check_is_fitted(self)
+        NON_NEGATIVE.check("threshold", threshold)
+        self._calibrated_threshold = float(threshold)
+        return self
+
     def _labelled_distances(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         distances = self.pair_distance(X)
         return distances, check_pair_labels(y, len(distances), None)[0] > 0
@@ -92,8 +113,32 @@ class PairVerifier(MetricLearner):
         if names is not None and fitted is not None and list(names) != list(fitted):
             raise ValueError("preprocessor's feature names, or their order, differ from those seen in fit.")
 
+    def _state_to_save(self) -> dict[str, Any]:
+        if not (callable(self.preprocessor) or isinstance(self.preprocessor, np.memmap)):
+            return super()._state_to_save()
+        kind = "a callable" if callable(self.preprocessor) else "a memory map"
+        warnings.warn(
+            f"{type(self).__name__}.preprocessor is {kind}, and is not saved. After loading, call "
+            "set_params(preprocessor=...) before passing index pairs.",
+            stacklevel=7,
+        )
+        return super()._state_to_save() | {"preprocessor": None}
+
+    def __sklearn_clone__(self) -> Self:
+        # The table is only read, and a copy would pull a whole memory map into memory.
+        bare = copy.copy(self)
+        bare.preprocessor = None
+        twin = super(PairVerifier, bare).__sklearn_clone__()
+        twin.preprocessor = self.preprocessor
+        return twin
+
+    def _takes_pairs(self) -> bool:
+        return True
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = tags.input_tags.sparse = False
-        tags.input_tags.three_d_array = True
+        if self._takes_pairs():
+            tags.input_tags.two_d_array = tags.input_tags.sparse = False
+            tags.input_tags.three_d_array = True
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_class=False)
         return tags

@@ -2,24 +2,28 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from copy import deepcopy
+from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions.thresholds import best_threshold
 from tml._estimators.base import fit_context
 from tml._estimators.from_pairs import LearnsFromPairs
+from tml._estimators.routing import thawed
+from tml._estimators.row_map import RowMap
 from tml._inputs.features import check_n_components
 from tml._inputs.matches import check_matches, check_named_rows, split_batch, warn_of_uneven_columns
-from tml._inputs.pairs import both_classes, check_tuples
+from tml._inputs.pairs import both_classes, check_calibration, check_tuples
 from tml._inputs.parameters import check_parameters
 from tml._inputs.sources import source_factor, source_list
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import block_slices, read_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
-from tml._numerics.threads import resolve_threads, single_threaded_blas
+from tml._numerics.threads import resolve_threads
 from tml._numerics.units import unit_rows
 from tml._ranking import maps, stream
 from tml._ranking.results import Results
@@ -88,7 +92,7 @@ class RankingTML(LearnsFromPairs):
         self._keep(locals())
 
     @fit_context
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, calibration_params: Any = None) -> Self:
         """Start afresh, and learn from matches in any order.
 
         Every row that X names is a candidate for every query, up to 4,096 rows at a time, unless a chain of
@@ -101,7 +105,10 @@ class RankingTML(LearnsFromPairs):
             `preprocessor`.
         y : array of shape (n,), default=None
             For pairs only: 1 or True for a match; -1, 0 or False for a known non-match. None is all matches.
+        calibration_params : dict, default=None
+            Arguments of `calibrate_threshold`, which then runs on X and y. It needs pairs of both kinds.
         """
+        check_calibration(calibration_params, y)
         records, labels = check_matches(X, y, self.preprocessor, None, np.array([1]))
         if len(records) == 0:
             raise ValueError(_NO_PAIRS)
@@ -115,7 +122,7 @@ class RankingTML(LearnsFromPairs):
                 "X holds no match between two different, non-zero rows, so nothing was learned.", stacklevel=3
             )
         self.__dict__ = attributes | {"_stream": state, "_labels": labels}
-        return self
+        return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Go on with more matches, given as in `fit`, in their order. A refused batch changes nothing.
@@ -140,10 +147,10 @@ class RankingTML(LearnsFromPairs):
             raise ValueError("The stream held no pairs. A generator can be read only once.")
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any, sample_domain: Any = None) -> np.ndarray:
         """Map rows to unit length, so that cosine, inner product and L2 rank them alike.
 
-        A zero row stays zero, and float32 stays float32.
+        A zero row stays zero, and float32 stays float32. `sample_domain` is ignored.
         """
         return super().transform(X)
 
@@ -185,7 +192,10 @@ class RankingTML(LearnsFromPairs):
         return self._stream["n_components"] or self.n_features_in_
 
     def _embed(self, block: np.ndarray) -> np.ndarray:
-        return unit_rows(maps.apply(self._results()["map"], block))
+        return _to_sphere(self._results()["map"], block)
+
+    def _snapshot(self) -> RowMap:
+        return RowMap(partial(_to_sphere, deepcopy(self._results()["map"])), self._n_features_out)
 
     def _default_threshold(self) -> float:
         distances = self._results()["distances"]
@@ -236,7 +246,7 @@ class RankingTML(LearnsFromPairs):
 
     def _source_map(self, source: Any, width: int, name: str) -> maps.Map:
         """One of our own kind keeps its low rank, where nothing about it needs an error."""
-        own, names = source.estimator if isinstance(source, FrozenEstimator) else source, self._table_names()
+        own, names = thawed(source), self._table_names()
         fits = isinstance(own, RankingTML) and getattr(own, "n_features_in_", None) == width
         if fits and (names is None or list(names) == list(getattr(own, "feature_names_in_", names))):
             return own._results()["map"]
@@ -256,3 +266,7 @@ class RankingTML(LearnsFromPairs):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
         return tags
+
+
+def _to_sphere(linear: maps.Map, block: np.ndarray) -> np.ndarray:
+    return unit_rows(maps.apply(linear, block))

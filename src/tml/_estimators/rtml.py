@@ -216,7 +216,7 @@ class RTML(RequestsDomain, CentredLearner):
         Without `sample_domain`, the unlabelled rows are the target.
         """
         self._check_combination()
-        X, labels = self._read(X, y, sample_domain, use_target_labels=self.use_target_labels)
+        X, labels = self._read(X, y, sample_domain)
         rates = np.asarray(self.corruption, dtype=np.float64)
         if rates.ndim and len(rates) != X.shape[1]:
             raise ValueError(f"corruption holds {len(rates)} rates, but X has {X.shape[1]} features.")
@@ -225,6 +225,12 @@ class RTML(RequestsDomain, CentredLearner):
             labels.codes[usable & ~labels.in_target], "y" if sample_domain is None else "the source"
         )
         labels.warn_if_no_target(self)
+        if self.use_target_labels and labels.in_target.any() and (labels.codes[labels.in_target] < 0).all():
+            warnings.warn(
+                "use_target_labels=True, but no target row has a label. Pass sample_domain to mark labelled "
+                "target rows. skada's make_da_pipeline hides their labels; scikit-learn's Pipeline does not.",
+                stacklevel=3,
+            )
         settings = resolve_settings(
             self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes)
         )

@@ -2,65 +2,58 @@
 
 import copy
 import warnings
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from tml._decisions.candidates import Candidates
-from tml._decisions.panel import Embed
 from tml._decisions.rules import GUESSED, LABELLED
 from tml._decisions.trials import Fold, Judge, deal
-from tml._estimators.any_learner import embed_rows, fit_learner, is_ours, last_step, needs_labels
+from tml._estimators.any_learner import (
+    Data,
+    fit_learner,
+    is_adapter,
+    is_ours,
+    main_step,
+    needs_labels,
+    own_steps,
+)
 from tml._estimators.pair_learner import PairLearner
+from tml._estimators.routing import steps_of
 from tml._inputs.abilities import abilities_of
 from tml._inputs.supervision import Supervision
-from tml._numerics.blocks import Rows
 from tml._pairs.settings import FoldFit
 
 _DWARFING = 3  # With this many source rows for each target label, one fit can do without all of those.
-
-
-@dataclass(frozen=True)
-class Data:
-    """The arguments of `fit`, checked."""
-
-    table: Any  # A data frame stays one, since a transformer may choose its columns by name.
-    X: Rows
-    y: np.ndarray
-    domain: np.ndarray | None
-
-    def embedder(self, learner: Any) -> Embed:
-        return partial(embed_rows, learner, self.table, self.X)
 
 
 def fit_keeping_folds(
     learner: Any, data: Data, unlabeled: Any
 ) -> tuple[Supervision, list[tuple[FoldFit, ...]]]:
     """The pair learners choose their weights on folds, which cost nothing more to keep."""
-    final = last_step(learner)
-    if isinstance(final, PairLearner):
-        final._folds = []
-    labels = fit_learner(learner, data.table, data.y, data.domain, unlabeled)
-    return labels, vars(final).pop("_folds") if isinstance(final, PairLearner) else []
+    final = main_step(learner)
+    # Steps after it are fitted to the whole metric, and steps before it may have moved the rows by domain.
+    if not isinstance(final, PairLearner) or final is not steps_of(learner)[-1] or is_adapter(learner):
+        return fit_learner(learner, data, unlabeled), []
+    final._folds = []
+    return fit_learner(learner, data, unlabeled), vars(main_step(learner)).pop("_folds", [])
 
 
 def unseen_folds(
     learner: Any, task: int, own_folds: tuple[FoldFit, ...], judge: Judge, data: Data, labels: Supervision
 ) -> list[Fold]:
     """Folds of the labelled candidates. `task` counts the learner's tasks, if it has several."""
-    candidates, abilities = judge.candidates, abilities_of(last_step(learner))
+    candidates, abilities = judge.candidates, abilities_of(main_step(learner))
     labelled = candidates.kinds == LABELLED
     if np.bincount(candidates.codes[labelled]).max() < 2:
         return []
     is_own = np.isin(candidates.positions, np.flatnonzero(labelled))
     has_no_labels = abilities.setting == "adaptation" and not (is_own & labels.in_target).any()
     # Rows that repeat by chance are no more familiar to the metric than new rows will be.
-    if _is_blind(learner) or has_no_labels or candidates.repeat_by_chance:
+    if not needs_labels(learner) or has_no_labels or candidates.repeat_by_chance:
         return judge.folds_of(LABELLED)
     pools = abilities.setting != "transfer" and not abilities.per_task
     n_others = np.count_nonzero(labels.codes[~labels.in_target & ~is_own] >= 0) * pools
@@ -70,16 +63,10 @@ def unseen_folds(
     for hidden in [groups] if n_others >= _DWARFING * is_own.sum() else [[group] for group in groups]:
         codes = np.where(np.isin(candidates.positions, np.concatenate(hidden)), -1, labels.codes)
         if refit := _refit(learner, codes, data):
-            guesses = getattr(last_step(refit), "transduction_", None) if is_ours(refit) else None
+            guesses = getattr(main_step(refit), "transduction_", None) if is_ours(refit) else None
             embed = data.embedder(_of_task(refit, task))
             folds += [Fold(group, embed, _with(guesses, candidates)) for group in hidden]
     return folds
-
-
-def _is_blind(learner: Any) -> bool:
-    if isinstance(learner, Pipeline):
-        return all(_is_blind(step) for _, step in learner.steps if hasattr(step, "fit"))
-    return learner is None or isinstance(learner, FrozenEstimator) or not needs_labels(learner)
 
 
 def _of_task(learner: Any, task: int) -> Any:
@@ -87,13 +74,13 @@ def _of_task(learner: Any, task: int) -> Any:
 
 
 def _from_own(learner: Any, fold: FoldFit, candidates: Candidates, data: Data) -> Fold:
-    likeness = copy.copy(last_step(learner))
+    likeness = copy.copy(main_step(learner))
     if likeness.n_components:
         likeness._store_metric(fold.metric)
     else:  # Only distances matter, so it need not be turned to its own axes.
         likeness._hold(fold.metric.wide_map() if fold.metric.is_low_rank else fold.metric.whole_factor().T)
     if isinstance(learner, Pipeline):
-        likeness = Pipeline([*learner.steps[:-1], (learner.steps[-1][0], likeness)])
+        likeness = make_pipeline(*steps_of(learner)[:-1], likeness)
     held_out = np.setdiff1d(candidates.positions[fold.held_out], -1)
     held_out = held_out[candidates.kinds[held_out] == LABELLED]
     return Fold(held_out, data.embedder(likeness), _with(fold.guesses, candidates))
@@ -102,11 +89,11 @@ def _from_own(learner: Any, fold: FoldFit, candidates: Candidates, data: Data) -
 def _refit(learner: Any, codes: np.ndarray, data: Data) -> Any:
     """A clone fitted to these classes, or None if too few labels are left for it."""
     refit = clone(learner)
-    if is_ours(refit):
-        last_step(refit).unlabeled = -1
+    for step in own_steps(refit):
+        step.unlabeled = -1
     try:
         with warnings.catch_warnings(action="ignore"):  # The whole fit has given those that matter.
-            fit_learner(refit, data.table, codes, data.domain, -1)
+            fit_learner(refit, replace(data, y=codes), -1)
     except ValueError:
         return None
     return refit

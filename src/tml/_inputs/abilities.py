@@ -13,7 +13,6 @@ class Abilities:
     setting: Setting = "pooled"
     transduces: bool = False  # It labels the target's rows, in `transduction_`.
     per_task: bool = False  # It has a metric for each task, from `for_task`.
-    from_pairs: bool = False  # `fit` takes pairs, not labelled rows.
 
 
 def abilities_of(learner: Any) -> Abilities:

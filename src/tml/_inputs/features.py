@@ -7,24 +7,25 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from tml._numerics.blocks import Rows, read_rows
+from tml._numerics.blocks import Rows
 from tml._numerics.dask_tasks import is_dask
+from tml._numerics.memory import require_memory
 
 # Sums of squares of larger or smaller values leave the range of float64.
 LARGEST_VALUE = 1e100
 
 
-def check_features(estimator: Any, X: Any, *, reset: bool) -> Rows:
+def check_features(estimator: Any, X: Any, *, reset: bool, lazily: bool = False) -> Rows:
     """Check X and, with `reset`, record its width and column names; without, compare them.
 
     Arrays keep their dtype and memory, and sparse input becomes CSR: read the result through `blocks`.
-    `estimator` is None in plain functions.
+    `estimator` is None in plain functions. With `lazily`, a Dask array is checked only as it is computed.
     """
+    X = fetch_frame(X)
     if is_dask(X):
-        X = _check_dask(X)
+        X = _check_dask(X, lazily)
         return X if estimator is None else validate_data(estimator, X, reset=reset, skip_check_array=True)
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError("X has masked entries. Fill or drop the missing values first.")
+    refuse_masked(X)
     if estimator is None:
         X = check_array(X, accept_sparse="csr", dtype="numeric", input_name="X")
     else:
@@ -39,6 +40,21 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Rows:
     return X
 
 
+def refuse_masked(X: Any) -> None:
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("X has masked entries. Fill or drop the missing values first.")
+
+
+def fetch_frame(X: Any) -> Any:
+    """A Dask frame as a local one, whose columns can be checked and chosen by name. Anything else stays."""
+    return X.compute() if hasattr(X, "npartitions") and hasattr(X, "columns") else X
+
+
+def with_known_size(X: Any) -> Any:
+    """X, such that its rows can be counted and taken."""
+    return X.copy().compute_chunk_sizes() if is_dask(X) and np.isnan(X.shape).any() else fetch_frame(X)
+
+
 def _check_magnitude(largest: float, *, fitting: bool) -> None:
     if largest > LARGEST_VALUE or (fitting and 0 < largest < 1 / LARGEST_VALUE):
         raise ValueError(
@@ -47,24 +63,41 @@ def _check_magnitude(largest: float, *, fitting: bool) -> None:
         )
 
 
-def _check_dask(X: Any) -> Any:
+def _check_dask(X: Any, lazily: bool) -> Any:
+    """The result has whole rows in plain, dense chunks."""
     if X.ndim != 2:
         raise ValueError(f"X must be a 2-D array of rows; got {X.ndim} dimensions.")
     if X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers; got dtype {X.dtype}.")
-    if np.isnan(X.shape).any():
-        X = X.copy().compute_chunk_sizes()
+    if not lazily or np.isnan(X.shape[1]):
+        X = with_known_size(X)
     if 0 in X.shape:
         raise ValueError(f"X needs at least 1 sample and 1 feature; got shape {X.shape}.")
-    largest = float(X.map_blocks(_largest_size, chunks=(1, 1), meta=np.empty((0, 0))).compute().max())
-    if not np.isfinite(largest):
-        raise ValueError("Input X contains NaN or infinity.")
-    _check_magnitude(largest, fitting=False)
+    if (
+        lazily
+        or not X.map_blocks(_is_plain_chunk, chunks=(1, 1), meta=np.empty((0, 0), bool)).compute().all()
+    ):
+        X = X.map_blocks(_checked_chunk, meta=np.empty((0, 0), X.dtype))
     return X.rechunk({1: -1})
 
 
-def _largest_size(block: Any) -> np.ndarray:
-    return np.abs(read_rows(block)).max(initial=0.0, keepdims=True)
+def _checked_chunk(chunk: Any) -> np.ndarray:
+    refuse_masked(chunk)
+    if hasattr(chunk, "todense"):
+        require_memory(
+            np.prod(chunk.shape, dtype=float), "A sparse chunk, made dense,", "Use smaller chunks."
+        )
+        chunk = chunk.todense()
+    chunk = np.asarray(chunk)
+    largest = max(float(chunk.max(initial=0)), -float(chunk.min(initial=0)))
+    if not np.isfinite(largest):
+        raise ValueError("Input X contains NaN or infinity.")
+    _check_magnitude(largest, fitting=False)
+    return chunk
+
+
+def _is_plain_chunk(chunk: Any) -> np.ndarray:
+    return np.array([[_checked_chunk(chunk) is chunk]])
 
 
 def check_point_pairs(pairs: Any, n_features: int | None, size: int = 2) -> np.ndarray:

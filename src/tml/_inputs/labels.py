@@ -72,7 +72,7 @@ def check_labels(y: Any, n_rows: int, unlabeled: Any = "auto", readable: np.ndar
     """Encode y. Rows outside the boolean mask `readable` count as unlabelled, whatever they hold."""
     values = label_array(y, n_rows)
     rows = np.arange(n_rows) if readable is None else np.flatnonzero(readable)
-    rows = rows[~_is_missing(values[rows])]
+    rows = rows[~_is_missing(values[rows], unlabeled)]
     automatic = isinstance(unlabeled, str) and unlabeled == "auto"
     if automatic:
         marked = _equals(values[rows], -1)
@@ -92,7 +92,8 @@ def read_like_classes(y: Any, n_rows: int, classes: np.ndarray, unlabeled: Any) 
     """Encode y for a model that was fitted to `classes`, and so has decided what -1 means."""
     if unlabeled == "auto":
         unlabeled = None if {-1, "-1"} & set(classes.tolist()) else -1
-    labels = check_labels(y, n_rows, unlabeled)
+    y = label_array(y, n_rows)
+    labels = check_labels(y.astype(object) if "nan" in classes.tolist() else y, n_rows, unlabeled)
     if len(labels.classes) and isinstance(labels.classes[0], str) != isinstance(classes[0], str):
         raise ValueError("y and the labels given to fit must both be strings, or both be numbers.")
     return labels
@@ -106,11 +107,17 @@ def joined_classes(old: np.ndarray, more: np.ndarray) -> np.ndarray:
     return np.union1d(old, more) if len(more) else old
 
 
-def _is_missing(values: np.ndarray) -> np.ndarray:
+def _is_missing(values: np.ndarray, unlabeled: Any) -> np.ndarray:
     if values.dtype.kind == "f":
         return np.isnan(values)
-    if values.dtype.kind == "U":  # An array of strings stores NaN as "nan".
-        return values == "nan"
+    if values.dtype.kind == "U" and unlabeled is not None:  # An array of strings stores NaN as "nan".
+        if (missing := values == "nan").any() and unlabeled != "nan":
+            warnings.warn(
+                f"{missing.sum()} rows labelled 'nan' are taken as unlabelled. Pass unlabeled=None if 'nan' "
+                "is a class, or unlabeled='nan' to silence this warning.",
+                stacklevel=6,
+            )
+        return missing
     if values.dtype.kind != "O":
         return np.zeros(len(values), dtype=bool)
     # NaN differs from itself, and pandas' NA answers a comparison with itself.

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from tml._inputs.features import check_point_pairs
+from tml._decisions.thresholds import require_both_kinds
+from tml._inputs.features import check_point_pairs, refuse_masked
 from tml._inputs.labels import label_array
 from tml._inputs.parameters import NON_NEGATIVE, number, one_of
 from tml._numerics.blocks import Rows
@@ -26,8 +27,7 @@ def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
 def tuple_array(X: Any, *, triplets: bool) -> np.ndarray:
     """X as an array of pairs, or also of triplets, with no value read yet."""
     shapes = _shapes(triplets)
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError("X has masked entries. Fill or drop the missing values first.")
+    refuse_masked(X)
     try:
         X = np.asarray(X)
     except ValueError as error:
@@ -139,3 +139,16 @@ def check_criterion(strategy: str, min_rate: float | None, beta: float) -> None:
         )
     elif min_rate is not None:
         raise ValueError("min_rate applies only to the strategies 'max_tpr' and 'max_tnr'.")
+
+
+def check_calibration(options: Any, y: Any) -> None:
+    """Refuse, before anything is learned, the `calibration_params` that would fail after it."""
+    if options is None:
+        return
+    defaults: dict[str, Any] = {"strategy": "accuracy", "min_rate": None, "beta": 1.0}
+    if not isinstance(options, dict) or not options.keys() <= defaults.keys():
+        raise ValueError(
+            f"calibration_params must be a dict with keys among {list(defaults)}; got {options!r}."
+        )
+    check_criterion(**defaults | options)
+    require_both_kinds(np.asarray(y) == 1, "calibration_params")

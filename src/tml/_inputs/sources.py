@@ -1,11 +1,15 @@
 """Source metrics given as matrices or as fitted learners."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from tml._inputs.abilities import abilities_of
+from tml._inputs.linear_maps import linear_part
 from tml._kernels.eigen import eigh
 from tml._numerics.psd import graded_factor, psd_factor
 from tml._numerics.threads import share_out
@@ -48,7 +52,7 @@ def check_source_factors(
 
 def source_factor(source: Any, n_features: int, names: Any, name: str, for_blend: bool = False) -> np.ndarray:
     if is_learner(source):
-        factor = _learner_factor(getattr(source, "learner_", source), n_features, names, name, for_blend)
+        factor = _learner_factor(source, n_features, names, name, for_blend)
     else:
         factor = _matrix_factor(check_symmetric(source, n_features, name), name)
     if not factor.any():
@@ -57,17 +61,9 @@ def source_factor(source: Any, n_features: int, names: Any, name: str, for_blend
 
 
 def _learner_factor(learner: Any, n_features: int, names: Any, name: str, for_blend: bool) -> np.ndarray:
-    if abilities_of(learner).per_task:
-        raise ValueError(f"{name} holds a metric for each task. Pass learner.for_task(t), or its metrics_.")
-    wide = getattr(learner, "_wide_map", None) if for_blend else None
-    components = wide["factor"].T if wide and wide["factor"].any() else getattr(learner, "components_", None)
-    if components is None:
-        raise ValueError(
-            f"{name} is a {type(learner).__name__} that is not fitted, or that learns no linear metric. Fit "
-            "it first. A parameter grid clones its values, which unfits them: there, pass matrices "
-            "(learner.metric_) or wrap each learner in sklearn.frozen.FrozenEstimator."
-        )
-    factor = np.array(components, dtype=np.float64).T
+    factor = _map_of(learner, name, for_blend)
+    if factor is None:
+        factor = np.eye(n_features)
     if factor.ndim != 2 or len(factor) != n_features:
         raise ValueError(f"{name} was fitted on {len(factor)} features, but X has {n_features}.")
     if not np.isfinite(factor).all():
@@ -76,6 +72,34 @@ def _learner_factor(learner: Any, n_features: int, names: Any, name: str, for_bl
     if names is not None and own_names is not None and list(names) != list(own_names):
         raise ValueError(f"{name} was fitted on other feature names than X has, or on another column order.")
     return np.ascontiguousarray(factor[:, factor.any(axis=0)])
+
+
+def _map_of(learner: Any, name: str, for_blend: bool = False) -> np.ndarray | None:
+    """The matrix that the learner multiplies rows by, or None if it leaves them alone."""
+    if isinstance(learner, FrozenEstimator):
+        return _map_of(learner.estimator, name, for_blend)
+    if hasattr(learner, "learner_"):
+        return _map_of(learner.learner_, name, for_blend)
+    if isinstance(learner, Pipeline):
+        steps = [step for _, step in learner.steps if is_learner(step)]
+        maps = [matrix for step in steps if (matrix := _map_of(step, name)) is not None]
+        return reduce(np.matmul, maps) if maps else None
+    if learner is None:
+        return None
+    if abilities_of(learner).per_task:
+        raise ValueError(f"{name} holds a metric for each task. Pass learner.for_task(t), or its metrics_.")
+    if for_blend and (wide := getattr(learner, "_wide_map", None)) and wide["factor"].any():
+        return wide["factor"]
+    is_foreign = not hasattr(learner, "_abilities") and hasattr(learner, "n_features_in_")
+    if is_foreign and (matrix := linear_part(learner, learner.n_features_in_)) is not None:
+        return matrix
+    if (components := getattr(learner, "components_", None)) is None:
+        raise ValueError(
+            f"{name} holds a {type(learner).__name__} that is not fitted, or that learns no linear metric. "
+            "Fit it first. A parameter grid clones its values, which unfits them: there, pass matrices "
+            "(learner.metric_) or wrap each learner in sklearn.frozen.FrozenEstimator."
+        )
+    return np.array(components, dtype=np.float64).T
 
 
 def check_symmetric(matrix: Any, n_features: int, name: str) -> np.ndarray:

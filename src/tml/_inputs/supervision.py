@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tml._inputs.labels import Labels, check_labels
+from tml._inputs.labels import Labels, check_labels, label_array
 
 # How a learner reads the domains. "pooled": any values, and all labelled rows answer. "transfer": a labelled
 # target, whose rows alone answer. "adaptation": labelled sources, which answer for an unlabelled target.
@@ -72,8 +72,23 @@ def read_supervision(
             )
         readable = None if use_target_labels else domain >= 0
     labels = check_labels(y, n_rows, unlabeled, readable)
+    if labels.n_minus_ones:
+        _warn_of_signed_domains(label_array(y, n_rows), labels.codes, domain)
     # Whoever gives domains knows the convention for -1, and needs no warning.
     return Supervision(labels.classes, labels.codes, 0, domain, setting)
+
+
+def _warn_of_signed_domains(y: np.ndarray, codes: np.ndarray, domain: np.ndarray) -> None:
+    """Two classes coded ±1 lose one of them where other domains make -1 the marker."""
+    rows = np.flatnonzero(codes >= 0)
+    ones = rows[(y[rows].astype(object) == 1) | (y[rows].astype(object) == "1")]
+    for name in np.setdiff1d(domain[ones], domain[np.setdiff1d(rows, ones)]):
+        if {-1, "-1"} & set(y[domain == name].tolist()):
+            warnings.warn(
+                f"The only labels of domain {name} are -1 and 1, and -1 is taken as unlabelled. Pass "
+                "unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
+                stacklevel=6,
+            )
 
 
 def check_domain(sample_domain: Any, n_rows: int) -> np.ndarray:

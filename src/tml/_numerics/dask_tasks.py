@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._numerics.threads import ordered_map, single_threaded_blas
+from tml._numerics.threads import ordered_map
 
 _FAN_IN = 8
 _FEWEST_CHUNKS, _SHORTEST_CHUNK, _LONGEST_CHUNK, _CHUNK_VALUES = 4, 256, 8192, 2**23

@@ -4,9 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from tml._kernels.laplacian import laplacian_rows
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.neighbors import nearest_neighbors
-from tml._numerics.threads import ordered_map, single_threaded_blas
+from tml._numerics.threads import ordered_map
 
 
 def neighbor_graph(X: Rows, n_neighbors: int, *, n_threads: int, sharpness: float = 1.0) -> sp.csr_array:

@@ -1,24 +1,30 @@
 """Refusal of jobs that cannot fit, before anything is allocated."""
 
-import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_LIMIT_WHERE_UNKNOWN = 64 * 2**30
+import psutil
+
+# Where each version of cgroups is mounted, and the file of its limit.
+_CGROUP_LIMITS = {"sys/fs/cgroup": "memory.max", "sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
 @cache
-def memory_limit() -> int:
-    """Bytes of physical memory, or the container's limit if that is lower."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits, default=_LIMIT_WHERE_UNKNOWN)
+def memory_limit(root: Path = Path("/")) -> int:
+    """Bytes of physical memory, or the limit of a container or a batch job, which psutil does not know."""
+    limits, groups = [psutil.virtual_memory().total], {Path()}
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers in ("", "memory"):
+                own = Path(path.lstrip("/"))
+                groups |= {own, *own.parents}
+    for group in groups:
+        for mount, name in _CGROUP_LIMITS.items():
+            with suppress(OSError, ValueError):
+                limits.append(int((root / mount / group / name).read_text()))
+    return min(limits)
 
 
 def require_memory(n_values: float, what: str, cure: str) -> None:

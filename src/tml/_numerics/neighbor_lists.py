@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._kernels.neighbors import Block, search, sort_lists
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._numerics.threads import ordered_map, single_threaded_blas
+from tml._numerics.threads import ordered_map
 from tml._numerics.tiling import choose_tiling
 from tml._numerics.units import column_medians
 
@@ -31,6 +32,9 @@ class Table:
     codes: np.ndarray | None
     start: int = 0
     reach: np.ndarray | float = np.inf  # For each list, a distance past which no neighbour is wanted.
+
+    def __sizeof__(self) -> int:
+        return getattr(self.X, "nbytes", 0)  # Dask moves the smaller input of a task to the larger.
 
     def empty_lists(self, k: int) -> Lists:
         shape = (self.X.shape[0], 1 if self.codes is None else 2, k)

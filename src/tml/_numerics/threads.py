@@ -6,17 +6,17 @@ fork. So tiles run on Python threads, without the GIL, and no thread outlives th
 
 import math
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before the controller looks for it.
-from threadpoolctl import ThreadpoolController
+import joblib
+
+from tml._numerics.blas_limit import single_threaded_blas
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -31,53 +31,13 @@ def resolve_threads(n_threads: int | None) -> int:
     """The thread count for `n_threads`. joblib limits its workers through OMP_NUM_THREADS."""
     if n_threads is not None:
         return int(n_threads)
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    usable = _usable_cpus()
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(usable, int(limit)) if limit.isdecimal() and int(limit) > 0 else usable
 
 
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """Counts holders, so that overlapping fits restore the caller's thread counts exactly once."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.limiter: Any = None
-
-    def acquire(self) -> None:
-        with self.lock:
-            if self.holders == 0:
-                self.limiter = _controller().limit(limits=1)
-            self.holders += 1
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders -= 1
-            if self.holders == 0:
-                self.limiter.restore_original_limits()
-
-    def renew_lock(self) -> None:
-        self.lock = threading.Lock()
-
-
-_blas_limit = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas_limit.renew_lock)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. It may be nested, and used from several threads at once."""
-    _blas_limit.acquire()
-    try:
-        yield
-    finally:
-        _blas_limit.release()
+# It reads the affinity and a container's quota from files, which is too slow for every query.
+_usable_cpus = cache(joblib.cpu_count)
 
 
 def ordered_map(
@@ -95,9 +55,10 @@ def ordered_map(
         return
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="tml")
     running: deque[Future[Result]] = deque()
+    limited = single_threaded_blas()(work)
     try:
         for task in tasks:
-            running.append(pool.submit(work, task))
+            running.append(pool.submit(limited, task))
             if len(running) > 2 * n_threads or len(running) >= most_held:
                 yield running.popleft().result()
         while running:
@@ -129,6 +90,7 @@ def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
         return list(ordered_map(work, jobs, 1))
     waiting, results, failures = deque(enumerate(jobs)), dict[int, Result](), list[BaseException]()
 
+    @single_threaded_blas()
     def take_jobs() -> None:
         _failures.set(failures)
         try:

@@ -40,8 +40,8 @@ class Fold:
             factor = self.factors[ridge]
             if plain:
                 factor = factor * np.sqrt((1 - plain) / (self.task.mean_distance(factor) or 1.0))
-            embedded = (product(rows, factor, 1) for rows in (self.queries, self.task.X))
-            distances = distances + held_out_distances(*embedded)
+            queries, rows = (product(rows, factor, 1) for rows in (self.queries, self.task.X))
+            distances = distances + held_out_distances(queries, rows)
         return losses_by_sharpness(np.asarray(distances), self.same)
 
 

@@ -12,6 +12,7 @@ def allowed_classes() -> dict[str, type]:
     from sklearn.decomposition import PCA, TruncatedSVD
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
     from sklearn.frozen import FrozenEstimator
+    from sklearn.impute import MissingIndicator, SimpleImputer
     from sklearn.neighbors import NeighborhoodComponentsAnalysis
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
@@ -20,6 +21,8 @@ def allowed_classes() -> dict[str, type]:
     borrowed = (
         Pipeline,
         FrozenEstimator,
+        SimpleImputer,
+        MissingIndicator,
         StandardScaler,
         MinMaxScaler,
         MaxAbsScaler,

@@ -36,6 +36,9 @@ def write_file(path: Path, description: dict[str, Any], arrays: list[np.ndarray]
         raise ValueError(f"Cannot save to {path}: it is a folder or a device, not a file.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
+    # A rename asks only for the folder's permission. The mode is read too, since root may write anything.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"Cannot save to {path}: the file is write-protected.")
     temporary = target.with_name(f".{secrets.token_hex(8)}.tml.part")
     try:
         with open(temporary, "xb") as file:

@@ -47,7 +47,7 @@ class Encoder:
         if sp.issparse(value):
             rows = sp.csr_array(value)
             return {"sparse": self.encode([rows.data, rows.indices, rows.indptr, rows.shape], where)}
-        if isinstance(value, np.dtype) and is_storable(value):
+        if isinstance(value, np.dtype) and (is_storable(value) or value.kind == "O"):
             return {"dtype": value.name}
         if any(value is known for known in _FLOAT_TYPES.values()):
             return {"type": value.__name__}

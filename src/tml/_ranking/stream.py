@@ -10,8 +10,8 @@ from typing import Annotated, TypedDict
 import numpy as np
 
 from tml._kernels.groups import chain_groups
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import Rows
-from tml._numerics.threads import single_threaded_blas
 from tml._ranking import descent, fit, maps, tuning
 from tml._ranking.descent import Descent
 from tml._ranking.groups import credible_groups

@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
+from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.psd import principal_components
-from tml._numerics.threads import single_threaded_blas
 from tml._numerics.triangles import packed_length
 from tml._streams import chunks
 from tml._streams.exact import ExactRule

@@ -1,32 +1,30 @@
-"""Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007).
-
-    min over M ≻ 0 and ξ of  D(M, I) + γ Σ D(ξ_c, b_c),    D(A, B) = tr(A B⁻¹) − log det(A B⁻¹) − dimension
-
-subject to v_cᵀ M v_c ≤ ξ_c for a similar pair (sign +1) and ≥ ξ_c for a dissimilar one (sign −1). Bregman
-projections ascend the dual, whose value is −log det M + γ Σ log(b_c / ξ_c).
-"""
+"""Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007)."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from tml._estimators.base import MetricLearner, RequestsDomain, fit_context
+from tml._decisions.thresholds import require_both_kinds
+from tml._estimators.base import RequestsDomain, fit_context
+from tml._estimators.pair_verification import PairVerifier
+from tml._inputs.features import check_features, check_n_components
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
-from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer, make_generator
-from tml._kernels.bregman import project
+from tml._inputs.pairs import check_calibration, check_pair_labels, check_pairs
+from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer, make_generator, one_of
+from tml._inputs.sources import is_learner, source_factor
 from tml._kernels.eigen import eigh
+from tml._kernels.groups import chain_groups
+from tml._numerics.far_rows import far_rows, warn_of_far_rows
 from tml._numerics.frame import row_span
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml.baselines._base import dense_rows
-from tml.baselines._itml_pairs import draw_constraints
+from tml.baselines._itml_pairs import Constraints, draw_constraints
+from tml.baselines._itml_solver import solve_itml
 
-_PRODUCTS_BETWEEN_INTERRUPTS = 2**29
 _AUTO_PAIRS_PER_SQUARED_CLASS = 20
 _AUTO_PAIRS_RANGE = (1000, 20_000)
 _AUTO_WEIGHT_PER_DIMENSION = 8
@@ -40,21 +38,26 @@ def _is_two_positive_numbers(value: Any) -> bool:
     return is_pair and all(map(POSITIVE.accepts, value))
 
 
-class ITML(RequestsDomain, MetricLearner):
+class ITML(RequestsDomain, PairVerifier):
     """Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007).
 
-    The metric nearest to the Euclidean one, in LogDet divergence, that keeps random similar pairs below one
-    bound and dissimilar pairs above another. It does not transfer: like `RDML`, it learns from every labelled
-    row, whatever its domain.
+    The metric nearest to a prior, in LogDet divergence, that keeps similar pairs below one bound and
+    dissimilar pairs above another. It draws the pairs from all labelled rows, whatever their domain, or takes
+    a list of them. After a fit on pairs it verifies pairs, as `OnlineTML` does.
 
     Parameters
     ----------
+    prior : "identity", "covariance", (d, d) matrix or fitted learner, default="identity"
+        The metric to stay near. "covariance" is the inverse covariance of the rows. What a singular prior
+        ignores stays ignored.
+    preprocessor : array, memory map, sparse matrix, data frame or callable, default=None
+        The rows that index pairs refer to. With it, `fit` takes only pairs.
     slack_weight : float or "auto", default="auto"
         γ, the cost of moving a pair's bound. Higher values follow the pairs more closely, and need many more
         sweeps. "auto" gives all pairs together a weight of 8 for each dimension that the rows can span.
     n_constraints : int or "auto", default="auto"
-        The most pairs of each sign. "auto" is 20 times the squared number of classes, but from 1,000 to
-        20,000. Pairs of identical points are skipped.
+        The most pairs of each sign to draw. "auto" is 20 times the squared number of classes, but from 1,000
+        to 20,000. Pairs of identical points are skipped.
     bounds : (float, float) or "auto", default="auto"
         The squared distances that similar pairs should stay under and dissimilar pairs over. "auto" takes the
         5th and 95th percentiles of the squared distances between different rows.
@@ -77,6 +80,8 @@ class ITML(RequestsDomain, MetricLearner):
     ----------
     components_, metric_, n_features_in_, feature_names_in_
         As in `RDML`.
+    threshold_, classes_
+        After a fit on pairs, as in `OnlineTML`. The threshold is calibrated on those pairs.
     slack_weight_ : float
         The γ used.
     bounds_ : ndarray of shape (2,)
@@ -89,6 +94,7 @@ class ITML(RequestsDomain, MetricLearner):
         "objective" and "duality_gap" after each sweep.
     """
 
+    classes_: Annotated[np.ndarray, "number[2]"]
     slack_weight_: Report[float]
     bounds_: Report[Annotated[np.ndarray, "float[2]"]]
     objective_: Report[float]
@@ -97,6 +103,8 @@ class ITML(RequestsDomain, MetricLearner):
     history_: Report[dict[str, np.ndarray]]
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "prior": one_of("identity", "covariance")
+        | Rule(lambda prior: is_learner(prior) or np.ndim(prior) == 2, "a matrix or a fitted learner"),
         "slack_weight": POSITIVE | AUTO,
         "n_constraints": integer(1) | AUTO,
         "bounds": Rule(_is_two_positive_numbers, "two positive numbers") | AUTO,
@@ -105,6 +113,8 @@ class ITML(RequestsDomain, MetricLearner):
     def __init__(
         self,
         *,
+        prior: Any = "identity",
+        preprocessor: Any = None,
         slack_weight: float | str = "auto",
         n_constraints: int | str = "auto",
         bounds: Any = "auto",
@@ -116,6 +126,8 @@ class ITML(RequestsDomain, MetricLearner):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
+        self.prior = prior
+        self.preprocessor = preprocessor
         self.slack_weight = slack_weight
         self.n_constraints = n_constraints
         self.bounds = bounds
@@ -128,20 +140,75 @@ class ITML(RequestsDomain, MetricLearner):
         self.random_state = random_state
 
     @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn from every labelled row, whatever its domain."""
+    def fit(self, X: Any, y: Any, sample_domain: Any = None, calibration_params: Any = None) -> Self:
+        """Learn from every labelled row, whatever its domain, or from a list of pairs.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features), (n_pairs, 2, n_features) or (n_pairs, 2)
+            Rows, pairs of points or, with a `preprocessor`, pairs of indices.
+        y : array of shape (n_samples,) or (n_pairs,)
+            Class labels for rows. For pairs, 1 or True if similar, and -1, 0 or False if not.
+        sample_domain : array-like of int of shape (n_samples,), default=None
+            Each row's domain. Pairs have none.
+        calibration_params : dict, default=None
+            For pairs, the arguments of `calibrate_threshold`, which runs on X and y.
+        """
+        self.__dict__.pop("_calibrated_threshold", None)
+        if self.preprocessor is not None or _holds_pairs(X):
+            return self._fit_pairs(X, y, calibration_params)
+        if calibration_params is not None:
+            raise ValueError("calibration_params applies only to a fit on pairs, but X holds rows.")
         X, labels = self._read(X, y, sample_domain)
         used = np.flatnonzero(self._usable_rows(X, labels, labels.codes >= 0))
         require_pairs(labels.codes[used])
         labels.warn_of_dropped_rows()
         rows, units = dense_rows(self, X, used, labels.codes, n_squares=6)
-        self._store_factor(self._learn_factor(rows, labels.codes[used]) / units[:, None])
+        self._learn(rows, units, labels.codes[used], None)
         return self
 
-    def _learn_factor(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    def _fit_pairs(self, X: Any, y: Any, calibration_params: Any) -> Self:
+        batch = check_pairs(X, self.preprocessor, None)
+        signs, self.classes_ = check_pair_labels(y, len(batch), None)
+        require_both_kinds(signs > 0, "ITML")
+        check_calibration(calibration_params, signs)
+        self.n_features_in_ = batch.table.shape[1]
+        check_n_components(self.n_components, self.n_features_in_)
+        if (names := self._table_names()) is not None:
+            self.feature_names_in_ = names
+        named = batch.rows()
+        table = check_features(None, batch.table[named], reset=True)
+        pairs, far = np.searchsorted(named, batch.pairs), far_rows(table, np.arange(len(named)))
+        is_far = np.isin(pairs, far).any(axis=1) & (self.scale == "auto")
+        warn_of_far_rows("pairs of X", np.flatnonzero(is_far), "ITML learns without them", stacklevel=5)
+        used, pairs = np.unique(pairs[~is_far], return_inverse=True)
+        pairs, signs = pairs.reshape(-1, 2), signs[~is_far].astype(np.float64)
+        codes = np.full(len(named), -1)
+        codes[used] = chain_groups(pairs[signs > 0], len(used))
+        rows, units = dense_rows(self, table, used, codes, n_squares=6)
+        self._learn(rows, units, codes[used], (pairs, signs))
+        return self.calibrate_threshold(X, y, **calibration_params or {})
+
+    def _learn(
+        self, rows: np.ndarray, units: np.ndarray, codes: np.ndarray, given: Constraints | None
+    ) -> None:
+        """The divergence from a prior is that from the identity, in the prior's own coordinates."""
+        if isinstance(self.prior, str) and self.prior == "identity":
+            return self._store_factor(self._learn_factor(rows, codes, given) / units[:, None])
+        if isinstance(self.prior, str):
+            _, sizes, axes = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+            kept = sizes > sizes[0] * max(rows.shape) * np.finfo(np.float64).eps
+            if not kept.any():
+                raise ValueError("prior='covariance' needs rows that differ, but all are the same.")
+            prior = axes[kept].T * (np.sqrt(len(rows) - 1) / sizes[kept]) / units[:, None]
+        else:
+            prior = source_factor(self.prior, len(units), vars(self).get("feature_names_in_"), "prior")
+        return self._store_factor(prior @ self._learn_factor(rows * units @ prior, codes, given))
+
+    def _learn_factor(self, X: np.ndarray, codes: np.ndarray, given: Constraints | None = None) -> np.ndarray:
         """A factor of the metric of dense, labelled rows. It sets every result but `components_`."""
         random = make_generator(self.random_state)
-        n_pairs = self.n_constraints
+        n_pairs = self.n_constraints if given is None else len(given[1]) // 2
         if isinstance(n_pairs, str):
             n_pairs = int(
                 np.clip(_AUTO_PAIRS_PER_SQUARED_CLASS * len(np.unique(codes)) ** 2, *_AUTO_PAIRS_RANGE)
@@ -156,7 +223,7 @@ class ITML(RequestsDomain, MetricLearner):
         # Distances are divided by their typical size, so that their fourth powers stay in range.
         variance = float(X.var(axis=0).sum()) or 1.0
         points = points / np.sqrt(variance)
-        differences, signs = _differences(points, *draw_constraints(X, codes, n_pairs, random))
+        differences, signs = _differences(points, *given or draw_constraints(X, codes, n_pairs, random))
         if isinstance(self.bounds, str):
             sample, _ = _differences(points, *draw_constraints(X, 0 * codes, _PAIRS_FOR_BOUNDS, random))
             squares = np.einsum("ij,ij->i", sample, sample)
@@ -186,67 +253,26 @@ class ITML(RequestsDomain, MetricLearner):
                 f"ITML stopped at max_iter={self.max_iter} with a relative duality gap of "
                 f"{self.duality_gap_:.2g}, above tol={self.tol}. Raise max_iter, or lower slack_weight.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5 if given is None else 6,
             )
         values, vectors = eigh(result.metric)
         return span.whole_factor_out(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T, 1.0)
+
+    def _takes_pairs(self) -> bool:
+        return self.preprocessor is not None or "classes_" in vars(self)
+
+    def _default_threshold(self) -> float:
+        raise AttributeError("ITML has a threshold_ only after a fit on pairs.")
+
+    def _absent_fields(self) -> set[str]:
+        return set() if "classes_" in vars(self) else {"classes_", "_calibrated_threshold"}
+
+
+def _holds_pairs(X: Any) -> bool:
+    return np.ndim(X[0]) == 2 if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2) == 3
 
 
 def _differences(points: np.ndarray, pairs: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     differences = points[pairs[:, 0]] - points[pairs[:, 1]]
     distinct = np.einsum("ij,ij->i", differences, differences) > _IDENTICAL
     return differences[distinct], signs[distinct]
-
-
-@dataclass(frozen=True)
-class ITMLResult:
-    metric: np.ndarray
-    objectives: np.ndarray
-    gaps: np.ndarray
-
-
-def solve_itml(
-    differences: np.ndarray,
-    signs: np.ndarray,
-    bounds: tuple[float, float],
-    *,
-    slack_weight: float,
-    tol: float,
-    max_iter: int,
-    random: np.random.Generator | None = None,
-    advance: Callable[..., None] = lambda **figures: None,
-) -> ITMLResult:
-    """Sweep over the constraints until the relative duality gap is at most `tol`. No difference may be 0.
-
-    With `random`, each sweep takes a new order. One fixed order can need thirty times the sweeps.
-    """
-    n, d = differences.shape
-    metric, duals = np.eye(d), np.zeros(n)
-    goals = np.where(signs > 0, *bounds)
-    inverse_bounds = 1 / goals
-    block = int(np.clip(d // 4, 8, 64))
-    step = block * max(1, _PRODUCTS_BETWEEN_INTERRUPTS // (block * d * d))
-    parts = [slice(start, start + step) for start in range(0, n, step)]
-    distances = np.empty(n)
-    objectives, gaps = [], []
-    for _ in range(max_iter):
-        order = np.arange(n) if random is None else random.permutation(n)
-        for part in parts:
-            chosen = order[part]
-            state = duals[chosen], inverse_bounds[chosen]
-            project(metric, differences[chosen], signs[chosen], *state, slack_weight, block)
-            duals[chosen], inverse_bounds[chosen] = state
-        for part in parts:
-            distances[part] = np.einsum("ij,ij->i", differences[part] @ metric, differences[part])
-        # The best slack for this metric is the bound itself, or the distance where that breaks the bound.
-        ratios = distances / goals
-        broken = ratios[signs * (ratios - 1) > 0]
-        log_det = np.linalg.slogdet(metric)[1]
-        objective = metric.trace() - log_det - d + slack_weight * (broken - np.log(broken) - 1).sum()
-        dual = slack_weight * np.log(goals * inverse_bounds).sum() - log_det
-        objectives.append(objective)
-        gaps.append(max(objective - dual, 0.0) / objective if objective > 1e-12 else 0.0)
-        advance(gap=gaps[-1])
-        if gaps[-1] <= tol:
-            break
-    return ITMLResult((metric + metric.T) / 2, np.array(objectives), np.array(gaps))

@@ -4,10 +4,12 @@ import numpy as np
 
 from tml._numerics.sampling import order_by_value, renumber
 
+Constraints = tuple[np.ndarray, np.ndarray]  # Index pairs, and their signs.
+
 
 def draw_constraints(
     X: np.ndarray, codes: np.ndarray, n_pairs: int, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Constraints:
     """Distinct index pairs in random order, at most `n_pairs` of each sign, and their signs (+1 similar).
 
     The draw depends neither on the order of the rows nor on the numbering of the classes.

@@ -226,8 +226,8 @@ def inverse_factor(matrix: np.ndarray) -> np.ndarray:
 
 def largest_dissimilar_weight(priors: list[np.ndarray], similar: np.ndarray, dissimilar: np.ndarray) -> float:
     """The η_d at which the problem becomes unbounded. `similar` is η_s S."""
-    last = [len(similar) - 1] * 2
-    top = max(scipy.linalg.eigvalsh(dissimilar, prior + similar, subset_by_index=last)[0] for prior in priors)
+    # LAPACK's drivers for one eigenvalue can fail on ties, and the reduction before them costs the same.
+    top = max(scipy.linalg.eigvalsh(dissimilar, prior + similar, driver="gv")[-1] for prior in priors)
     return 1 / top if top > 0 else np.inf
 
 

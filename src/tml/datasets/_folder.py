@@ -2,13 +2,15 @@
 
 import csv
 import os
+import shutil
 import sys
 import tempfile
 import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from scipy.io.matlab import MatReadError
 
@@ -17,7 +19,7 @@ from tml.datasets._remotes import REMOTES
 DataHome: TypeAlias = str | os.PathLike[str] | None
 Content = TypeVar("Content")
 
-_TIMEOUT_SECONDS = 30
+_TIMEOUT_SECONDS, _RETRIES = 30, 2
 # What csv, gzip, numpy and scipy.io raise on damaged bytes.
 _READ_ERRORS = (
     ValueError,
@@ -70,13 +72,27 @@ def read_file(name: str, reader: Callable[[Path], Content], data_home: DataHome,
             staged = Path(staging, name)
             # pooch's bar is off where nobody watches, so that logs stay readable.
             watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-            # pooch leaves the connection open when a download fails.
-            hooks = {"response": lambda response, **_: stack.enter_context(response)}
-            downloader = pooch.HTTPDownloader(progressbar=watched, timeout=_TIMEOUT_SECONDS, hooks=hooks)
-            files = pooch.create(staging, "", registry={name: REMOTES[name].sha256}, urls={name: address})
+            hooks = {"response": partial(_prepare_response, stack, name)}
+            downloader = pooch.HTTPDownloader(
+                progressbar=watched,
+                timeout=_TIMEOUT_SECONDS,
+                hooks=hooks,
+                headers={"Accept-Encoding": "identity"},
+            )
+            registry, urls = {name: REMOTES[name].sha256}, {name: address}
+            files = pooch.create(staging, "", registry=registry, urls=urls, retry_if_failed=_RETRIES)
             files.fetch(name, downloader=downloader)
             content = reader(staged)
+            # pooch's file is private. A new one has the mode that the umask gives.
+            Path(staging, "mode").touch()
+            shutil.copymode(Path(staging, "mode"), staged)
             staged.replace(path)
     except _READ_ERRORS as error:
         raise OSError(f"{name} could not be downloaded ({error}). {by_hand}") from error
     return content
+
+
+def _prepare_response(stack: ExitStack, name: str, response: Any, **_: Any) -> None:
+    stack.enter_context(response)  # pooch leaves the connection open when a download fails.
+    if name.endswith(".gz"):  # Some servers call the file's own compression an encoding.
+        response.raw.headers.pop("Content-Encoding", None)

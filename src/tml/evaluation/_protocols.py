@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
+from tml._inputs.features import with_known_size
 from tml._inputs.parameters import BOOLEAN, NONE, Rule, check_parameters, integer, make_generator, number
 from tml._inputs.supervision import read_supervision
 from tml._numerics.sampling import places_in_class
@@ -14,6 +15,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 
 def count_rows(X: Any) -> int:
+    X = with_known_size(X)
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 

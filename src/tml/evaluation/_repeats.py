@@ -10,9 +10,11 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
-from tml._inputs.features import take_rows
-from tml._inputs.labels import check_labels, label_array
+from tml._estimators.routing import fit_arguments, is_from_skada
+from tml._inputs.features import take_rows, with_known_size
+from tml._inputs.labels import Labels, check_labels, label_array, read_like_classes
 from tml._inputs.supervision import check_domain
+from tml.evaluation._callers import answering_in, markers_of, scores_by_domain
 from tml.evaluation._protocols import count_rows
 
 
@@ -57,36 +59,59 @@ def evaluate(
     X : array-like of shape (n_samples, n_features)
         The rows of all domains.
     y : array-like of shape (n_samples,)
-        The true labels. A row that both trains and is scored reaches `fit` with the label None.
+        The true labels. Unlabelled rows are not scored. A row that both trains and is scored reaches `fit`
+        with the label None, or -1 in a skada pipeline.
     sample_domain : array-like of shape (n_samples,), default=None
-        0 or above for a source row, negative for a target row. It is passed to `cv` and to `fit`.
+        0 or above for a source row, negative for a target row. It goes to `cv`, and to each method that asks.
     cv : splitter
         A `FewLabelSplit`, an `AdaptationSplit`, or another whose `split` takes `sample_domain` third.
     scoring : str, callable or None, default=None
-        As in scikit-learn. None uses the estimator's `score`.
+        As in scikit-learn. None uses the estimator's `score`. A callable that takes `sample_domain` is given
+        it, and the unlabelled rows too.
 
     Returns
     -------
     scores : Scores
         The score and the fit time of each split.
     """
-    scorer = check_scoring(estimator, scoring)
+    scorer, X = check_scoring(estimator, scoring), with_known_size(X)
     n_rows = count_rows(X)
     y = label_array(y, n_rows)
     domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
+    markers = [*markers_of(estimator), getattr(cv, "unlabeled", "auto")]
+    marker = next((marker for marker in markers if marker != "auto"), "auto")
+    labels = check_labels(y, n_rows, marker)
+    given, blank = (_for_skada(labels), -1) if is_from_skada(estimator) else (y, None)
     values, fit_times = [], []
     for train, test in cv.split(X, y, domain):
-        hidden = np.isin(train, test)
-        known = np.where(hidden, np.array(None), y[train].astype(object)) if hidden.any() else y[train]
-        extra = {} if domain is None else {"sample_domain": domain[train]}
+        known, hidden = given[train], np.isin(train, test)
+        if hidden.any():
+            known = np.where(hidden, np.array(blank), known)
         model, rows = clone(estimator), take_rows(X, train)
+        arguments = fit_arguments(model, None if domain is None else domain[train])
         start = time.perf_counter()
-        model.fit(rows, known, **extra)
+        model.fit(rows, known, **arguments)
         fit_times.append(time.perf_counter() - start)
-        # Numbers that shared an array with None are objects, which scikit-learn's scorers refuse.
-        truth = check_labels(y[test], len(test), None)
-        values.append(scorer(model, take_rows(X, test), truth.classes[truth.codes]))
+        if scores_by_domain(scoring):
+            arguments = {} if domain is None else {"sample_domain": domain[test]}
+            values.append(scorer(model, take_rows(X, test), given[test], **arguments))
+            continue
+        if blank is None:
+            truth = read_like_classes(y[test], len(test), getattr(model, "classes_", labels.classes), marker)
+        else:
+            truth = check_labels(given[test], len(test), blank)
+        if len(scored := truth.labelled_rows) == 0:
+            raise ValueError("A split has no labelled row to score.")
+        model = answering_in(model, None if domain is None else domain[test[scored]])
+        values.append(scorer(model, take_rows(X, test[scored]), truth.of(scored)))
     return Scores(np.array(values, dtype=np.float64), np.array(fit_times))
+
+
+def _for_skada(labels: Labels) -> np.ndarray:
+    """skada reads only integers, with -1 for no label."""
+    if labels.classes.dtype.kind in "iu" and len(labels.classes) and labels.classes[0] >= 0:
+        return np.append(labels.classes.astype(np.int64), -1)[labels.codes]
+    return labels.codes
 
 
 class PairedTest(NamedTuple):

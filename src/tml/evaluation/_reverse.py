@@ -6,9 +6,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from tml._inputs.features import take_rows
+from tml._estimators.routing import fit_arguments, in_domain, is_from_skada
+from tml._inputs.abilities import abilities_of
+from tml._inputs.features import take_rows, with_known_size
 from tml._inputs.parameters import check_parameters
 from tml._inputs.supervision import read_supervision
+from tml.evaluation._callers import markers_of
 from tml.evaluation._protocols import count_rows
 
 
@@ -33,8 +36,9 @@ class ReverseValidationScorer:
         self.unlabeled = unlabeled
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_domain: Any = None) -> float:
-        """Score a fitted `MetricKNN`, or a `Pipeline` that ends in one, from 0 to 1."""
+        """Score a fitted classifier, ours or skada's, or a `Pipeline` that ends in one, from 0 to 1."""
         check_parameters(self)
+        X = with_known_size(X)
         n_rows = count_rows(X)
         labels = read_supervision(y, sample_domain, n_rows, self.unlabeled, "adaptation")
         source, target = labels.labelled_rows, np.flatnonzero(labels.in_target)
@@ -44,16 +48,19 @@ class ReverseValidationScorer:
                 f"{len(target)}. Shuffle the folds. Without metadata routing, also mark the target's rows as "
                 "unlabelled in y."
             )
-        truth = labels.of(source)
-        guesses = estimator.predict(take_rows(X, target))
+        truth, domain = labels.of(source), labels.domain
+        tells = is_from_skada(estimator) or (sample_domain is not None and not _needs_own_labels(estimator))
+        guesses = in_domain(estimator, "predict", domain[target] if tells else None)(take_rows(X, target))
         if (guesses == guesses[0]).all():  # Nothing can be fitted to one class, but the answer is known.
             return float(np.mean(truth == guesses[0]))
         # Codes, since a class named -1 could be taken for the marker once the guesses lack another class.
         classes, codes = np.unique(guesses, return_inverse=True)
         names = _names_besides(estimator, len(classes))
-        reverse_y = np.full(n_rows, np.nan)
+        reverse_y = np.full(n_rows, -1 if is_from_skada(estimator) else np.nan)
         reverse_y[target] = names[codes]
-        returned = clone(estimator).fit(X, reverse_y).predict(take_rows(X, source))
+        swapped = np.where(labels.in_target, 1, -2)
+        reverse = clone(estimator).fit(X, reverse_y, **fit_arguments(estimator, swapped if tells else None))
+        returned = in_domain(reverse, "predict", swapped[source] if tells else None)(take_rows(X, source))
         return float(np.mean(classes[np.searchsorted(names, returned)] == truth))
 
     def get_metadata_routing(self) -> MetadataRequest:
@@ -66,7 +73,13 @@ class ReverseValidationScorer:
         return f"{type(self).__name__}(unlabeled={self.unlabeled!r})"
 
 
+def _needs_own_labels(estimator: Any) -> bool:
+    """A learner that cannot fit an unlabelled target is given all rows as one domain."""
+    abilities = map(abilities_of, estimator.get_params().values())
+    return any(ability.setting == "transfer" or ability.per_task for ability in abilities)
+
+
 def _names_besides(estimator: Any, count: int) -> np.ndarray:
     """Rising class numbers that no step of the estimator takes for unlabelled."""
-    markers = [value for name, value in estimator.get_params().items() if name.endswith("unlabeled")]
+    markers = markers_of(estimator)
     return np.array([name for name in range(count + len(markers)) if name not in markers][:count])

@@ -26,3 +26,10 @@ def panels(ax: Any, count: int, size: tuple[float, float]) -> list[Any]:
 def tidy(ax: Any) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
+
+
+def legend(ax: Any, handles: list[Any], names: list[Any], **options: Any) -> None:
+    """Each name stays as it was written. matplotlib would hide "_a", and read "$a$" as mathematics."""
+    texts = ax.legend(handles, ["name"] * len(handles), frameon=False, **options).get_texts()
+    for text, name in zip(texts, names, strict=True):
+        text.set(text=str(name), parse_math=False)

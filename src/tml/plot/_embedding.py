@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import embed_rows
+from tml._estimators.any_learner import embed_rows, for_queries
 from tml._estimators.base import Model
 from tml._estimators.classifier_base import Classifier
 from tml._inputs.abilities import abilities_of
-from tml._inputs.features import check_features
+from tml._inputs.features import check_features, fetch_frame
 from tml._inputs.labels import check_labels
 from tml._inputs.parameters import SHARED_RULES, integer, make_generator, one_of
 from tml._inputs.supervision import check_domain
 from tml._numerics.blocks import read_rows
-from tml.plot._axes import panels, pyplot
+from tml.plot._axes import legend, panels, pyplot
 
 _GREY = (0.72, 0.72, 0.72, 1.0)
 _MOST_CLASSES_IN_LEGEND = 12
@@ -67,6 +67,7 @@ def embedding(
     integer(2).check("max_samples", max_samples)
     SHARED_RULES["random_state"].check("random_state", random_state)
     check_is_fitted(learner)
+    X = fetch_frame(X)
     checked = check_features(learner if isinstance(learner, Model) else None, X, reset=False)
     learner = learner.learner_ if isinstance(learner, Classifier) else learner
     if abilities_of(learner).per_task:
@@ -81,7 +82,7 @@ def embedding(
     domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
     random = make_generator(random_state)
     rows, seed = np.sort(random.permutation(n_rows)[:max_samples]), int(random.integers(2**31))
-    spaces = read_rows(checked, rows), embed_rows(learner, X, checked, rows)
+    spaces = read_rows(checked, rows), embed_rows(for_queries(learner, checked, domain), X, checked, rows)
     planes = [_project(points, projection, seed) for points in spaces]
 
     axes, palette = panels(ax, 2, (4.6, 4.0)), _palette(len(labels.classes))
@@ -145,6 +146,4 @@ def _legend(
     if entries:
         handles = [pyplot().Line2D([], [], linestyle="", **style) for _, style in entries]
         names = [name for name, _ in entries]
-        ax.legend(
-            handles, names, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, handletextpad=0.1
-        )
+        legend(ax, handles, names, loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0.1)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import last_step
+from tml._estimators.any_learner import main_step
+from tml._estimators.routing import steps_of
 from tml._inputs.abilities import abilities_of
 from tml.plot._axes import panels, pyplot, tidy
 
@@ -53,8 +54,8 @@ def task_correlations(learner: Any, names: Sequence[str] | None = None, *, ax: A
     side = min(2.6 + 0.35 * n_tasks, 12)
     [panel] = panels(ax, 1, (side + 1.6, side))
     image = panel.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
-    panel.set_xticks(range(n_tasks), names, rotation=30, ha="right", rotation_mode="anchor")
-    panel.set_yticks(range(n_tasks), row_names)
+    panel.set_xticks(range(n_tasks), names, rotation=30, ha="right", rotation_mode="anchor", parse_math=False)
+    panel.set_yticks(range(n_tasks), row_names, parse_math=False)
     panel.set_title("Task correlations")
     if n_tasks <= _MOST_ANNOTATED_TASKS:
         for row, column in np.argwhere(np.isfinite(matrix)):
@@ -104,9 +105,9 @@ def convergence(learner: Any, *, ax: Any = None) -> Any:
 
 
 def _learner_with(model: Any, result: str) -> Any:
-    model = last_step(model)
+    model = steps_of(model)[-1]
     check_is_fitted(model)
-    learner = last_step(getattr(model, "learner_", model))
+    learner = main_step(getattr(model, "learner_", model))
     if not hasattr(learner, result):
         raise ValueError(f"{type(learner or model).__name__} has no {result} to draw.")
     return learner

@@ -7,9 +7,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from tml._estimators.knn import MetricKNN
+from tml._estimators.pair_verification import PairVerifier
+from tml._estimators.routing import steps_of, thawed
 from tml._inputs.parameters import SHARED_RULES, make_generator
 from tml.evaluation import FewLabelSplit, evaluate
-from tml.plot._axes import panels, pyplot, tidy
+from tml.plot._axes import legend, panels, pyplot, tidy
 
 
 def accuracy_by_labels(
@@ -72,17 +74,21 @@ def accuracy_by_labels(
     splitters = [FewLabelSplit(per_class=count, **shared) for count in counts]
     curves = {}
     for name, learner in learners.items():
+        # What verifies pairs is a classifier to scikit-learn, but not of rows.
         classifies = learner is not None and is_classifier(learner)
+        classifies = classifies and not isinstance(thawed(steps_of(learner)[-1]), PairVerifier)
         model = learner if classifies else MetricKNN(learner, unlabeled=unlabeled)
         curves[name] = [evaluate(model, X, y, sample_domain, cv=splitter) for splitter in splitters]
     [panel] = panels(ax, 1, (5.2, 3.6))
-    for name, scores in curves.items():
+    lines = []
+    for scores in curves.values():
         means, spreads = 100 * np.array([(score.mean, score.std) for score in scores]).T
-        [line] = panel.plot(counts, means, marker="o", label=name)
+        [line] = panel.plot(counts, means, marker="o")
+        lines.append(line)
         panel.fill_between(counts, means - spreads, means + spreads, color=line.get_color(), alpha=0.15, lw=0)
     panel.set(xscale="log", xlabel="labelled target rows in each class", ylabel="accuracy, %")
     panel.set_xticks(counts, [str(count) for count in counts])
     panel.minorticks_off()
-    panel.legend(frameon=False)
+    legend(panel, lines, list(curves))
     tidy(panel)
     return panel.figure

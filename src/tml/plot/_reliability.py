@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tml._inputs.labels import read_like_classes
 from tml._inputs.parameters import SHARED_RULES, integer
-from tml.plot._axes import panels, pyplot, tidy
+from tml.plot._axes import legend, panels, pyplot, tidy
 
 
 def reliability(
@@ -47,9 +47,8 @@ def reliability(
     [panel] = panels(ax, 1, (4.6, 4.4))
     panel.plot([0, 1], [0, 1], color="0.4", linestyle="--", linewidth=1)
     lines = [panel.plot(stated, found, marker="o", clip_on=False)[0] for stated, found, _ in curves.values()]
-    legend = panel.legend(lines, ["curve"] * len(lines), frameon=False, loc="lower right")
-    for text, (name, (*_, error)) in zip(legend.get_texts(), curves.items(), strict=True):
-        text.set(text=f"{name}, error {error:.1%}", parse_math=False)  # Any name stays as it was written.
+    names = [f"{name}, error {error:.1%}" for name, (*_, error) in curves.items()]
+    legend(panel, lines, names, loc="lower right")
     panel.set(xlim=(0, 1), ylim=(0, 1), xlabel="probability of the best class", ylabel="share that is right")
     tidy(panel)
     return panel.figure

@@ -1,0 +1,28 @@
+"""Fitting and scoring any classifier on labels that are partly hidden, in the form that it can read."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from tml._estimators.routing import in_domain, requests, takes
+
+_ANSWERS = ("predict", "predict_proba", "decision_function", "score")
+
+
+def markers_of(estimator: Any) -> list[Any]:
+    """The `unlabeled` of each of its parts that has one."""
+    return [value for name, value in estimator.get_params().items() if name.endswith("unlabeled")]
+
+
+def answering_in(model: Any, domain: np.ndarray | None) -> Any:
+    """A likeness whose methods know the rows' domains, which scikit-learn's scorers cannot pass on."""
+    if domain is None:
+        return model
+    likeness = copy.copy(model)
+    vars(likeness).update({name: in_domain(model, name, domain) for name in _ANSWERS if hasattr(model, name)})
+    return likeness
+
+
+def scores_by_domain(scoring: Any) -> bool:
+    return callable(scoring) and (takes(scoring) or requests(scoring, "score"))
