@@ -159,3 +159,8 @@ def test_jda_gives_the_figures_of_long_et_al(data_home, load, source, target, se
     task = load(data_home=data_home, download=False).transfer(source=source, target=target)
     scores = evaluate(MetricKNN(JDA(n_components=100, **settings)), *task, cv=AdaptationSplit())
     assert 100 * scores.mean == pytest.approx(published, abs=0.5)
+
+
+def test_tied_eigenvalues():
+    for d in range(6, 66, 3):
+        assert np.isfinite(LDML().fit(np.tile(np.eye(d), (2, 1)), np.tile(np.arange(d), 2)).metric_).all()

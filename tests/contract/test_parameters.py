@@ -34,6 +34,7 @@ OTHER_VALUES = {
     "batch_size": 1,
     "blend": False,
     "bounds": (1.0, 5.0),
+    "prior": "covariance",
     "class_balance": True,
     ("STML", "class_balance"): False,
     "class_weight": {0: 5},

@@ -164,3 +164,35 @@ def test_arrays_of_the_wrong_shape_or_type_are_refused_or_harmless(tmp_path, nam
                 if isinstance(model, tml.OnlineTML):
                     assert model.partial_fit(data["pairs"], data["similar"]).metric_.shape == (3, 3)
     assert n_refused >= len(arrays)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value"),
+    [
+        ("MetricKNN", "parameters.n_neighbors", 1000),
+        ("MetricKNN", "parameters.weights", "none"),
+        ("RDML", "output", "table"),
+        ("OnlineTML", "parameters.preprocessor", np.ones((60, 2))),
+        ("OnlineTML", "state._stream.dict.labels", np.empty(0, bool)),
+    ],
+)
+def test_a_file_that_could_not_be_used_is_refused(tmp_path, name, path, value):
+    tml.save(tml.load(FOLDER / f"{name}.tml"), file := tmp_path / "model.tml")
+    description, arrays, _ = read_file(file)
+    entry, (*parents, last) = description["model"]["estimator"], path.split(".")
+    for key in parents:
+        entry = entry[key]
+    if isinstance(value, np.ndarray):
+        arrays, value = [*arrays, value], {"array": len(arrays)}
+    entry[last] = value
+    write_file(file, description, arrays)
+    with pytest.raises(ValueError, match="Cannot load"):
+        tml.load(file)
+
+
+def test_a_write_protected_file_is_not_replaced(tmp_path):
+    (file := tmp_path / "model.tml").write_bytes(b"precious")
+    file.chmod(0o444)
+    with pytest.raises(PermissionError, match="write-protected"):
+        tml.save(tml.load(FOLDER / "RDML.tml"), file)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"precious"]

@@ -10,6 +10,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -223,3 +224,13 @@ def test_paths_that_are_no_file_are_named(tmp_path):
         tml.load(tmp_path)
     with pytest.raises(FileNotFoundError):
         tml.load(tmp_path / "missing.tml")
+
+
+@pytest.mark.parametrize("strategy", ["mean", "median", "most_frequent", "constant"])
+def test_a_pipeline_with_an_imputer(tmp_path, strategy):
+    data = make_data()
+    holed = np.where(data["X"] > 2.5, np.nan, data["X"])
+    imputer = SimpleImputer(strategy=strategy, add_indicator=True)
+    model = make_pipeline(imputer, tml.RDML()).fit(holed, data["codes"])
+    tml.save(model, tmp_path / "model.tml")
+    assert np.array_equal(tml.load(tmp_path / "model.tml").transform(holed), model.transform(holed))

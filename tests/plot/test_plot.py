@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -124,3 +125,13 @@ def test_library_imports_without_its_extras_and_plot_says_what_to_install():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stderr.strip().endswith("pip install matplotlib")
+
+
+def test_names_are_drawn_as_they_were_written():
+    names, model = ["_base", "$\\x$", "$$"], fit(TML(), PROBLEM)
+    curves = plot.accuracy_by_labels(dict.fromkeys(names), X, PROBLEM.truth, per_class=[2], n_splits=2)
+    points = plot.embedding(model, X, np.array(names)[PROBLEM.truth])
+    for figure in (curves, points):
+        assert {text.get_text() for text in figure.axes[-1].get_legend().get_texts()} == set(names)
+    for figure in (curves, points, plot.task_correlations(model, names[1:])):
+        figure.savefig(io.BytesIO(), dpi=20)

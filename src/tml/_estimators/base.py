@@ -76,6 +76,10 @@ class Model(BaseEstimator):
         }
         check_fields(dict(vars(self)), fields, self._stored_sizes())
 
+    def _check_parameters_fit(self) -> None:
+        """Raise ValueError if a parameter would keep the fitted model from being used."""
+        check_parameters(self)
+
     def _absent_fields(self) -> set[str]:
         """Declared fields that others stand for in this model."""
         return set()

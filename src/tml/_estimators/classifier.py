@@ -306,6 +306,10 @@ class MetricClassifier(Classifier):
             for block, answers in answering.in_blocks(panel, embeds, rows, answerer(panel), n_threads):
                 yield panel, block, answers
 
+    def _check_parameters_fit(self) -> None:
+        super()._check_parameters_fit()
+        self._check_answers(self.classes_)
+
     def _check_state(self) -> None:
         super()._check_state()
         self._check_tasks(len(self._panels))

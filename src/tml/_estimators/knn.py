@@ -284,6 +284,10 @@ class MetricKNN(Classifier):
             sizes["embedded"] = sizes["d"] if learner is None else learner._n_features_out
         return sizes
 
+    def _check_parameters_fit(self) -> None:
+        super()._check_parameters_fit()
+        references.require_enough(self.n_neighbors, min(len(own["rows"]) for own in self._references))
+
     def _check_state(self) -> None:
         super()._check_state()
         self._check_tasks(len(self._references))

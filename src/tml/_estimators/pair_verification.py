@@ -113,6 +113,11 @@ class PairVerifier(MetricLearner):
         if names is not None and fitted is not None and list(names) != list(fitted):
             raise ValueError("preprocessor's feature names, or their order, differ from those seen in fit.")
 
+    def _check_parameters_fit(self) -> None:
+        super()._check_parameters_fit()
+        if self.preprocessor is not None and not callable(self.preprocessor):
+            check_pairs(np.empty((0, 2), np.int64), self.preprocessor, self.n_features_in_)
+
     def _state_to_save(self) -> dict[str, Any]:
         if not (callable(self.preprocessor) or isinstance(self.preprocessor, np.memmap)):
             return super()._state_to_save()

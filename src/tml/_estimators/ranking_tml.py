@@ -256,6 +256,8 @@ class RankingTML(LearnsFromPairs):
     def _check_state(self) -> None:
         super()._check_state()
         stream.check_state(self._stream)
+        if len(self._labels) not in (1, 2):
+            raise ValueError("there is not one label for each kind of pair.")
 
     def _state_to_save(self) -> dict[str, Any]:
         if "_stream" in vars(self):

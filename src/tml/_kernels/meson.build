@@ -25,6 +25,7 @@ cython_args = [
   '-Xwraparound=False',
   '-Xcdivision=True',
   '-Xautotestdict=False',
+  '-Xfreethreading_compatible=True',
   '-I' + meson.current_source_dir(),
 ]
 c_args = cc.get_supported_arguments('-fopenmp-simd', '-fno-math-errno', '-fno-trapping-math')
@@ -46,7 +47,7 @@ cython_args += '-I' + meson.current_build_dir()
 # One copy of Cython's memoryview code for all kernels halves the time of a build.
 shared_source = custom_target(
   output: '_cyutility.c',
-  command: [meson.get_compiler('cython').cmd_array(), '-3', '--generate-shared=@OUTPUT@'],
+  command: [meson.get_compiler('cython').cmd_array(), '-3', '-Xfreethreading_compatible=True', '--generate-shared=@OUTPUT@'],
 )
 py.extension_module('_cyutility', shared_source, install: true, subdir: 'tml/_kernels')
 cython_args += '--shared=tml._kernels._cyutility'

@@ -50,10 +50,12 @@ def _is_state_name(kind: type, key: str) -> bool:
     return key in declared_fields(kind) or not hides
 
 
-def _check_state(estimator: Any, complaint: str) -> None:
+def _check_state(estimator: Any, complaint: str, *, with_parameters: bool = True) -> None:
     try:
         if isinstance(estimator, Model) and "n_features_in_" in vars(estimator):
             estimator._check_state()
+            if with_parameters:
+                estimator._check_parameters_fit()
     except ValueError as error:
         raise ValueError(f"{complaint}: {error}") from error
 
@@ -104,12 +106,15 @@ class ModelDecoder(Decoder):
                 raise ValueError(f"it is corrupt: {key!r} is not an attribute that a {name} stores.")
             vars(estimator)[key] = item
         if content["output"] is not None:
+            if content["output"] not in ("default", "pandas", "polars") and self.format_version > 1:
+                raise ValueError(f"it asks for output of the unknown kind {content['output']!r}.")
             estimator.set_output(transform=str(content["output"]))
         with sklearn.config_context(enable_metadata_routing=True):
             for method in _ROUTED_METHODS:
                 if requests := content["requests"].get(method):
                     getattr(estimator, f"set_{method}_request")(**requests)
-        _check_state(estimator, "it is corrupt")
+        # Format 1 was written whatever the parameters, and `set_params` can still mend those.
+        _check_state(estimator, "it is corrupt", with_parameters=self.format_version > 1)
         if name.startswith("sklearn") and content["state"]:
             self._warn_of_other_version(name)
         return estimator

@@ -105,6 +105,8 @@ def check_map(linear: Map, n_outputs: int) -> None:
     """Raise ValueError if the two parts of a stored map do not fit each other."""
     if linear["inward"].shape[1] != (n_outputs if linear["outward"] is None else len(linear["outward"])):
         raise ValueError("the parts of a map do not fit each other.")
+    if linear["outward"] is None and linear["keep"] != 0:
+        raise ValueError("a dense map keeps a part of its rows.")
 
 
 def _smallest(linear: Map) -> Map:

@@ -45,6 +45,8 @@ def check_counts(state: Stream, width: int) -> None:
     learner: Any = progress["learner"]
     if progress["n_waiting"] != sum(len(signs) for _, signs in progress["waiting"]):
         raise ValueError("the count of waiting pairs is wrong.")
+    if len(state["labels"]) not in (1, 2):
+        raise ValueError("the stream does not have one label for each kind of pair.")
     exact = state["settings"]["batch_size"] == 1
     if exact == ("given" in learner):
         raise ValueError("the stream's state does not fit its rule.")
@@ -52,6 +54,7 @@ def check_counts(state: Stream, width: int) -> None:
         len(learner["prior"]) != len(learner["given"]) + 2
         or len(learner["fixed"]) not in (width, packed_length(width))
         or len(learner["probes"]) != 2
+        or list(map(len, learner["probes"])) != list(map(len, learner["held_out"]))
     ):
         raise ValueError("the parts of the stream's state do not fit each other.")
 

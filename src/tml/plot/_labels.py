@@ -81,9 +81,9 @@ def accuracy_by_labels(
         curves[name] = [evaluate(model, X, y, sample_domain, cv=splitter) for splitter in splitters]
     [panel] = panels(ax, 1, (5.2, 3.6))
     lines = []
-    for scores in curves.values():
+    for name, scores in curves.items():
         means, spreads = 100 * np.array([(score.mean, score.std) for score in scores]).T
-        [line] = panel.plot(counts, means, marker="o")
+        [line] = panel.plot(counts, means, marker="o", label=name)
         lines.append(line)
         panel.fill_between(counts, means - spreads, means + spreads, color=line.get_color(), alpha=0.15, lw=0)
     panel.set(xscale="log", xlabel="labelled target rows in each class", ylabel="accuracy, %")
