@@ -151,6 +151,7 @@ def test_no_worse_than_logistic_regression_on_other_hospitals(data_home):
     assert accuracy(RTML(), tasks) >= logistic_accuracy(tasks, max_iter=300) - 1
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # Its successor needs scikit-learn 1.10.
 def test_no_worse_than_logistic_regression_on_other_query_lengths(questions):
     for task in zip(cases.query_lengths(questions)):
         assert accuracy(RTML(), task) >= logistic_accuracy(task, max_iter=300, C=100) - 1

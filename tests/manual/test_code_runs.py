@@ -47,6 +47,8 @@ def run(code, path, folder):
     "page", [page for page in PAGES if python_of(page).strip()], ids=lambda page: page.name
 )
 def test_page(page, tmp_path):
+    if '"socp"' in python_of(page):
+        pytest.importorskip("ecos")
     run(python_of(page), page, tmp_path)
 
 

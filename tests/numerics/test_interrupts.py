@@ -1,6 +1,7 @@
 """Ctrl-C stops the quadratic kernels between tasks."""
 
 import _thread
+import signal
 import threading
 import time
 
@@ -22,10 +23,12 @@ def test_a_long_job_stops_within_a_second_of_work(job, n_threads):
     X = np.random.default_rng(0).normal(size=(200_000, 8))
     sent = []
     timer = threading.Timer(0.5, lambda: (sent.append(time.process_time()), _thread.interrupt_main()))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores SIGINT.
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             job(X, n_threads)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
     assert time.process_time() - sent[0] < 1

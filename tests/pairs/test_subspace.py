@@ -88,6 +88,7 @@ def test_the_subspace_is_as_accurate_as_the_whole_space():
 
 
 def test_the_gap_certifies_the_problem_within_the_subspace(monkeypatch):
+    pytest.importorskip("cvxpy")
     tasks, original = [], transfer.task_in_basis
     monkeypatch.setattr(transfer, "task_in_basis", lambda *given: tasks.append(original(*given)) or tasks[0])
     model = RDML(max_directions=3, pairs="all", ridge=0.01, margin=0.5, tol=1e-3, blend=False)

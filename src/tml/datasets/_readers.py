@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import inspect
 import string
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +26,9 @@ USPS_COUNTS = {
     "zip.train.gz": (1194, 1005, 731, 658, 652, 556, 664, 645, 542, 644),
     "zip.test.gz": (359, 264, 198, 166, 200, 160, 170, 147, 166, 177),
 }
+
+# scipy 1.18 warns unless it is told, and 1.14 cannot be.
+_MATLAB_OPTIONS = {"spmatrix": False} if "spmatrix" in inspect.signature(scipy.io.loadmat).parameters else {}
 
 
 def read_wine(path: Path, n_rows: int) -> Task:
@@ -80,7 +84,7 @@ def read_matlab(
 ) -> list[Task]:
     """One task for each pair of variable names (rows, labels) in `shapes`. Classes count from 0."""
     with path.open("rb") as file:
-        variables = scipy.io.loadmat(file)
+        variables = scipy.io.loadmat(file, **_MATLAB_OPTIONS)
     tasks = []
     for names, shape in shapes.items():
         if missing := [name for name in names if name not in variables]:
