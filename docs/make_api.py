@@ -52,7 +52,7 @@ def own_methods(cls: Any) -> dict[str, Any]:
         name: method
         for name, method in methods
         if method.__module__.startswith("tml.") and (name == "__call__" or not name.startswith("_"))
-        if method not in SHARED_METHODS
+        if method not in SHARED_METHODS and name != "get_metadata_routing"
     }
 
 

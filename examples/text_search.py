@@ -11,33 +11,15 @@ import argparse
 
 import faiss
 import numpy as np
-from huggingface_hub import hf_hub_download
-from onnxruntime import InferenceSession
-from sklearn.preprocessing import normalize
-from tokenizers import Padding, Tokenizer
+from minilm import embed
 
 from tml import RankingTML
 from tml.datasets import load_banking77
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--topic", default="", help="only the intents with this in their names")
 parser.add_argument("--questions", type=int, default=40, help="of each intent, in the archive")
 options = parser.parse_args()
-
-tokenizer = Tokenizer.from_pretrained(MODEL).compile()
-network = InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
-
-
-def embed(texts):
-    """The sum of each text's token vectors, at unit length. Any other embedding would do."""
-    vectors = []
-    for start in range(0, len(texts), 4):
-        batch = tokenizer.encode_batch(list(texts[start : start + 4]), padding=Padding())
-        ids, mask = np.array([(text.ids, text.attention_mask) for text in batch], np.int64).swapaxes(0, 1)
-        tokens = network.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
-        vectors.append((tokens * mask[:, :, None]).sum(axis=1, dtype=np.float32))
-    return normalize(np.concatenate(vectors))
 
 
 def sample(texts, intents, per_intent):

@@ -3,10 +3,12 @@
     python -m bench.accuracy               every benchmark that has goals
     python -m bench.accuracy NAME --help   one of them, with its options
 
-The exit status is 1 if a goal is missed.
+Each fit has one thread. The exit status is 1 if a goal is missed. Afterwards, `python -m bench.tables` writes
+the printed tables into the manual.
 """
 
 import argparse
+import os
 import sys
 from importlib import import_module
 
@@ -29,6 +31,7 @@ def main():
     )
     parser.add_argument("name", nargs="?", choices=[*WITH_GOALS, *REPORTS])
     chosen = parser.parse_args(sys.argv[1:2]).name
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Before NumPy is imported.
     missed = []
     for name in [chosen] if chosen else WITH_GOALS:
         module = import_module(f"bench.accuracy.{REPORTS.get(name, name.replace('-', '_'))}")

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
+from bench import tables
 from bench.accuracy.papers.cells import Cell, run
 from tml._numerics import tuning as shared_tuning
 
@@ -43,19 +44,18 @@ def report(name, options):
     cells = [Cell(measure, name, case, constant) for constant in [DEFAULTS, *constants] for case in cases]
     results = run(cells, RESULTS, n_jobs=options.jobs, fresh=options.fresh)
     scores = {(cell.task, cell.method): result["score"] for cell, result in results.items()}
-    print(f"\n| Case ({name}) | Defaults |\n|---|---|")
-    print(*(f"| {case} | {scores[case, DEFAULTS]:.1f} |" for case in cases), sep="\n")
-    print("\n| Constant | Value | Against | Earns most | Costs most |\n|---|---|---|---|---|")
-    idle = []
+    tables.show(f"cases-{name}", "Case", {case: {"Defaults": scores[case, DEFAULTS]} for case in cases})
+    rows, idle = {}, []
     for constant in constants:
         gains = sorted((scores[case, DEFAULTS] - scores[case, constant], case) for case in cases)
-        values = f"{getattr(home_of(constant, family), constant)} | {family.NEUTRAL[constant]}"
-        print(
-            f"| `{constant}` | {values} | "
-            + " | ".join(f"{g:+.1f} {c}" for g, c in (gains[-1], gains[0]))
-            + " |"
-        )
+        rows[f"`{constant}`"] = {
+            "Value": str(getattr(home_of(constant, family), constant)),
+            "Against": str(family.NEUTRAL[constant]),
+            "Earns most": "{:+.1f} {}".format(*gains[-1]),
+            "Costs most": "{:+.1f} {}".format(*gains[0]) if gains[0][0] < -0.05 else "Nothing",
+        }
         idle += [f"{constant} earns under {WORTH} points"] * (gains[-1][0] < WORTH)
+    tables.show(f"constants-{name}", "Constant", rows)
     return idle
 
 

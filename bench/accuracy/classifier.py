@@ -17,24 +17,38 @@ from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
+from tqdm import tqdm
 
+from bench import tables
 from bench.accuracy import classifier_trials as trials
-from bench.accuracy import no_labels, rtml_cases
+from bench.accuracy import no_labels, rtml_cases, unseen_data
 
 # Each suite's splits, their number, and the points that it must gain over its best rival.
 SUITES = {
     "Banking77, 2 a class": (partial(trials.intents, 2), 8, 0.5),
     "Banking77, 5 a class": (partial(trials.intents, 5), 8, 0.5),
     "Banking77, 10 a class": (partial(trials.intents, 10), 8, 0.5),
+    "WordNet, 5 a class †": (partial(trials.other_classes, unseen_data.wordnet_topics, 5), 8, -1),
+    "WordNet, 20 a class †": (partial(trials.other_classes, unseen_data.wordnet_topics, 20), 8, -1),
+    "Fashion-MNIST, 10 a class †": (partial(trials.other_classes, unseen_data.fashion, 10), 8, -1),
+    "Fashion-MNIST, 3,000 rows †": (partial(trials.without_source, unseen_data.fashion, 3000), 3, -1),
+    "Letters, 3,000 rows": (partial(trials.without_source, trials.letters, 3000), 3, 0),
     "Isolet 10%": (partial(trials.tasks, "isolet", 0.1), 10, 6),
-    "Letters 2%": (partial(trials.tasks, "letters", 0.02), 28, -1),
-    "Letters 5%": (partial(trials.tasks, "letters", 0.05), 28, -1),
-    "USPS 2%": (partial(trials.tasks, "usps", 0.02), 27, -1),
     "Wine 5%": (partial(trials.tasks, "wine", 0.05), 20, -1),
     "Heart 8%": (partial(trials.tasks, "heart", 0.08), 60, -1),
-    "3,000 letters, no source": (partial(trials.letters_alone, 3000), 3, 0),
+    "Letters 2%": (partial(trials.tasks, "letters-apart", 0.02), 28, -1),
+    "Letters 5%": (partial(trials.tasks, "letters-apart", 0.05), 28, -1),
+    "USPS 2%": (partial(trials.tasks, "usps-apart", 0.02), 27, -1),
 }
-INTENTS, SMALL_GAINS = list(SUITES)[:3], list(SUITES)[4:8]
+INTENTS, SMALL_GAINS = list(SUITES)[:3], ["Wine 5%", "Letters 2%", "Letters 5%", "USPS 2%"]
+CHOICE_SPLITS = {
+    INTENTS[1]: 2,
+    "Isolet 10%": 2,
+    "Wine 5%": 6,
+    "Heart 8%": 30,
+    "Letters 2%": 7,
+    "USPS 2%": 4,
+}
 
 
 def on_split(trial, suite, seed, *arguments):
@@ -53,16 +67,16 @@ def rivals():
 
 def choice():
     rows = {}
-    for suite, most in zip([INTENTS[1], *list(SUITES)[3:9]], (2, 2, 7, 4, 4, 6, 30), strict=True):
+    for suite, most in CHOICE_SPLITS.items():
         rows[suite] = splits(trials.choice_of_learner, suite, False, most=most)
         rows[f"{suite}, with unlabelled rows"] = splits(trials.choice_of_learner, suite, True, most=most)
     return rows
 
 
 def without_labels():
-    tasks = {suite: rtml_cases.published(suite) for suite in no_labels.GOALS}
-    tasks["hospitals"] = rtml_cases.hospitals()
-    tasks["short to long queries"], tasks["long to short queries"] = zip(rtml_cases.query_lengths())
+    tasks = {no_labels.TITLES[suite]: rtml_cases.published(suite) for suite in no_labels.GOALS}
+    tasks["Heart, each hospital from the others"] = rtml_cases.hospitals()
+    tasks["Banking77, short to long"], tasks["Banking77, long to short"] = zip(rtml_cases.query_lengths())
     return {name: [partial(trials.without_labels, *task) for task in own] for name, own in tasks.items()}
 
 
@@ -87,14 +101,19 @@ TABLES = {
 }
 
 
+def with_sources(row):
+    return row.get("With sources", row["Ours"])
+
+
 def gain(row):
-    return row["Ours"] - max(row[name] for name in trials.RIVALS)
+    return with_sources(row)[0] - max(row[name][0] for name in trials.RIVALS)
 
 
 def meets_goals(table, name, row):
     if table == "rivals":
-        is_calibrated = row["Log loss, ours"] <= row["Log loss, logistic"] + 0.05
-        return gain(row) >= SUITES[name][2] and is_calibrated and ("3,000" not in name or row["Ours"] >= 81)
+        is_calibrated = with_sources(row)[1] <= row["Logistic"][1] + 0.05
+        is_high = name != "Letters, 3,000 rows" or row["Ours"][0] >= 81
+        return gain(row) >= SUITES[name][2] and is_calibrated and is_high
     if table == "choice":
         return row["auto"] >= max(row.values()) - 1
     if table == "no-labels":
@@ -109,32 +128,41 @@ def quietly(work):
         return work()
 
 
-def report(table, options):
-    """Print the table, and return the goals that it misses."""
-    means, missed, header = {}, [], None
-    for name, work in TABLES[table]().items():
-        if options.rows and not any(word in name for word in options.rows):
-            continue
-        results = [result for result in Parallel(options.jobs)(map(delayed(quietly), work)) if result]
-        row = means[name] = {column: np.mean([each[column] for each in results]) for column in results[0]}
-        if header != (header := list(row)):
-            print(f"\n| {table} | " + " | ".join(header) + " |\n" + "|---" * (len(header) + 1) + "|")
-        cells = [f"{value:.{2 if 'loss' in column else 1}f}" for column, value in row.items()]
-        missed += [f"{table}: {name}"] * (is_missed := not meets_goals(table, name, row))
-        print(f"| {name} | " + " | ".join(cells) + " |" + " MISSED" * is_missed, flush=True)
-    for group, goal in [(INTENTS, 1), (SMALL_GAINS, 0.5)] * (table == "rivals"):
+def show_rivals(means):
+    accuracies = {name: {method: own[0] for method, own in row.items()} for name, row in means.items()}
+    costs = {
+        name: {method: own[2] for method, own in row.items() if method not in list(trials.RIVALS)[1:]}
+        | {"Log loss, logistic": row["Logistic"][1], "Log loss, ours": row["Ours"][1]}
+        for name, row in means.items()
+    }
+    tables.show("classifier-rivals", "Suite", accuracies)
+    tables.show("classifier-seconds", "Suite", costs, two_decimals=[""])
+    for group, goal in [(INTENTS, 1), (SMALL_GAINS, 0.5)]:
         if set(group) <= set(means):
             mean = np.mean([gain(means[name]) for name in group])
-            print(f"Mean gain from {group[0]} to {group[-1]}: {mean:+.2f}; goal {goal:+}")
-            missed += [f"the mean gain from {group[0]} on"] * bool(mean < goal)
+            print(f"Mean gain from {group[0]} to {group[-1]}: {mean:+.3f}; goal {goal:+}")
+            yield from [f"the mean gain from {group[0]} on"] * bool(mean < goal)
+
+
+def report(table, options):
+    """Print the table, and return the goals that it misses."""
+    means = {}
+    for name, work in tqdm(TABLES[table]().items(), disable=None):
+        if any(word in name for word in options.rows) and unseen_data.is_at_hand(name):
+            results = [result for result in Parallel(options.jobs)(map(delayed(quietly), work)) if result]
+            means[name] = {column: np.mean([each[column] for each in results], 0) for column in results[0]}
+    missed = [f"{table}: {name}" for name, row in means.items() if not meets_goals(table, name, row)]
+    if table == "rivals":
+        return [*missed, *show_rivals(means)]
+    tables.show(f"classifier-{table}", "Suite", means, ["loss"])
     return missed
 
 
 def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", metavar="table")
-    parser.add_argument("--rows", nargs="+", help="only those whose names hold one of these")
-    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--rows", nargs="+", default=[""], help="only those whose names hold one of these")
+    parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args(arguments)
     if strays := set(options.tables) - set(TABLES):
         parser.error(f"unknown table {min(strays)}")

@@ -2,12 +2,11 @@
 
 import time
 import warnings
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import NearestCentroid
@@ -15,9 +14,8 @@ from sklearn.svm import SVC
 
 from bench.accuracy import few_label_trials as trials
 from bench.embeddings import banking77
-from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric, datasets
+from tml import RDML, RTML, STML, TML, MetricClassifier, MultiTaskMetric, datasets
 
-N_SOURCE_INTENTS = 40
 RIVALS = {
     "Logistic": LogisticRegression,
     "SVM": lambda: SVC(C=10),
@@ -57,26 +55,29 @@ def tasks(suite, share, seed):
     target = seed % len(trials.tasks_of(suite))
     X, y, count, _ = trials.draw(suite, target, share, seed)
     end = (count + len(y)) // 2
-    sources = [some_rows(*task) for index, task in enumerate(trials.tasks_of(suite)) if index != target]
+    sources = [some_rows(*task) for index, task in enumerate(trials.tasks_of(suite, True)) if index != target]
     return Split(
         (X[:count], y[:count]), X[count:end], (X[end:], y[end:]), sources, trials.sources_for(suite, target)
     )
 
 
 @cache
-def intent_source(seed):
-    X, y, _, in_test = banking77()
-    order = np.random.default_rng(seed).permutation(77)
-    in_source = np.isin(y, order[:N_SOURCE_INTENTS])
+def class_source(load, seed):
+    """Just over half of the classes, at random, are the source: 40 of Banking77's 77."""
+    X, y, _, in_test = load()
+    source_classes, own = np.split(
+        np.random.default_rng(seed).permutation(n := y.max() + 1), [round(0.52 * n)]
+    )
+    in_source = np.isin(y, source_classes)
     source = some_rows(X[in_source & ~in_test], y[in_source & ~in_test], seed=seed)
-    return order[N_SOURCE_INTENTS:], in_source, source, RDML().fit(*source)
+    return own, in_source, source, RDML().fit(*source)
 
 
-def intents(count, seed):
-    """Random intents are the source. The others have `count` labelled rows each, and 25 in the pool."""
-    (X, y, _, in_test), (own, in_source, source, metric) = banking77(), intent_source(seed)
+def other_classes(load, count, seed):
+    """Each class that the source lacks has `count` labelled rows, and 25 in the pool."""
+    (X, y, _, in_test), (own, in_source, source, metric) = load(), class_source(load, seed)
     generator = np.random.default_rng([seed, count])
-    members = [generator.permutation(np.flatnonzero((y == intent) & ~in_test)) for intent in own]
+    members = [generator.permutation(np.flatnonzero((y == label) & ~in_test)) for label in own]
     few, pool = (
         np.concatenate([m[part] for m in members]) for part in (slice(count), slice(count, count + 25))
     )
@@ -84,9 +85,21 @@ def intents(count, seed):
     return Split((X[few], y[few]), X[pool], (X[test], y[test]), [source], [metric], X[in_source & in_test])
 
 
-def letters_alone(count, seed):
-    X, y = some_rows(*datasets.load_letters(pairs=False, download=False).tasks["all"], count + 4000, seed)
+intents = partial(other_classes, banking77)
+
+
+def letters():
+    return datasets.load_letters(pairs=False, download=False).tasks["all"]
+
+
+def without_source(load, count, seed):
+    X, y = some_rows(*load()[:2], count + 4000, seed)
     return Split((X[:count], y[:count]), X[:0], (X[count:], y[count:]), [], [])
+
+
+def timed_fit(model, *data):
+    start = time.process_time()
+    return model.fit(*data), time.process_time() - start
 
 
 def scores_of(model, X, y):
@@ -98,24 +111,28 @@ def scores_of(model, X, y):
 
 
 def rival_scores(name, train, test):
-    """The rival sees rows that are centred, and divided by one number to a mean column variance of 1."""
+    """`scores_of`, and the seconds. Rows are centred, and divided to a mean column variance of 1."""
     centre, size = train[0].mean(axis=0), np.sqrt(train[0].var(axis=0).mean())
     with warnings.catch_warnings(action="ignore"):  # Of constant columns, and classes of one row.
-        model = RIVALS[name]().fit((train[0] - centre) / size, train[1])
-        return scores_of(model, (test[0] - centre) / size, test[1])
+        model, seconds = timed_fit(RIVALS[name](), (train[0] - centre) / size, train[1])
+        return *scores_of(model, (test[0] - centre) / size, test[1]), seconds
 
 
 def against_rivals(split):
-    rivals = {name: rival_scores(name, split.labelled, split.test) for name in RIVALS}
-    model = MetricClassifier(split.learner()).fit(*split.labelled)
-    accuracy, loss = scores_of(model, *split.test)
-    nearest = MetricKNN(FrozenEstimator(model.learner_)).fit(*split.labelled)
-    return {name: scores[0] for name, scores in rivals.items()} | {
-        "1-NN in the metric": 100 * nearest.score(*split.test),
-        "Ours": accuracy,
-        "Log loss, logistic": rivals["Logistic"][1],
-        "Log loss, ours": loss,
-    }
+    """Each method's accuracy, log loss and seconds of fitting."""
+    X, y = split.labelled
+    fits = {"Ours": ("auto", X, y)}
+    if split.metrics:
+        pooled = np.vstack([X, split.pool]), np.r_[y, np.full(len(split.pool), -1)]
+        fits |= {
+            "With sources": (split.learner(), X, y),
+            "With unlabelled rows": (split.learner(STML), *pooled),
+        }
+    scores = {name: rival_scores(name, split.labelled, split.test) for name in RIVALS}
+    for name, (learner, *data) in fits.items():
+        model, seconds = timed_fit(MetricClassifier(learner), *data)
+        scores[name] = *scores_of(model, *split.test), seconds
+    return scores
 
 
 def choice_of_learner(split, with_pool):

@@ -1,5 +1,10 @@
-"""Zhang and Yeung's protocol: each task in turn is the target, and every other task gives a source metric."""
+"""Zhang and Yeung's protocol: each task in turn is the target, and every other task gives a source metric.
 
+The tasks of letters and USPS share classes, so there a source has seen rows that the target is scored on. The
+suites "letters-apart" and "usps-apart" give half of all rows to the sources, and half to the targets.
+"""
+
+import hashlib
 from functools import cache
 from operator import itemgetter
 
@@ -15,10 +20,25 @@ LOADERS = {
 }
 MOST_SOURCE_ROWS = 800
 TRAINING_SHARE = 0.8
+APART = "-apart"
+
+
+def title(suite, share):
+    name = {"usps": "USPS"}.get(plain := suite.removesuffix(APART), plain.capitalize())
+    return f"{name} {share:.0%}" + ", shared rows" * (suite in ("letters", "usps"))
+
+
+def side_of(X):
+    """0 or 1 for each row, by its values, so that it is the same in every task."""
+    return np.array([hashlib.sha256(row.tobytes()).digest()[0] % 2 for row in X])
 
 
 @cache
-def tasks_of(suite):
+def tasks_of(suite, as_sources=False):
+    if suite.endswith(APART):
+        whole = tasks_of(suite.removesuffix(APART))
+        kept = [side_of(X) == as_sources for X, _ in whole]
+        return [(X[own], y[own]) for (X, y), own in zip(whole, kept, strict=True)]
     if suite == "heart":  # Nearly all patients of the fourth hospital are ill.
         return itemgetter("cleveland", "hungarian", "va")(datasets.load_heart_disease(download=False).tasks)
     return list(LOADERS[suite](download=False).tasks.values())
@@ -28,7 +48,7 @@ def tasks_of(suite):
 def metrics_of(suite):
     """Each task's metric as a source."""
     metrics = []
-    for X, y in tasks_of(suite):
+    for X, y in tasks_of(suite, as_sources=True):
         rows = np.random.default_rng(0).permutation(len(y))[:MOST_SOURCE_ROWS]
         metrics.append(RDML().fit(X[rows], y[rows]).metric_)
     return metrics
@@ -49,7 +69,8 @@ def draw(suite, target, share, split):
     X, y = tasks_of(suite)[target]
     generator = np.random.default_rng([split, target])
     order = generator.permutation(len(y))
-    return X[order], y[order], round(share * len(y)), generator
+    n_rows = len(tasks_of(suite.removesuffix(APART))[target][1])  # As many labels, apart or not.
+    return X[order], y[order], round(share * n_rows), generator
 
 
 def accuracy(learner, X, y, count):
@@ -88,9 +109,9 @@ def published_forms(suite, target, share, split):
     return {
         "Euclidean": accuracy(None, X, y, count),
         "TML": accuracy(TML(source_metrics=sources), X, y, count),
-        "No blend": accuracy(TML(source_metrics=sources, blend=False), X, y, count),
-        "Bayes": accuracy(TML(source_metrics=sources, **paper), X, y, count),
-        "Bayes, Table I, SOCP": accuracy(TML(source_metrics=sources, **paper, **loop), X, y, count),
+        "`blend=False`": accuracy(TML(source_metrics=sources, blend=False), X, y, count),
+        "Bayesian weights": accuracy(TML(source_metrics=sources, **paper), X, y, count),
+        "The paper's solvers too": accuracy(TML(source_metrics=sources, **paper, **loop), X, y, count),
     }
 
 
@@ -109,9 +130,8 @@ def semi_supervised(suite, target, share, split):
     scores = {}
     for name, model in models.items():
         model.fit(X[:end], hidden)
-        scores[f"{name}, test"] = 100 * model.score(X[end:], y[end:])
-        scores[f"{name}, unlabelled"] = 100 * model.score(X[count:end], y[count:end])
-    return scores
+        scores[name] = 100 * model.score(X[end:], y[end:])
+    return scores | {"STML, on its unlabelled rows": 100 * model.score(X[count:end], y[count:end])}
 
 
 def multitask(suite, share, split):

@@ -7,39 +7,46 @@ Finished rows are kept in bench/results, so a run resumes; `--fresh` computes th
 
 import argparse
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
+from tqdm import tqdm
 
+from bench import tables
 from bench.accuracy import few_label_trials
 
 RESULTS = Path(__file__).parents[1] / "results" / "few_labels"
-HEADLINE = [
-    ("wine", 0.05),
-    ("letters", 0.02),
-    ("letters", 0.05),
-    ("usps", 0.02),
-    ("isolet", 0.05),
-    ("isolet", 0.1),
-]
-EVERY_SHARE = sorted(
-    {*HEADLINE, *((suite, share) for suite in few_label_trials.LOADERS for share in (0.05, 0.1, 0.15, 0.2))}
-)
+# The points by which TML must beat Euclidean distance.
+GAINS = {
+    ("wine", 0.05): -0.5,
+    ("letters", 0.02): 4.5,
+    ("letters", 0.05): 5,
+    ("usps", 0.02): 1.5,
+    ("isolet", 0.05): 18,
+    ("isolet", 0.1): 17,
+}
+SUITES = ["wine", "isolet", "letters-apart", "usps-apart", "letters", "usps"]
+
+
+def in_order(rows):
+    return sorted(set(rows), key=lambda row: (SUITES.index(row[0]), row[1]))
+
+
+HEADLINE = in_order([*GAINS, ("letters-apart", 0.02), ("letters-apart", 0.05), ("usps-apart", 0.02)])
+EVERY_SHARE = in_order([*HEADLINE, *product(SUITES, (0.05, 0.1, 0.15, 0.2))])
 
 EXPERIMENTS = {
     "supervised": (few_label_trials.supervised, EVERY_SHARE),
     "useless": (few_label_trials.useless_sources, HEADLINE),
     "semi": (few_label_trials.semi_supervised, EVERY_SHARE),
-    "multitask": (few_label_trials.multitask, HEADLINE),
+    "multitask": (few_label_trials.multitask, in_order(GAINS)),
     "relevance": (few_label_trials.relevance, [("isolet", 0.1)]),
-    "published": (few_label_trials.published_forms, [("wine", 0.05), ("letters", 0.05), ("isolet", 0.05)]),
+    "published": (few_label_trials.published_forms, [(suite, 0.05) for suite in SUITES[:3]]),
     "xor": (few_label_trials.xor_outlier, [("wine", 0.2)]),
     "prior": (few_label_trials.gamma_prior, [("wine", 0.2)]),
 }
-
-
-GAINS = dict(zip(HEADLINE, [-0.5, 4.5, 5, 1.5, 18, 17], strict=True))  # Of TML over Euclidean distance.
 
 
 def margins(experiment, row, means):
@@ -52,7 +59,7 @@ def margins(experiment, row, means):
             return [means["TML"] - means["RDML"] + 1]
         case "semi":
             gain = {("letters", 0.02): 1.5, ("isolet", 0.05): 3}.get(row, -0.5)
-            return [means["STML, test"] - means["TML, test"] - gain]
+            return [means["STML"] - means["TML"] - gain]
         case "multitask":
             return [means["MultiTaskMetric"] - means["RDML"] - (4 if row == ("isolet", 0.05) else -1)]
         case "relevance":
@@ -100,9 +107,7 @@ def main(arguments):
     parser.add_argument(
         "experiments", nargs="*", metavar="experiment", help=f"any of {', '.join(EXPERIMENTS)}"
     )
-    parser.add_argument(
-        "--suites", nargs="+", choices=few_label_trials.LOADERS, default=list(few_label_trials.LOADERS)
-    )
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--shares", nargs="+", type=float, help="labelled shares, such as 0.05")
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--jobs", type=int, default=-1)
@@ -117,13 +122,12 @@ def main(arguments):
             for suite, share in EXPERIMENTS[experiment][1]
             if suite in options.suites and (options.shares is None or share in options.shares)
         ]
-        print(f"\n{experiment}: mean over tasks and {options.splits} splits\n")
-        for (suite, share), columns in run(experiment, rows, options.splits, options.jobs, options.fresh):
-            if (suite, share) == rows[0]:
-                print("| Labelled | " + " | ".join(columns) + " |\n|---" + "|---" * len(columns) + "|")
-            means = [np.mean(scores) for scores in columns.values()]
-            cells = [f"{mean:.2f}" if abs(mean) <= 1 else f"{mean:.1f}" for mean in means]
-            print(f"| {suite} {share:.0%} | " + " | ".join(cells) + " |", flush=True)
-            if min(margins(experiment, (suite, share), dict(zip(columns, means, strict=True)))) < 0:
-                missed.append(f"{experiment} on {suite} {share:.0%}")
+        table = {}
+        finished = run(experiment, rows, options.splits, options.jobs, options.fresh)
+        for row, columns in tqdm(finished, total=len(rows), disable=None):
+            means = table[few_label_trials.title(*row)] = {c: np.mean(own) for c, own in columns.items()}
+            if min(margins(experiment, row, means)) < 0:
+                missed.append(f"{experiment} on {few_label_trials.title(*row)}")
+        cosines = ("Real", "Shuffled", "Correlation", "Relevance")
+        tables.show(f"few-labels-{experiment}", "Labelled", table, cosines)
     return missed

@@ -15,11 +15,13 @@ is missed: the suite's own under "standard", and otherwise at most 1 point below
 
 import argparse
 from functools import cache, partial
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 from joblib import Parallel, delayed
+from tqdm import tqdm
 
+from bench import tables
 from tml import RTML, MetricKNN, datasets
 
 LOADERS = {
@@ -31,7 +33,15 @@ LOADERS = {
     "decaf6": partial(datasets.load_office_caltech, features="decaf6"),
 }
 GOALS = {"surf": 51, "digits": 75, "coil": 97, "msrc-voc": 41, "decaf6": 99}
-CONDITIONS = ("standard", "dropped", "thinned", "unshifted")
+TITLES = dict(
+    zip(LOADERS, ["SURF", "Digits", "COIL", "MSRC-VOC", "MSRC-VOC, standardised", "DeCAF6"], strict=True)
+)
+CONDITIONS = {
+    "standard": "As published",
+    "dropped": "Half of the target's classes absent",
+    "thinned": "Half of them thinned 10:1",
+    "unshifted": "Two halves of one domain",
+}
 
 
 @cache
@@ -61,17 +71,12 @@ def cases(suite, condition, n_draws):
 
 
 def score(name, source, target, options):
-    """The case's name; the accuracy without adaptation and with RTML; and whether RTML fell back."""
+    """The case's name, and the accuracy without adaptation and with RTML."""
     n_target = len(target[1])
     X, y = np.vstack([source[0], target[0]]), np.r_[source[1], np.full(n_target, -1)]
     plain = MetricKNN().fit(*source)
     adapted = MetricKNN(RTML(**options)).fit(X, y, np.where(y < 0, -1, 0))
-    return (
-        name,
-        100 * plain.score(*target),
-        100 * adapted.score(*target),
-        not adapted.learner_.adaptation_["adapted"],
-    )
+    return name, 100 * plain.score(*target), 100 * adapted.score(*target)
 
 
 def run(suite, condition, n_draws=3, n_jobs=1, **options):
@@ -80,12 +85,10 @@ def run(suite, condition, n_draws=3, n_jobs=1, **options):
 
 
 def summarise(results):
-    _, plain, adapted, fell_back = zip(*results, strict=True)
+    """The mean accuracy without adaptation and with it, and those with the worst change as text."""
+    _, plain, adapted = zip(*results, strict=True)
     worst = min(np.subtract(adapted, plain))
-    cells = (
-        f"{np.mean(plain):.1f} | {np.mean(adapted):.1f} | {worst:+.1f} | {sum(fell_back)} of {len(results)}"
-    )
-    return np.mean(plain), np.mean(adapted), cells
+    return np.mean(plain), np.mean(adapted), f"{np.mean(plain):.1f} → {np.mean(adapted):.1f} ({worst:+.1f})"
 
 
 def main(arguments):
@@ -98,19 +101,15 @@ def main(arguments):
     options = parser.parse_args(arguments)
     if unknown := set(options.conditions) - set(CONDITIONS):
         parser.error(f"unknown condition {min(unknown)}")
-    missed = []
-    for condition in options.conditions or CONDITIONS:
-        print(
-            f"\n{condition}\n\n| Suite | No adaptation | RTML | Worst case | Fell back | Goal |\n"
-            + "|---" * 6
-            + "|"
-        )
-        for suite in options.suites:
-            results = run(suite, condition, options.draws, options.jobs)
-            plain, adapted, cells = summarise(results)
-            goal = GOALS.get(suite, plain - 1) if condition == "standard" else plain - 1
-            missed += [f"{condition} on {suite}"] * bool(adapted < goal)
-            print(f"| {suite} | {cells} | {goal:.1f}{' MISSED' if adapted < goal else ''} |", flush=True)
-            for task in dict.fromkeys(result[0] for result in results if options.tasks):
-                print(f"| … {task} | {summarise([result for result in results if result[0] == task])[2]} | |")
+    missed, table = [], {}
+    for suite, condition in tqdm(
+        list(product(options.suites, options.conditions or CONDITIONS)), disable=None
+    ):
+        results = run(suite, condition, options.draws, options.jobs)
+        plain, adapted, table.setdefault(TITLES[suite], {})[CONDITIONS[condition]] = summarise(results)
+        goal = GOALS.get(suite, plain - 1) if condition == "standard" else plain - 1
+        missed += [f"{condition} on {suite}"] * bool(adapted < goal)
+        for task in dict.fromkeys(result[0] for result in results if options.tasks):
+            print(suite, condition, task, summarise([result for result in results if result[0] == task])[2])
+    tables.show("no-harm", "Suite", table)
     return missed

@@ -3,17 +3,22 @@
 python -m bench.accuracy ranking
 
 Abt-Buy: 60% of the products train, and the others' Abt records search all Buy records; hit@1 over 5 splits.
+WordNet: likewise, the words of a noun search all definitions.
 Banking77: random same-intent pairs of training rows; mean average precision among the test rows.
 """
 
 import argparse
+import time
 from functools import cache, partial
 
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
+from tqdm import tqdm
 
+from bench import tables
+from bench.accuracy import unseen_data
 from bench.embeddings import banking77, embed
 from tml import OnlineTML, RankingTML, draw_pairs
 from tml.datasets import load_abt_buy
@@ -21,6 +26,7 @@ from tml.evaluation import MatchSplit, ranking_scores, retrieval_scores
 
 FEW = (20, 50, 100)
 SHORT = 64
+COSINE, FIT, STREAM = "Cosine", "`fit`", "Stream"
 
 
 @cache
@@ -33,9 +39,9 @@ def products(letters=False):
     return shops, hashing.transform(shops.data).toarray()
 
 
-def on_products(method, n_splits=5, *, labelled=False, letters=False):
+def on_products(method, n_splits=5, *, labelled=False, letters=False, load=None):
     """`method(X, pairs)` gives all the rows as they are searched. With `labelled`, it also gets y."""
-    (shops, X), scores = products(letters), []
+    (shops, X), scores = load() if load else products(letters), []
     gallery = np.flatnonzero(shops.sample_domain == 1)
     for seed, (train, test) in enumerate(
         MatchSplit(0.6, n_splits=n_splits).split(shops.pairs, shops.is_match)
@@ -133,50 +139,66 @@ def labelled_rival(X, pairs):
 
 def comparisons():
     """A title, a measure, the methods, and the goals: (method, the method that it must beat, by how much)."""
-    usual, safe = {"cosine": cosine, "whitening": whitened, "fit": fitted}, [("fit", "cosine", -0.5)]
-    both, both_safe = usual | {"stream": streamed}, [*safe, ("stream", "cosine", -0.5)]
+    usual, safe = {COSINE: cosine, "Whitening": whitened, FIT: fitted}, [(FIT, COSINE, -0.5)]
+    both, both_safe = usual | {STREAM: streamed}, [*safe, (STREAM, COSINE, -0.5)]
     many, even = partial(on_questions, n_pairs=100_000), partial(on_questions, intents=slice(0, None, 2))
-    yield "Abt-Buy", on_products, both, [("fit", "cosine", 8), *both_safe]
-    online = {"OnlineTML": lambda X, pairs, y: OnlineTML(preprocessor=X).fit(pairs, y).transform(X)}
-    yield "Abt-Buy, with non-matches", partial(on_products, labelled=True), {"fit": fitted} | online, []
-    yield "Abt-Buy, hashed letters", partial(on_products, n_splits=2, letters=True), usual, safe
-    yield "Banking77", many, both | {"OnlineTML": labelled_rival}, [("stream", "cosine", 22)]
+    noisy = {name: changed(method, a_fifth_wrong) for name, method in both.items()}
+    short = {"PCA": principal} | {name: partial(both[name], n_components=SHORT) for name in (FIT, STREAM)}
+    helped = [("with a source", FIT, 0.1)]
+
+    yield "Abt-Buy", on_products, both, [(FIT, COSINE, 8), *both_safe]
+    yield "Banking77", many, both | {"`OnlineTML`": labelled_rival}, [(STREAM, COSINE, 22)]
+    yield "WordNet †", partial(on_products, n_splits=2, load=unseen_data.wordnet_matches), both, both_safe
+
+    online = {"`OnlineTML`": lambda X, pairs, y: OnlineTML(preprocessor=X).fit(pairs, y).transform(X)}
+    yield "Abt-Buy, with non-matches", partial(on_products, labelled=True), {FIT: fitted} | online, []
+    yield "Abt-Buy, 2,048 hashed runs of letters", partial(on_products, n_splits=2, letters=True), usual, safe
+    yield "Abt-Buy, a fifth wrong", on_products, noisy, both_safe
     for n_pairs in FEW:
         few = {name: changed(method, first(n_pairs)) for name, method in both.items()}
-        yield f"Abt-Buy, {n_pairs} matches", on_products, few, both_safe
+        source = {"with a source": with_product_source} if n_pairs == 50 else {}
+        yield f"Abt-Buy, {n_pairs} matches", on_products, few | source, both_safe + helped * len(source)
+    yield f"Abt-Buy, {SHORT} components", on_products, short, [(FIT, "PCA", 0.1)]
+
+    yield "Banking77, a fifth wrong", many, noisy, both_safe
+    ordered = {name: changed(method, by_intent) for name, method in both.items()} | {"shuffled `fit`": fitted}
+    yield "Banking77, sorted by intent", many, ordered, [*both_safe, (FIT, "shuffled `fit`", -2)]
+    for n_pairs in FEW:
         yield (
             f"Banking77, {n_pairs} matches",
             partial(on_questions, n_pairs=n_pairs, n_draws=5),
             both,
             both_safe,
         )
-    noisy = {name: changed(method, a_fifth_wrong) for name, method in both.items()}
-    yield "Abt-Buy, a fifth wrong", on_products, noisy, both_safe
-    yield "Banking77, a fifth wrong", many, noisy, both_safe
-    ordered = {name: changed(method, by_intent) for name, method in both.items()} | {"shuffled fit": fitted}
-    yield "Banking77, sorted", many, ordered, [*both_safe, ("fit", "shuffled fit", -2)]
-    helped = [("with a source", "fit", 0.1)]
-    sourced = {"cosine": cosine, "fit": changed(fitted, first(50)), "with a source": with_product_source}
-    yield "Abt-Buy, 50 matches", on_products, sourced, helped
-    sourced |= {
+    sourced = usual | {
         "with a source": with_intent_source,
         "with a useless one": partial(with_intent_source, useless=True),
     }
-    yield "Banking77's even intents, 50 matches", partial(even, n_pairs=50, n_draws=5), sourced, helped
-    short = {"PCA": principal} | {name: partial(both[name], n_components=SHORT) for name in ("fit", "stream")}
-    yield f"Abt-Buy, {SHORT} components", on_products, short, [("fit", "PCA", 0.1)]
-    yield f"Banking77, {SHORT} components", many, short, [("fit", "PCA", 0.1), ("stream", "PCA", 0.1)]
+    yield "Half of the intents, 50 matches", partial(even, n_pairs=50, n_draws=5), sourced, helped
+    yield f"Banking77, {SHORT} components", many, short, [(FIT, "PCA", 0.1), (STREAM, "PCA", 0.1)]
+
+
+def timed(method, seconds):
+    def run(*arguments):
+        start = time.process_time()
+        rows = method(*arguments)
+        seconds.append(time.process_time() - start)
+        return rows
+
+    return run
 
 
 def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cases", nargs="+", default=[""], help="only those whose names hold one of these")
-    cases, missed = parser.parse_args(arguments).cases, []
-    for title, measure, methods, goals in comparisons():
-        if any(case in title for case in cases):
-            scores = {name: measure(method) for name, method in methods.items()}
-            print(
-                f"{title:38}" + ", ".join(f"{name} {score:.1f}" for name, score in scores.items()), flush=True
-            )
+    cases, missed, table = parser.parse_args(arguments).cases, [], {}
+    for title, measure, methods, goals in tqdm(list(comparisons()), disable=None):
+        if any(case in title for case in cases) and unseen_data.is_at_hand(title):
+            seconds = {name: [] for name in methods}
+            scores = {name: measure(timed(method, seconds[name])) for name, method in methods.items()}
             missed += [f"{title}: {a} at {b} {by:+}" for a, b, by in goals if scores[a] < scores[b] + by]
+            row = table[title] = {name: scores.pop(name, "") for name in (COSINE, "Whitening", FIT, STREAM)}
+            row["Seconds of `fit`"] = np.mean(seconds[FIT])
+            row["Others"] = "; ".join(f"{name} {score:.1f}" for name, score in scores.items())
+    tables.show("ranking", "Work", table)
     return missed

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 
+from bench import tables
 from tml import RTML, MetricKNN, datasets
 from tml.baselines import GFK, JDA, TCA
 from tml.evaluation import ReverseValidationScorer
@@ -51,18 +52,15 @@ def measure(X, truth, domain):
     return [spearmanr(accuracy, reverse).statistic, *(accuracy.max() - chosen)]
 
 
-def show(name, figures):
-    print(f"{name:20}", *(f"{figure:13.2f}" for figure in figures))
-
-
 def main(arguments):
     argparse.ArgumentParser(description=__doc__).parse_args(arguments)
-    print(f"{'':20}", *(f"{name:>13}" for name in ("correlation", "loss: reverse", "at random", "RTML()")))
-    results = []
-    for load, pairs in TASKS.items():
-        dataset = load(download=False)
-        for source, target in pairs:
-            results.append(measure(*shrink(*dataset.transfer(source=source, target=target))))
-            show(f"{source} -> {target}", results[-1])
-    show("mean", means := np.mean(results, axis=0))
+    results = [
+        measure(*shrink(*load(download=False).transfer(source=source, target=target)))
+        for load, pairs in TASKS.items()
+        for source, target in pairs
+    ]
+    means = np.mean(results, axis=0)
+    columns = ("Rank correlation", "By reverse validation", "At random", "Always `RTML()`")
+    row = {f"{len(results)} tasks, {len(CANDIDATES)} candidates": dict(zip(columns, means, strict=True))}
+    tables.show("reverse-validation", "Mean of", row, ["correlation"])
     return ["reverse validation chooses no better than chance"] * bool(means[1] >= means[2])

@@ -4,6 +4,7 @@ import argparse
 
 import numpy as np
 
+from bench import tables
 from tml import RDML, RTML, MetricKNN, datasets
 
 
@@ -25,9 +26,9 @@ def main(arguments):
         "RDML": [held_out(learner, 4000) for learner in (None, RDML(), RDML(max_samples=None))],
         "RTML": [unadapted, adapted("auto"), adapted(None)],
     }
-    print("| Learner | Euclidean | Default | Every row |\n|---|---|---|---|")
-    for name, scores in rows.items():
-        print(f"| {name} | " + " | ".join(f"{score:.1f}" for score in scores) + " |")
     tenth, whole = (held_out(None, 5000, max_references=n) for n in ((len(y) - 5000) // 10, None))
-    print(f"\nMetricKNN scores {whole:.1f}, and {tenth:.1f} with a tenth of the rows.")
+    columns = ("Euclidean", "Sampled", "Every row")
+    table = {f"`{name}`": dict(zip(columns, scores, strict=True)) for name, scores in rows.items()}
+    table["`MetricKNN` alone, kept to a tenth of the rows"] = {"Sampled": tenth, "Every row": whole}
+    tables.show("sampling", "Estimator", table)
     return [f"{name}'s sample costs 2 points" for name, (_, some, every) in rows.items() if every - some > 2]

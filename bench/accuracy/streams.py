@@ -12,6 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_digits, load_wine
 
+from bench import tables
 from tml import RDML, MetricKNN, OnlineTML, draw_pairs
 from tml.datasets import load_isolet, load_letters
 
@@ -57,17 +58,20 @@ def after_a_million_pairs(X, y):
 
 
 def long_streams():
-    tables = {f"Isolet {k}": task for k, task in load_isolet(n_components=128, download=False).tasks.items()}
-    tables["letters"] = load_letters(pairs=False, download=False).tasks["all"]
-    tables |= {"digits": load_digits(return_X_y=True), "raw wine": load_wine(return_X_y=True)}
-    print(f"\n{'10⁶ pairs':16}{'Euclidean':>10}{'Learned':>10}")
-    gains = {}
-    for name, table in tables.items():
-        plain, learned = after_a_million_pairs(*table)
-        gains[name] = learned - plain
-        print(f"{name:16}{plain:10.1f}{learned:10.1f}")
-    missed = [f"a long stream on {name}" for name, gain in gains.items() if gain < -1]
-    return missed + ["a gain of 12 on Isolet"] * bool(np.mean(list(gains.values())[:5]) < 12)
+    groups = load_isolet(n_components=128, download=False).tasks.values()
+    suites = {
+        "Isolet, mean of five speaker groups": groups,
+        "Letters, 4,000 rows": [load_letters(pairs=False, download=False).tasks["all"]],
+        "scikit-learn's digits": [load_digits(return_X_y=True)],
+        "scikit-learn's wine, raw columns": [load_wine(return_X_y=True)],
+    }
+    scores = {
+        name: np.mean([after_a_million_pairs(*task) for task in own], 0) for name, own in suites.items()
+    }
+    tables.show(
+        "streams", "Data", {name: {"Euclidean": a, "`OnlineTML()`": b} for name, (a, b) in scores.items()}
+    )
+    return [f"a long stream on {n}" for n, (a, b) in scores.items() if b - a < (12 if "Isolet" in n else -1)]
 
 
 def draw(curves, plain, path):
@@ -88,10 +92,10 @@ def main(arguments):
     parser.add_argument("--picture", help="also draw the curves into this file")
     options = parser.parse_args(arguments)
     curves, plain = measure()
-    print(f"{'Pairs':16}" + "".join(f"{stop:>9,}" for stop in STOPS))
-    for name, scores in curves.items():
-        print(f"{name:16}" + "".join(f"{score:9.1f}" for score in scores))
-    print(f"{'Euclidean':16}{plain:9.1f}")
+    columns = [f"{stop:,}" for stop in STOPS]
+    tables.show(
+        "stream-curve", "Pairs", {name: dict(zip(columns, c, strict=True)) for name, c in curves.items()}
+    )
     if options.picture:
         draw(curves, plain, options.picture)
     helped = curves["Related sources"][0] > curves["No source"][0]

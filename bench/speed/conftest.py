@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from bench import figures
 from bench.figures import Figure
+from bench.speed import summary
 
 LATEST = Path(__file__).parents[1] / "results" / "ratios.json"
 GEMM_SIDE = 2000
@@ -170,6 +171,7 @@ def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section("ratios")
     for line in figures.table(measured, baseline(config)):
         terminalreporter.line(line)
+    summary.keep(measured)
     for path in filter(None, [LATEST, config.getoption("--save-ratios")]):
         figures.save(measured, path)
         terminalreporter.line(f"Written to {path}")

@@ -1,6 +1,5 @@
 """Whole default fits of a second or more, on two threads and on one."""
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -25,4 +24,5 @@ def test_fit_on_two_threads(race, size, method, n, d):
     one, arguments = scaling.prepare(scaling.Case(method, size(n, 200), size(d, 8), 1))
     two = clone(one).set_params(n_threads=2)
     race.speedup(lambda: two.fit(*arguments), lambda: one.fit(*arguments), "one thread", goal=1.5)
-    assert_array_equal(np.asarray(two.components_), np.asarray(one.components_))
+    name = "task_components_" if method == "MultiTaskMetric" else "components_"
+    assert_array_equal(getattr(two, name), getattr(one, name))

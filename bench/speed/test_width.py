@@ -36,7 +36,7 @@ def test_rdml_against_logistic(race, size, data_home, name):
     race.record(accuracy(None, model.transform(X), y, n), "accuracy, %", at_least=accuracy(None, X, y, n))
 
 
-@pytest.mark.parametrize(("kind", "goal"), [(TML, 1 / 6), (STML, 1 / 12)])
+@pytest.mark.parametrize(("kind", "goal"), [(TML, 1 / 6), (STML, 1 / 12)], ids=["TML", "STML"])
 def test_transfer_against_logistic(race, size, data_home, kind, goal):
     split = classifier_trials.intents(size(10, 2), 0)
     (X, y), count = split.labelled, size(N_UNLABELLED, 50) if kind is STML else 0

@@ -1,4 +1,4 @@
-"""`python -m tml`: transfer on the handwritten digits that ship with scikit-learn."""
+"""`python -m tml`: the library beside logistic regression and cosine search."""
 
 from tml._demo import main
 

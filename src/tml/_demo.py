@@ -1,70 +1,66 @@
-"""The demonstration. The first half of the digits is the source and the second half the target."""
+"""The demonstration: both jobs beside what one would do instead, on scikit-learn's handwritten digits."""
 
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.ndimage import shift
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
-from tml import RDML, RTML, STML, TML, MetricKNN
+from tml import RDML, STML, TML, MetricClassifier, RankingTML
+from tml.evaluation import retrieval_scores
 
-_N_SPLITS = 5
+_N_DRAWS = 3
 _LABELS_A_CLASS = 3
-_SOURCE_ROWS_A_SPLIT = 600
+_N_SOURCE, _N_TRAINING = 500, 600
+_N_MATCHES = 1000
 
 
-def _report(name: str, accuracy: Callable[[np.random.Generator], float]) -> None:
+def _report(name: str, score: Callable[[np.random.Generator], float]) -> None:
     start = time.perf_counter()
-    scores = 100 * np.array([accuracy(np.random.default_rng(split)) for split in range(_N_SPLITS)])
-    seconds = (time.perf_counter() - start) / _N_SPLITS
-    print(f"  {name:<38}{scores.mean():5.1f}% +/- {scores.std():3.1f}   {seconds:5.2f} s a split", flush=True)
+    scores = 100 * np.array([score(np.random.default_rng(draw)) for draw in range(_N_DRAWS)])
+    seconds = (time.perf_counter() - start) / _N_DRAWS
+    print(f"  {name:<36}{scores.mean():5.1f}% +/- {scores.std():3.1f}   {seconds:5.2f} s a draw", flush=True)
 
 
-def _few_labels(X_source: np.ndarray, y_source: np.ndarray, X: np.ndarray, y: np.ndarray) -> None:
-    print(f"\n{_LABELS_A_CLASS} target labels a class; of the source, only its metric is used")
-    sources = [RDML().fit(X_source, y_source)]
+def _classify(source: RDML, X: np.ndarray, y: np.ndarray) -> None:
+    def accuracy(model: Any, generator: np.random.Generator, unlabelled: bool = False) -> float:
+        members = (np.flatnonzero(y[:_N_TRAINING] == digit) for digit in range(10))
+        few = np.concatenate([generator.choice(rows, _LABELS_A_CLASS, replace=False) for rows in members])
+        rows = np.arange(_N_TRAINING) if unlabelled else few
+        model.fit(X[rows], np.where(np.isin(rows, few), y[rows], -1))
+        return model.score(X[_N_TRAINING:], y[_N_TRAINING:])
 
-    def accuracy_of(learner: RDML | TML | None) -> Callable[[np.random.Generator], float]:
-        def accuracy(generator: np.random.Generator) -> float:
-            labelled = np.zeros(len(y), dtype=bool)
-            for digit in range(10):
-                labelled[generator.choice(np.flatnonzero(y == digit), _LABELS_A_CLASS, replace=False)] = True
-            knn = MetricKNN(learner, unlabeled=-1).fit(X, np.where(labelled, y, -1))
-            return knn.score(X[~labelled], y[~labelled])
-
-        return accuracy
-
-    _report("Euclidean distance", accuracy_of(None))
-    _report("Target only (RDML)", accuracy_of(RDML(unlabeled=-1)))
-    _report("Transfer (TML)", accuracy_of(TML(source_metrics=sources, unlabeled=-1)))
-    _report("Transfer and unlabelled rows (STML)", accuracy_of(STML(source_metrics=sources, unlabeled=-1)))
+    print(f"\nClassify from {_LABELS_A_CLASS} labels a class: accuracy")
+    _report("Logistic regression", partial(accuracy, LogisticRegression(max_iter=1000)))
+    _report("MetricClassifier", partial(accuracy, MetricClassifier()))
+    _report(
+        "  with a metric from other rows", partial(accuracy, MetricClassifier(TML(source_metrics=[source])))
+    )
+    semi_supervised = MetricClassifier(STML(source_metrics=[source]))
+    _report("  and with unlabelled rows", partial(accuracy, semi_supervised, unlabelled=True))
 
 
-def _no_labels(X_source: np.ndarray, y_source: np.ndarray, X: np.ndarray, y: np.ndarray) -> None:
-    print("\nNo target labels; the target's images are moved a pixel to the side, as by another scanner")
-    X = shift(X.reshape(-1, 8, 8), (0, 0, 1), order=0).reshape(X.shape)
-    domain = np.repeat([0, -1], [_SOURCE_ROWS_A_SPLIT, len(y)])
+def _search(X: np.ndarray, y: np.ndarray) -> None:
+    def precision(rows: np.ndarray) -> float:
+        return retrieval_scores(normalize(rows[_N_TRAINING:]), y[_N_TRAINING:]).mean_average_precision
 
-    def accuracy_of(learner: RTML | None) -> Callable[[np.random.Generator], float]:
-        def accuracy(generator: np.random.Generator) -> float:
-            rows = generator.choice(len(y_source), _SOURCE_ROWS_A_SPLIT, replace=False)
-            labels = np.concatenate([y_source[rows], np.full(len(y), -1)])
-            knn = MetricKNN(learner).fit(np.vstack([X_source[rows], X]), labels, sample_domain=domain)
-            return knn.score(X, y)
+    def learned(generator: np.random.Generator) -> float:
+        alike = np.argwhere(np.triu(y[:_N_TRAINING, None] == y[:_N_TRAINING], 1))
+        return precision(RankingTML(preprocessor=X).fit(generator.choice(alike, _N_MATCHES)).transform(X))
 
-        return accuracy
-
-    _report("Euclidean distance", accuracy_of(None))
-    _report("Adaptation (RTML)", accuracy_of(RTML()))
+    print(f"\nSearch, after {_N_MATCHES:,} matches: mean average precision")
+    _report("Cosine", lambda _: precision(X))
+    _report("RankingTML", learned)
 
 
 def main() -> None:
     X, y = load_digits(return_X_y=True)
-    half = len(y) // 2
-    print(
-        f"Nearest-neighbour accuracy on {len(y) - half} handwritten digits, with {half} others as the source."
-    )
-    print(f"Default parameters; mean and deviation over {_N_SPLITS} random splits.")
-    _few_labels(X[:half], y[:half], X[half:], y[half:])
-    _no_labels(X[:half], y[:half], X[half:], y[half:])
+    X = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).mean())  # The scale that suits the rivals.
+    n_test = len(y) - _N_SOURCE - _N_TRAINING
+    print(f"Scores on {n_test} handwritten digits that no fit sees, over {_N_DRAWS} random draws.")
+    _classify(RDML().fit(X[:_N_SOURCE], y[:_N_SOURCE]), X[_N_SOURCE:], y[_N_SOURCE:])
+    _search(X[_N_SOURCE:], y[_N_SOURCE:])

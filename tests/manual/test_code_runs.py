@@ -1,4 +1,4 @@
-"""Every Python block of the manual and every example runs, with no data folder and no warning."""
+"""Every Python block of the manual and every example runs, with no warning. Few of them need any data."""
 
 import io
 import re
@@ -13,39 +13,40 @@ import pytest
 from matplotlib import pyplot
 from sklearn import config_context
 
-from bench.embeddings import MODEL
-
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TEXT_SEARCH = ROOT / "examples" / "text_search.py"  # It needs data and a model.
-EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {TEXT_SEARCH})
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in ("minilm", "text_search")]
+OFFLINE, DOWNLOADS = "```python", "```python downloads"
 
 
-def python_of(page):
+def python_of(page, fence=OFFLINE):
     """The page with all but its Python blocks blanked, so that a traceback gives the page's line numbers."""
     lines, indent = [], None
     for line in page.read_text(encoding="utf-8").splitlines():
         is_fence = line.lstrip().startswith("```")
         lines.append("" if is_fence or indent is None else line[indent:])
         if is_fence:
-            indent = line.index("`") if line.strip() == "```python" else None
+            indent = line.index("`") if line.strip() == fence else None
     return "\n".join(lines)
 
 
-def run(code, path, folder):
+def each_page(fence):
+    pages = [page for page in PAGES if python_of(page, fence).strip()]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def run(code, path, folder, data_home=None):
     """What the code prints. A process of its own would spend most of its time on imports."""
     with pytest.MonkeyPatch.context() as patch, config_context(), redirect_stdout(io.StringIO()) as printed:
         patch.chdir(folder)
-        patch.setenv("TML_DATA", str(folder))
+        patch.setenv("TML_DATA", str(data_home or folder))
         pyplot.switch_backend("Agg")
         exec(compile(code, path, "exec"), {"__name__": "__main__"})
     pyplot.close("all")
     return printed.getvalue()
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if python_of(page).strip()], ids=lambda page: page.name
-)
+@each_page(OFFLINE)
 def test_page(page, tmp_path):
     if '"socp"' in python_of(page):
         pytest.importorskip("ecos")
@@ -59,21 +60,41 @@ def test_example_ends_above_where_it_starts(example, tmp_path):
     assert learned > euclidean + 3
 
 
-@pytest.mark.filterwarnings("default")  # Of the model's runtime and its client.
-def test_text_search_ends_above_where_it_starts(data_home, monkeypatch, capsys):
+@pytest.fixture
+def downloads(data_home, monkeypatch):
+    """Skips the test unless the data and the embedding model are at hand."""
     for module in ("faiss", "huggingface_hub", "onnxruntime", "tokenizers"):
         if find_spec(module) is None:
-            pytest.skip(f"The example needs {module}, of the dependency group text.")
+            pytest.skip(f"This needs {module}, of the dependency group text.")
     if not (data_home / "banking77_train.csv").exists():
         pytest.skip("TML_DATA has no Banking77.")
-    monkeypatch.setattr(sys, "argv", ["text_search.py", "--topic", "transfer", "--questions", "12"])
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    model = import_module("minilm").MODEL
     try:
-        import_module("huggingface_hub").hf_hub_download(MODEL, "onnx/model.onnx")
+        import_module("huggingface_hub").hf_hub_download(model, "onnx/model.onnx")
     except Exception as error:  # Each release of the client has errors of its own.
         pytest.skip(f"The embedding model could not be fetched: {error}")
-    runpy.run_path(str(TEXT_SEARCH))
-    cosine, learned = map(float, re.findall(r"([\d.]+)%$", capsys.readouterr().out, re.M))
-    assert learned > cosine + 3
+
+
+@pytest.mark.filterwarnings("default")  # Of the model's runtime and its client.
+@pytest.mark.usefixtures("downloads")
+class TestWithDownloads:
+    @each_page(DOWNLOADS)
+    def test_page(self, page, data_home, tmp_path):
+        run(python_of(page, DOWNLOADS), page, tmp_path, data_home)
+
+    def test_text_search_ends_above_where_it_starts(self, monkeypatch, capsys):
+        monkeypatch.setattr(sys, "argv", ["text_search.py", "--topic", "transfer", "--questions", "12"])
+        runpy.run_path(str(ROOT / "examples" / "text_search.py"))
+        cosine, learned = map(float, re.findall(r"([\d.]+)%$", capsys.readouterr().out, re.M))
+        assert learned > cosine + 3
+
+
+def test_the_demonstration_beats_both_rivals(capsys):
+    runpy.run_module("tml", run_name="__main__")
+    logistic, *ours, cosine, learned = map(float, re.findall(r"([\d.]+)% \+/-", capsys.readouterr().out))
+    assert logistic < min(ours)
+    assert cosine + 3 < learned
 
 
 def test_a_broken_block_is_caught(tmp_path):

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from bench.accuracy import few_labels
+from bench.accuracy import few_label_trials, few_labels
+from bench.accuracy.no_labels import TITLES
 from bench.accuracy.papers import ding_fu, published, zhang_yeung
 from bench.accuracy.papers.cells import Cell
 from bench.accuracy.papers.ding_fu import OURS, SKADA, sampled_source, variant, whole_source
-from bench.accuracy.papers.markdown import beside, p_value, table
-from bench.accuracy.papers.plots import plot_gains
+from bench.accuracy.papers.markdown import beside, p_value
 from tml.evaluation import paired_t_test
 
 # The column of the paper's tables that each of ours stands beside.
 PUBLISHED_AS = {"Algorithm 1": "RTML", OURS: None}
+BY_TASK = ("None", "JDA", "Algorithm 1", OURS)
 
 
 def published_figure(figures, suite, task, method):
@@ -23,47 +24,32 @@ def adaptation(options):
     tasks = {suite: options.tasks(suite) for suite in options.chosen_suites(ding_fu.SUITES)}
     methods = options.chosen_methods(ding_fu.METHODS)
     results = yield [Cell(whole_source, s, task, m) for s in tasks for task in tasks[s] for m in methods]
-    text, suites = [], {}
+    text, means, by_task = [], {}, []
     for suite, names in tasks.items():
-        columns = {
-            m: [results[Cell(whole_source, suite, task, m)]["accuracy"] for task in names] for m in methods
+        scores = {m: [results[Cell(whole_source, suite, t, m)]["accuracy"] for t in names] for m in methods}
+        best = max((m for m in scores if m in SKADA), key=lambda m: np.mean(scores[m]), default=None)
+        scores = {
+            "skada" if m == best else m: own for m, own in scores.items() if m == best or m not in SKADA
         }
-        peers = {m: columns.pop(m) for m in SKADA if m in columns}
-        title = suite
-        if peers:
-            best = max(peers, key=lambda m: np.mean(peers[m]))
-            columns = (
-                {m: v for m, v in columns.items() if m not in ding_fu.RTML_FORMS}
-                | {"skada": peers[best]}
-                | columns
-            )
-            title += f" (skada's best: {best.removeprefix('skada ')})"
-        suites[suite] = columns
-        printed = {
-            m: [published_figure(published.ACCURACY, suite, task, m) for task in names] for m in columns
-        }
-        rows = [
-            [task, *(beside(columns[m][i], printed[m][i]) for m in columns)] for i, task in enumerate(names)
-        ]
-        means = (
-            beside(np.mean(columns[m]), None if None in printed[m] else np.mean(printed[m])) for m in columns
-        )
-        rows.append(["Mean", *means])
-        if OURS in columns and len(names) > 2:
-            tests = (
-                "" if m == OURS else p_value(paired_t_test(columns[OURS], v).p_value)
-                for m, v in columns.items()
-            )
-            rows.append([f"p against {OURS}", *tests])
-        text.append(table(title, ["Task", *columns], rows))
-    if {"None", OURS} <= set(methods):
-        plot_gains(suites, options.folder / "adaptation-gains.png")
-    return "\n".join(text)
+        printed = {m: [published_figure(published.ACCURACY, suite, t, m) for t in names] for m in scores}
+        for m, own in scores.items():
+            mean = beside(np.mean(own), None if None in printed[m] else np.mean(printed[m]))
+            means.setdefault(m, []).append(mean)
+        cells = {t: {m: beside(scores[m][i], printed[m][i]) for m in scores} for i, t in enumerate(names)}
+        rows = [[task, *own.values()] for task, own in cells.items()]
+        if OURS in scores and len(names) > 2:
+            tests = (paired_t_test(scores[OURS], own).p_value for m, own in scores.items() if m != OURS)
+            rows.append([f"p against {OURS}", *map(p_value, tests), ""])
+        text.append(options.table(f"adaptation-{suite}", [f"Task (best peer: {best})", *scores], rows))
+        by_task += [[f"{TITLES[suite]}: {t}", *(own.get(m, "") for m in BY_TASK)] for t, own in cells.items()]
+    header = ["Method", *(TITLES[suite] for suite in tasks)]
+    text.append(options.table("adaptation", header, [[m, *own] for m, own in means.items()]))
+    return "\n".join([*text, options.table("adaptation-tasks", ["Task", *BY_TASK], by_task)])
 
 
 def sampled(options):
     """SURF with 8 or 20 source rows a class."""
-    methods = options.chosen_methods([m for m in ding_fu.METHODS if m not in SKADA])
+    methods = options.chosen_methods([m for m in ding_fu.METHODS if m not in (*SKADA, *ding_fu.CONTROLS)])
     tasks = options.tasks("surf") if options.chosen_suites(["surf"]) else []
     trials = range(options.trials)
     results = yield [
@@ -74,7 +60,8 @@ def sampled(options):
         [task, *(f"{s.mean():.1f}" + (f" ± {s.std(ddof=1):.1f}" if len(s) > 1 else "") for s in row)]
         for task, row in zip([*tasks, "Mean"], [*scores, scores.mean(axis=0)], strict=True)
     ]
-    return table(f"surf, 8 or 20 source rows a class, {len(trials)} trials", ["Task", *methods], rows)
+    by_task = options.table("sampled-tasks", ["Task", *methods], rows[:-1])
+    return f"{by_task}\n{options.table('sampled', ['', *methods], rows[-1:])}"
 
 
 def ablations(options):
@@ -94,13 +81,15 @@ def ablations(options):
         return beside(results[cells[form, task, part]]["accuracy"], printed)
 
     rows = [[form, task[1], *(entry(form, task, part) for part in parts)] for form in forms for task in tasks]
-    return table("Ablations", ["Form", "Task", *map(str.capitalize, parts)], rows)
+    return options.table("rtml-parts", ["Form", "Task", *map(str.capitalize, parts)], rows)
 
 
 def times(options):
     """CPU seconds of one fit on one thread."""
     tasks = options.chosen_tasks(published.SECONDS)
-    methods = options.chosen_methods([m for m in ding_fu.METHODS if m not in ("None", *SKADA)])
+    methods = options.chosen_methods(
+        [m for m in ding_fu.METHODS if m not in ("None", *SKADA, *ding_fu.CONTROLS)]
+    )
     results = yield [Cell(whole_source, *task, m) for task in tasks for m in methods]
 
     def entry(task, m):
@@ -108,7 +97,7 @@ def times(options):
         return beside(seconds, published_figure(published.SECONDS, *task, m), ".2f")
 
     rows = [[task[1], *(entry(task, m) for m in methods)] for task in tasks]
-    return table("Training time, CPU seconds", ["Task", *methods], rows)
+    return options.table("cpu-seconds", ["Task", *methods], rows)
 
 
 def discrepancy(options):
@@ -117,7 +106,7 @@ def discrepancy(options):
     methods = options.chosen_methods(["None", "PCA", "TCA", "JDA", *ding_fu.RTML_FORMS])
     results = yield [Cell(whole_source, *task, m) for task in tasks for m in methods]
     row = [tasks[0][1], *(f"{result['discrepancy']:.2f}" for result in results.values())]
-    return table("Mean discrepancy", ["Task", *methods], [row])
+    return options.table("discrepancy", ["Task", *methods], [row])
 
 
 def few_target_labels(options):
@@ -136,10 +125,7 @@ def few_target_labels(options):
     scores = {}
     for cell, result in results.items():
         for name in [name for name in result if name != "cell"]:
-            scores.setdefault(f"{cell.suite} {float(cell.task):.0%}", {}).setdefault(name, []).append(
-                result[name]
-            )
+            row = few_label_trials.title(cell.suite, float(cell.task))
+            scores.setdefault(row, {}).setdefault(name, []).append(result[name])
     rows = [[row, *(f"{np.mean(v):.1f}" for v in columns.values())] for row, columns in scores.items()]
-    return table(
-        f"Few target labels, {options.splits} splits", ["Labelled", *next(iter(scores.values()))], rows
-    )
+    return options.table("few-labels-baselines", ["Labelled", *next(iter(scores.values()))], rows)

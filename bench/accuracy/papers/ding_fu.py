@@ -42,12 +42,17 @@ RTML_FORMS = {
     },
     OURS: {},
 }
+# The defaults' two halves. With nothing to restore and no weight on the gaps, the metric is PCA's.
+CONTROLS = {
+    "RTML's metric alone": {},
+    "RTML's labeller alone": {"corruption": 0, "denoise_weight": 1e9, "subspace_size": 100},
+}
 ABLATIONS = {
     "no rank limit": {"rank_weight": 0},
     "no class terms": {"class_wise": False},
     "no denoising": {"corruption": 0},
 }
-METHODS = (*BASELINES, *SKADA, *RTML_FORMS)
+METHODS = (*BASELINES, *SKADA, *CONTROLS, *RTML_FORMS)
 ROWS_A_CLASS = {"amazon": 20, "caltech": 20, "webcam": 8, "dslr": 8}
 QUICK_ROWS, QUICK_COLUMNS = 200, 110
 
@@ -81,6 +86,8 @@ def model_for(method, suite):
     name, *changes = method.split("; ")
     if name in SKADA:
         return Skada(name.removeprefix("skada "))
+    if name in CONTROLS:
+        return MetricKNN(tml.RTML(**CONTROLS[name]), use_transduction="labeller" in name)
     if name in RTML_FORMS:
         types = {"class_wise": lambda text: text != "0", "max_iter": int, "subspace_size": int}
         changed = {key: types.get(key, float)(text) for key, text in (c.split("=") for c in changes)}

@@ -1,9 +1,4 @@
-"""Markdown tables."""
-
-
-def table(title, header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    return f"### {title}\n\n" + "".join("| " + " | ".join(line) + " |\n" for line in lines)
+"""The cells of the tables."""
 
 
 def beside(ours, published=None, form=".1f"):

@@ -3,26 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from bench.accuracy.papers.ding_fu import OURS, RTML_FORMS
-
-BLUE, PALE_BLUE, GREY = "#1f63a8", "#8db7dd", "#9a9a9a"
+BLUE, GREY = "#1f63a8", "#9a9a9a"
 DPI = 80
-
-
-def plot_gains(suites, path):
-    """Each method's mean accuracy less that of no adaptation, one panel a suite."""
-    figure = Figure(figsize=(2 + 1.6 * len(suites), 3.6), layout="constrained")
-    panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
-    for axes, (suite, columns) in zip(panels, suites.items(), strict=True):
-        gains = {m: np.mean(v) - np.mean(columns["None"]) for m, v in columns.items() if m != "None"}
-        colours = [BLUE if m == OURS else PALE_BLUE if m in RTML_FORMS else GREY for m in gains]
-        axes.barh(list(gains), list(gains.values()), color=colours)
-        axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_title(suite.replace("-standardised", ",\nstandardised"), fontsize=11)
-        axes.spines[["top", "right"]].set_visible(False)
-    panels[0].invert_yaxis()
-    figure.supxlabel("Points of accuracy gained over no adaptation", fontsize=11)
-    figure.savefig(path, dpi=DPI)
 
 
 def plot_convergence(curves, task, path):

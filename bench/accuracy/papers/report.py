@@ -5,17 +5,17 @@ to the library. The data are read from the folder in TML_DATA.
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from bench.accuracy import few_label_trials
+from bench import tables
+from bench.accuracy import few_label_trials, few_labels
 from bench.accuracy.papers import cells, comparisons, curves, ding_fu, zhang_yeung
 
 RESULTS = Path(__file__).parents[2] / "results" / "papers"
-SUITES = ding_fu.SUITES | few_label_trials.LOADERS
+SUITES = [*ding_fu.SUITES, *few_labels.SUITES]
 EXPERIMENTS = {
     "adaptation": comparisons.adaptation,
     "sampled": comparisons.sampled,
@@ -38,6 +38,12 @@ class Options(argparse.Namespace):
     def chosen_tasks(self, tasks):
         return [(suite, task) for suite, task in tasks if suite in self.suites]
 
+    def table(self, name, header, rows):
+        """The text of a table, which is also kept for the manual."""
+        return f"### {name}\n\n" + (
+            tables.markdown(header, rows) if self.quick else tables.keep(name, header, rows)
+        )
+
     def tasks(self, suite):
         return ding_fu.tasks_of(suite)[: 1 if self.quick else None]
 
@@ -49,7 +55,7 @@ def count(text):
 
 
 def parse(arguments):
-    methods = [*ding_fu.BASELINES, "skada", *ding_fu.RTML_FORMS, *zhang_yeung.METHODS[1:]]
+    methods = [*ding_fu.BASELINES, "skada", *ding_fu.CONTROLS, *ding_fu.RTML_FORMS, *zhang_yeung.METHODS[1:]]
     parser = argparse.ArgumentParser("python -m bench.accuracy papers", description=__doc__)
     add = parser.add_argument
     add(
@@ -99,9 +105,8 @@ def rebuild(options):
 
 def main(arguments):
     options = parse(arguments)
-    os.environ["OMP_NUM_THREADS"] = "1"
     for suite in options.suites if options.download else []:
-        SUITES[suite](download=True)
+        (ding_fu.SUITES | few_label_trials.LOADERS)[suite.removesuffix(few_label_trials.APART)](download=True)
     try:
         if options.quick:
             with tempfile.TemporaryDirectory() as folder:

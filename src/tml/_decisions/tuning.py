@@ -1,6 +1,6 @@
 """Every constant of the classifier's defaults that was chosen for accuracy.
 
-`python -m bench.accuracy ablations` measures what each earns, and docs/classifier.md has the result.
+`python -m bench.accuracy ablations` measures what each earns, and docs/constants.md has the result.
 """
 
 # Kernel ridge regression, on rows with a mean squared distance of 1.

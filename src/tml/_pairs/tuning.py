@@ -1,6 +1,6 @@
 """Every constant of the pair learners' defaults that was chosen for accuracy.
 
-`python -m bench.accuracy ablations` measures what each earns, and docs/pair-learners.md has the result.
+`python -m bench.accuracy ablations` measures what each earns, and docs/constants.md has the result.
 """
 
 # Held-out rows.

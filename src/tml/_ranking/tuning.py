@@ -1,4 +1,4 @@
-"""RankingTML's constants that were chosen for accuracy. docs/ranking.md says what each earns."""
+"""RankingTML's constants that were chosen for accuracy. docs/constants.md says what each earns."""
 
 # The loss.
 SHARPNESS = 12.0  # What cosines are multiplied by in the softmax.

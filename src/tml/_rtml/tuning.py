@@ -1,4 +1,4 @@
-"""RTML's constants that were chosen for accuracy. docs/rtml.md says what each earns."""
+"""RTML's constants that were chosen for accuracy. docs/constants.md says what each earns."""
 
 # The metric.
 SUBSPACE = 200  # Principal directions to work in.
