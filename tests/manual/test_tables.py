@@ -23,6 +23,7 @@ def test_a_shown_table_replaces_its_block_alone(tmp_path, monkeypatch):
         f"<!-- table: new -->\nold\n<!-- end -->{other}", {"new": (tmp_path / "new.md").read_text()}
     )
     assert page == (
-        "<!-- table: new -->\n\n`python -m bench.accuracy name`\n\n| Row | Score | Log loss |\n|---|---|---|\n"
+        "<!-- table: new -->\n\n`python -m bench.accuracy name`\n\n"
+        "| Row | Score | Log loss |\n|---|---|---|\n"
         f"| a | 1.3 |  |\n| b |  | 0.50 |\n\n<!-- end -->{other}"
     )

@@ -15,6 +15,13 @@ class LearnsFromPairs(PairVerifier, KeepsSources):
             f"{type(self).__name__} fits on pairs and transforms rows. Call fit, then transform."
         )
 
+    def _hold(self, attributes: dict[str, Any], **changes: Any) -> None:
+        """Make `attributes` our own, with the changes, in one step that Ctrl-C cannot split."""
+        attributes.update(changes)
+        # Free-threaded Python frees a replaced __dict__ late, which would keep hundreds of old states.
+        if attributes is not vars(self):
+            self.__dict__ = attributes
+
     def _first_attributes(self, width: int) -> dict[str, Any]:
         """The attributes of a fresh start, to be committed with its stream in one assignment."""
         attributes = {name: value for name, value in vars(self).items() if not name.endswith("_")}

@@ -229,12 +229,12 @@ class OnlineTML(LearnsFromPairs):
                 attributes = self._fresh_attributes(settings, batch.table.shape[1])
             else:
                 self._check_table_names()
-                attributes = before
+                attributes = vars(self)
             state, threads = attributes["_stream"], resolve_threads(self.n_threads)
             try:
                 parts = in_random_order(batch) if may_shuffle else [batch]
                 for new in stream_state.advance(state, settings, parts, labels, threads):
-                    self.__dict__ = attributes | {"_stream": new}
+                    self._hold(attributes, _stream=new)
                     if report is not None and self.verbose:
                         done = n_pairs_seen(new["progress"]) - n_pairs_seen(state["progress"])
                         report(done, loss=running_loss(new["progress"]))

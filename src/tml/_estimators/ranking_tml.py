@@ -218,12 +218,12 @@ class RankingTML(LearnsFromPairs):
         self._check_table_names()
         width = records.table.shape[1]
         check_n_components(self.n_components, width)
-        attributes = self._fresh_attributes(width, 0) if afresh else before
+        attributes = self._fresh_attributes(width, 0) if afresh else vars(self)
         state = attributes["_stream"] | {"n_components": self.n_components}
         try:
             with single_threaded_blas():
                 for new in stream.advance(state, records):
-                    self.__dict__ = attributes | {"_stream": new, "_labels": labels}
+                    self._hold(attributes, _stream=new, _labels=labels)
                     if report is not None:
                         report(new["n_seen"] - state["n_seen"], loss=new["loss"])
                     state = new
