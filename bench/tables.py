@@ -61,15 +61,16 @@ def in_manual():
 def headline():
     """The README's table, from the manual's."""
     manual, rows = in_manual(), []
-    for job, suite, ours in [
-        ("Banking77 intents, 5 labels a class", "Banking77, 5 a class", "Ours"),
-        ("The same, with a source and unlabelled rows", "Banking77, 5 a class", "With unlabelled rows"),
-        ("WordNet topics, 5 labels a class †", "WordNet, 5 a class †", "Ours"),
-        ("Isolet speech, 10% labelled, with other speakers as sources", "Isolet 10%", "With sources"),
+    for job, suite in [
+        ("Banking77 intents, 5 labels a class", "Banking77, 5 a class"),
+        ("WordNet topics, 5 labels a class †", "WordNet, 5 a class †"),
     ]:
         scores, seconds = manual["classifier-rivals"][suite], manual["classifier-seconds"][suite]
-        cells = (f"{scores[column]}% in {seconds[column]} s" for column in ("Logistic", ours))
-        rows.append([f"Classify: {job}" if job[:3] != "The" else job, *cells])
+        rival, alone, helped = (
+            f"{scores[column]}% in {seconds[column]} s"
+            for column in ("Logistic", "Ours", "With unlabelled rows")
+        )
+        rows += [[f"Classify: {job}", rival, alone], ["… with a source and unlabelled rows", "", helped]]
     for job, work in [
         ("Abt-Buy products, right first hit", "Abt-Buy"),
         ("Banking77 questions, mean average precision", "Banking77"),

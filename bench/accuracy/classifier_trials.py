@@ -139,7 +139,10 @@ def choice_of_learner(split, with_pool):
     learners = {"auto": "auto", "TML": TML(), "RDML": RDML(), "MultiTaskMetric": MultiTaskMetric()}
     learners |= {"STML": STML(), "RTML": RTML(use_target_labels=True)} if with_pool else {}
     data, (X, y) = split.stacked(with_pool), split.test
+    usable = np.isin(data[1], y)
     return {
+        "Logistic, pooled": rival_scores("Logistic", (data[0][usable], data[1][usable]), split.test)[0]
+    } | {
         name: 100 * MetricClassifier(learner).fit(*data).score(X, y, sample_domain=-1)
         for name, learner in learners.items()
     }
