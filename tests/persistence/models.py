@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from sklearn.frozen import FrozenEstimator
 
 import tml
@@ -53,8 +54,23 @@ def fit_models(data):
     return {name: model.fit(X, y, sample_domain=domain) for name, model in tables.items()} | streams
 
 
+def widened(X):
+    return np.maximum(np.cos(X @ np.sin(np.arange(3 * 520.0) ** 2).reshape(3, -1)), 0)
+
+
+def fit_wide_models(data):
+    """Those whose stored form differs at width: a map of low rank, and sparse references."""
+    X, y = widened(np.vstack([data["X"] + shift for shift in (0, 0.3, -0.4)])), np.tile(data["codes"], 3)
+    return {
+        "RDML-wide": tml.RDML(max_directions=4).fit(X, y),
+        "MetricKNN-sparse": tml.MetricKNN().fit(sp.csr_array(X[:6]), y[:6]),
+    }
+
+
 def outputs(model, data):
     X, domain = frame(data), data["domain"]
+    if model.n_features_in_ > len(COLUMNS):
+        X, domain = widened(data["X"][:3]), domain[:3]
     if isinstance(model, tml.MetricKNN):
         distances, rows = model.kneighbors(X + 0.1, 2, sample_domain=domain)
         labels = model.predict(X + 0.1, sample_domain=domain).astype(str)

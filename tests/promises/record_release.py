@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import tml
-from tests.persistence.models import fit_models, make_data, outputs
+from tests.persistence.models import fit_models, fit_wide_models, make_data, outputs
 from tests.promises.signatures import interface
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.npz"))
@@ -22,7 +22,7 @@ def resumed(model, data):
     """What a stream gives after more pairs."""
     model.partial_fit(np.tile(data["pairs"], (10, 1)), np.tile(data["similar"], 10))
     results = {"metric": model.metric_, "n_pairs": model.n_pairs_seen_, "weights": model.source_weights_}
-    return results | model.history_
+    return results | getattr(model, "history_", {})
 
 
 def record_from_files(folder, data):
@@ -41,7 +41,7 @@ def main():
     folder = Path(__file__).parent / version("transfer-metric-learning")
     folder.mkdir()
     data, expected = make_data(), {}
-    for name, model in fit_models(data).items():
+    for name, model in (fit_models(data) | fit_wide_models(data)).items():
         tml.save(model, folder / f"{name}.tml")
         expected |= {f"{name}/{key}": value for key, value in outputs(model, data).items()}
     np.savez_compressed(folder / "data.npz", **data)
