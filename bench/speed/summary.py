@@ -40,8 +40,8 @@ ROWS = {
         ("The same, in float32, on random pairs", "", "default_rule_in_float32"),
         ("`OnlineTML(batch_size=1)`, 11 features", "the rule in NumPy", "exact_rule_on_wine_d11"),
         ("The same, 128 features", "the rule in NumPy", "exact_rule_on_isolet_d128"),
-        ("`RankingTML`'s softmax, 8,000 x 128", "as many flops of float32 gemm", "softmax_pass"),
-        ("Its stream, 100,000 pairs, d = 384, against a budget of 7 d² flops each", "", "streamed_pair"),
+        ("`RankingTML`'s softmax, 8,000 x 128", "float32 gemm of equal flops", "softmax_pass"),
+        ("Its stream, 100,000 pairs, d = 384", "", "streamed_pair"),
         ("Its stream, 30,000 pairs, d = 3,072", "", "wide_stream"),
     ],
     "threads": [
@@ -73,6 +73,8 @@ def cells(figure, yardstick):
         unit = SPEEDUP + rival
         if value < 1:
             value, goal, unit = 1 / value, goal and 1 / goal, f"times as long as {rival}"
+    elif figure.name == "test_streamed_pair":  # A share of 1 is 7 d² flops.
+        value, goal, unit = 7 / value, 7, "d² gemm flops' time for each pair"
     elif unit.startswith("eigh"):
         unit = unit.replace("eigh calls at d=", "eigendecompositions of order ")
     return [f"{figure.seconds:.2g}", f"{value:.3g} {unit}", f"{goal:.2g}" if figure.missed else ""]

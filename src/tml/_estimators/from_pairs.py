@@ -19,7 +19,7 @@ class LearnsFromPairs(PairVerifier, KeepsSources):
         """Make `attributes` our own, with the changes, in one step that Ctrl-C cannot split."""
         attributes.update(changes)
         # Free-threaded Python frees a replaced __dict__ late, which would keep hundreds of old states.
-        if attributes is not vars(self):
+        if attributes is not self.__dict__:
             self.__dict__ = attributes
 
     def _first_attributes(self, width: int) -> dict[str, Any]:

@@ -229,7 +229,7 @@ class OnlineTML(LearnsFromPairs):
                 attributes = self._fresh_attributes(settings, batch.table.shape[1])
             else:
                 self._check_table_names()
-                attributes = vars(self)
+                attributes = self.__dict__
             state, threads = attributes["_stream"], resolve_threads(self.n_threads)
             try:
                 parts = in_random_order(batch) if may_shuffle else [batch]

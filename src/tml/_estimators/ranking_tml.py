@@ -218,7 +218,7 @@ class RankingTML(LearnsFromPairs):
         self._check_table_names()
         width = records.table.shape[1]
         check_n_components(self.n_components, width)
-        attributes = self._fresh_attributes(width, 0) if afresh else vars(self)
+        attributes = self._fresh_attributes(width, 0) if afresh else self.__dict__
         state = attributes["_stream"] | {"n_components": self.n_components}
         try:
             with single_threaded_blas():
