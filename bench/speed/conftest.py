@@ -70,12 +70,15 @@ class Race:
 
     def gemm_share(self, ours, flops, *, goal=None, rounds=3):
         """The flop rate of `ours`, as a share of a 2000 x 2000 float64 product's. Returns its result."""
-        matrix = symmetric_matrix(GEMM_SIDE if self.timed else 20)
-        other = matrix.copy()
-        results, seconds, gemm_seconds = self._time(ours, lambda: matrix @ other, rounds)
-        share = flops / seconds / (2 * len(matrix) ** 3 / gemm_seconds)
-        self._add(Figure(self.name, share, "of the gemm rate", goal, True, seconds))
-        return results[0]
+        result, seconds, gemm_rate = self._time_beside_gemm(ours, rounds)
+        self._add(Figure(self.name, flops / seconds / gemm_rate, "of the gemm rate", goal, True, seconds))
+        return result
+
+    def gemm_cost(self, ours, flops, unit, *, goal=None, rounds=3):
+        """The time of `ours`, in multiples of what that product needs for `flops`. Returns its result."""
+        result, seconds, gemm_rate = self._time_beside_gemm(ours, rounds)
+        self._add(Figure(self.name, seconds * gemm_rate / flops, unit, goal, False, seconds))
+        return result
 
     def eigh_calls(self, ours, d, *, goal=None, rounds=3):
         """The time of `ours` in calls of scipy's fastest `eigh` on a d x d matrix. Returns its result."""
@@ -96,6 +99,12 @@ class Race:
         """Any other figure, such as an accuracy or a peak of memory. It may be called several times."""
         goal = at_least if at_most is None else at_most
         self._add(Figure(f"{self.name}: {unit}", float(value), "", goal, at_most is None))
+
+    def _time_beside_gemm(self, ours, rounds):
+        matrix = symmetric_matrix(GEMM_SIDE if self.timed else 20)
+        other = matrix.copy()
+        results, seconds, gemm_seconds = self._time(ours, lambda: matrix @ other, rounds)
+        return results[0], seconds, 2 * len(matrix) ** 3 / gemm_seconds
 
     def _time(self, ours, yardstick, rounds):
         results, best = [None, None], [np.inf, np.inf]

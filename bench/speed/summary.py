@@ -73,8 +73,6 @@ def cells(figure, yardstick):
         unit = SPEEDUP + rival
         if value < 1:
             value, goal, unit = 1 / value, goal and 1 / goal, f"times as long as {rival}"
-    elif figure.name == "test_streamed_pair":  # A share of 1 is 7 d² flops.
-        value, goal, unit = 7 / value, 7, "d² gemm flops' time for each pair"
     elif unit.startswith("eigh"):
         unit = unit.replace("eigh calls at d=", "eigendecompositions of order ")
     return [f"{figure.seconds:.2g}", f"{value:.3g} {unit}", f"{goal:.2g}" if figure.missed else ""]

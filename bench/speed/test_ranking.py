@@ -73,9 +73,8 @@ def streamer(d, n_pairs):
 
 
 def test_streamed_pair(race, size):
-    """A share of 1 is 7 d² float64 flops a pair."""
     n_pairs = size(100_000, 300)
-    race.gemm_share(streamer(384, n_pairs), 7 * 384**2 * n_pairs, goal=1)
+    race.gemm_cost(streamer(384, n_pairs), 384**2 * n_pairs, "d² gemm flops' time for each pair", goal=7)
 
 
 def test_wide_stream(race, size):
