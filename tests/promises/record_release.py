@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import tml
-from tests.persistence.models import fit_models, fit_wide_models, make_data, outputs
+from tests.persistence.models import fit_models, fit_wide_models, make_data, outputs, widened
 from tests.promises.signatures import interface
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.npz"))
@@ -23,6 +23,25 @@ def resumed(model, data):
     model.partial_fit(np.tile(data["pairs"], (10, 1)), np.tile(data["similar"], 10))
     results = {"metric": model.metric_, "n_pairs": model.n_pairs_seen_, "weights": model.source_weights_}
     return results | getattr(model, "history_", {})
+
+
+def distances(functions, data):
+    """What each function from `get_metric` makes of the same two points."""
+    points = {name: (widened if "wide" in name else np.asarray)(data["X"][:2]) for name in functions}
+    return {name: distance(*points[name]) for name, distance in functions.items()}
+
+
+def record_metric_functions(folder, data):
+    """A pickled `get_metric()` names private code, which must therefore keep opening."""
+    models = {path.stem: tml.load(path) for path in sorted(folder.glob("*.tml"))}
+    functions = {
+        name: model.get_metric(*getattr(model, "tasks_", [])[:1])
+        for name, model in models.items()
+        if hasattr(model, "get_metric")
+    }
+    (folder / "get_metric").mkdir()
+    (folder / "get_metric" / "functions.pickle").write_bytes(pickle.dumps(functions))
+    np.savez_compressed(folder / "get_metric" / "distances.npz", **distances(functions, data))
 
 
 def record_from_files(folder, data):
@@ -47,6 +66,7 @@ def main():
     np.savez_compressed(folder / "data.npz", **data)
     np.savez_compressed(folder / "expected.npz", **expected)
     record_from_files(folder, data)
+    record_metric_functions(folder, data)
 
 
 if __name__ == "__main__":

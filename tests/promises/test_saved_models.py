@@ -10,7 +10,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 import tml
 from tests.persistence.models import outputs
-from tests.promises.record_release import RELEASES, resumed
+from tests.promises.record_release import RELEASES, distances, resumed
 
 FILES = [path for folder in RELEASES for path in sorted([*folder.glob("*.tml"), *folder.glob("*.pickle")])]
 
@@ -61,6 +61,13 @@ def test_the_model_can_be_cloned_and_saved_again(path, tmp_path):
     assert type(clone(model)) is type(model)
     tml.save(model, tmp_path / "again.tml")
     np.testing.assert_equal(outputs(tml.load(tmp_path / "again.tml"), data), outputs(model, data))
+
+
+@each([release / "get_metric" / "functions.pickle" for release in RELEASES[1:]])  # The first had none.
+def test_pickled_metric_functions_give_their_recorded_distances(path):
+    found = distances(opened(path), arrays(path.parents[1] / "data.npz"))
+    recorded = {name: float(value) for name, value in arrays(path.with_name("distances.npz")).items()}
+    assert found == pytest.approx(recorded, rel=1e-6)
 
 
 @pytest.mark.parametrize("suffix", [".tml", ".pickle"])
