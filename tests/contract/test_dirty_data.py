@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 from tests.contract.problems import dealt, real
 from tests.contract.subjects import (
     ALL,
-    CLASSIFIERS,
     FIT_ON_ROWS,
     assert_close,
     assert_same_metric,
@@ -95,7 +94,7 @@ def test_wild_rows_are_named_and_change_nothing_else(subject, name, fault):
     rows = [7, np.flatnonzero(problem.domain < 0)[2]]
     with pytest.warns(UserWarning, match=f"lie far out.*: {rows[0]}, {rows[1]}\\.") as caught:
         dirty = subject.fit(spoilt(problem, rows, fault))
-    assert caught[0].filename.endswith("subjects.py") or subject.cls in CLASSIFIERS
+    assert caught[0].filename.endswith("subjects.py")
     assert_same_metric(dirty, without(subject, name, *rows))
 
 

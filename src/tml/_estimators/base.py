@@ -135,7 +135,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
         """The mask `used`, less the rows that lie far out in their domain, of which it warns."""
         far = far_in_domains(X, labels.domain, labels.codes, used)
         fate = "learns without them" if self.scale == "auto" else "takes them as given under scale=None"
-        warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}", stacklevel=5)
+        warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}")
         return used & ~far if self.scale == "auto" else used
 
     def transform(self, X: Any, sample_domain: Any = None) -> np.ndarray:

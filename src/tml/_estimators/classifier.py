@@ -172,7 +172,7 @@ class MetricClassifier(Classifier):
                 if len(rows := rows[labels.codes[rows] >= 0]):
                     codes, blocks = np.searchsorted(known, labels.of(rows)), [embed(rows) for embed in embeds]
                     far = panels.far_among(panel, blocks, codes)
-                    warn_of_far_rows("rows of X", rows[far], "partial_fit leaves them out", stacklevel=3)
+                    warn_of_far_rows("rows of X", rows[far], "partial_fit leaves them out")
                     panel = panels.extended(panel, [block[~far] for block in blocks], codes[~far])
                 extended.append(panel)
         self.__dict__.update(classes_=known, _panels=extended)

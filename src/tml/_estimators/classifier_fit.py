@@ -64,7 +64,7 @@ def _codes_and_kinds(learner: Any, data: Data, labels: Supervision) -> tuple[np.
         far = np.flatnonzero(far_in_domains(data.X, labels.domain, labels.codes, labels.codes >= 0))
         codes[far] = -1
         if not is_ours(learner):  # Ours have warned.
-            warn_of_far_rows("rows of X", far, "MetricClassifier answers without them", stacklevel=6)
+            warn_of_far_rows("rows of X", far, "MetricClassifier answers without them")
     kinds = np.where(labels.codes < 0, GUESSED, np.where(labels.in_target, LABELLED, SOURCE))
     if abilities_of(final).per_task or not (labels.in_target & (codes >= 0)).any():
         kinds[:] = LABELLED

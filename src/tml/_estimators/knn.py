@@ -1,6 +1,5 @@
 """Nearest-neighbour classification and retrieval in a learned metric."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -35,6 +34,7 @@ from tml._numerics.sampling import sample_by_class
 from tml._numerics.sparse_search import is_worth_keeping_sparse
 from tml._numerics.spreading import class_scores, unit_sums
 from tml._numerics.threads import resolve_threads
+from tml._numerics.user_warnings import warn
 
 _AUTO_MAX_REFERENCES = 100_000
 
@@ -201,10 +201,9 @@ class MetricKNN(Classifier):
         if self.max_references == "auto" and any(
             r["n_candidates"] > len(r["rows"]) for r in self._references
         ):
-            warnings.warn(
+            warn(
                 f"kneighbors searched a sample of {_AUTO_MAX_REFERENCES:,} of the fitted rows. Fit with "
                 "max_references=None to search them all, or with a number to silence this warning.",
-                stacklevel=2,
             )
         return (np.sqrt(squared, out=squared), indices) if return_distance else indices
 

@@ -1,6 +1,5 @@
 """The learners that suit what the data holds, and the choice among their fits."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from tml._estimators.tml import TML
 from tml._inputs.supervision import Supervision
 from tml._numerics.sampling import why_no_pairs
 from tml._numerics.strangers import LEAST_CONFIDENCE
+from tml._numerics.user_warnings import warn
 
 
 def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], str]:
@@ -59,8 +59,7 @@ def warn_if_minus_one_is_a_class(learner: Any) -> None:
     if not (isinstance(learner, STML) and (labels := learner._supervision).n_minus_ones):
         return
     if np.mean(learner.confidence_[labels.codes < 0] < LEAST_CONFIDENCE) > 1 / 2:
-        warnings.warn(
+        warn(
             f"{labels.n_minus_ones} rows labelled -1 are taken as unlabelled, but most are like no class. "
             "Pass unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
-            stacklevel=4,
         )

@@ -1,6 +1,5 @@
 """`OnlineTML`: a metric learned from a stream of pairs."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -22,6 +21,7 @@ from tml._numerics.progress import progress
 from tml._numerics.psd import project_psd
 from tml._numerics.threads import resolve_threads
 from tml._numerics.triangles import packed_length
+from tml._numerics.user_warnings import warn
 from tml._streams import state as stream_state
 from tml._streams.chunks import n_pairs_seen, running_loss
 from tml._streams.pair_batch import PairBatch
@@ -142,10 +142,9 @@ class OnlineTML(LearnsFromPairs):
         stream_state.results(self._stream)
         self._warn_of_far_rows(batch, by_row=np.ndim(X) == 2 and not callable(self.preprocessor))
         if self.batch_size != 1 and batch.signs.min() == batch.signs.max():
-            warnings.warn(
+            warn(
                 "y has only one class. The metric stays at its start until it has met both similar and "
                 f"dissimilar pairs. {_MATCHES_ALONE}",
-                stacklevel=2,
             )
         return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 
@@ -248,7 +247,7 @@ class OnlineTML(LearnsFromPairs):
         far = far_rows(batch.table, batch.rows())
         what, places = ("rows of preprocessor", far) if by_row else ("pairs of X", np.unique(far // 2))
         fate = "takes them as given under batch_size=1" if self.batch_size == 1 else "limits their weight"
-        warn_of_far_rows(what, places, f"OnlineTML {fate}", stacklevel=4)
+        warn_of_far_rows(what, places, f"OnlineTML {fate}")
 
     def _settings(self) -> StreamSettings:
         check_parameters(self)

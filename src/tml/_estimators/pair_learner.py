@@ -1,6 +1,5 @@
 """What RDML, TML, STML and the multi-task learner share: their parameters, and the solver's results."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar
@@ -24,6 +23,7 @@ from tml._inputs.parameters import (
 from tml._numerics.choices import given_or
 from tml._numerics.progress import progress
 from tml._numerics.threads import resolve_threads
+from tml._numerics.user_warnings import warn
 from tml._pairs.loss.task import PairOptions
 from tml._pairs.settings import FoldFit, Optimum, PairSettings
 from tml._pairs.solver.batch import Solution, Stop
@@ -138,12 +138,11 @@ class PairLearner(RequestsDomain):
 
     def _warn_unless_converged(self, solution: Solution) -> None:
         if not solution.converged:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} did not converge: it stopped after {solution.n_iter} iterations "
                 f"(max_iter={self.max_iter}) with a relative duality gap of {solution.gap:.2g} "
                 f"(tol={self.tol:g}). Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
 

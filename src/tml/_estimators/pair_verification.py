@@ -1,7 +1,6 @@
 """Distances between pairs in either form, and the decision whether a pair is similar."""
 
 import copy
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from tml._estimators.base import MetricLearner
 from tml._inputs.pairs import check_criterion, check_pair_labels, check_pairs
 from tml._inputs.parameters import NON_NEGATIVE
 from tml._numerics.blocks import block_slices
+from tml._numerics.user_warnings import warn
 
 # A learner that takes either rows or pairs has no threshold once it has been fitted to rows.
 _for_pairs = available_if(lambda model: model._takes_pairs() or not hasattr(model, "n_features_in_"))
@@ -122,10 +122,9 @@ class PairVerifier(MetricLearner):
         if not (callable(self.preprocessor) or isinstance(self.preprocessor, np.memmap)):
             return super()._state_to_save()
         kind = "a callable" if callable(self.preprocessor) else "a memory map"
-        warnings.warn(
+        warn(
             f"{type(self).__name__}.preprocessor is {kind}, and is not saved. After loading, call "
             "set_params(preprocessor=...) before passing index pairs.",
-            stacklevel=7,
         )
         return super()._state_to_save() | {"preprocessor": None}
 

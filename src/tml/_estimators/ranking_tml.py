@@ -1,6 +1,5 @@
 """`RankingTML`: better search, learned from matches alone."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import partial
@@ -25,6 +24,7 @@ from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml._numerics.threads import resolve_threads
 from tml._numerics.units import unit_rows
+from tml._numerics.user_warnings import warn
 from tml._ranking import maps, stream
 from tml._ranking.results import Results
 from tml._ranking.stream import Stream
@@ -118,9 +118,7 @@ class RankingTML(LearnsFromPairs):
         with progress(self.verbose, "RankingTML", "steps") as report:
             state = stream.after_fit(attributes["_stream"], records, resolve_threads(self.n_threads), report)
         if len(state["fitted"]) == 0:
-            warnings.warn(
-                "X holds no match between two different, non-zero rows, so nothing was learned.", stacklevel=3
-            )
+            warn("X holds no match between two different, non-zero rows, so nothing was learned.")
         self.__dict__ = attributes | {"_stream": state, "_labels": labels}
         return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 

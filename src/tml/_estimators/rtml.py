@@ -1,6 +1,5 @@
 """Robust transfer metric learning: a metric for a target that has no labels."""
 
-import warnings
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +22,7 @@ from tml._inputs.parameters import (
 )
 from tml._numerics.choices import given_or
 from tml._numerics.progress import progress
+from tml._numerics.user_warnings import warn
 from tml._rtml.adaptation import Adaptation
 from tml._rtml.fit import learn_across_domains
 from tml._rtml.settings import RtmlSettings, resolve_settings
@@ -226,10 +226,9 @@ class RTML(RequestsDomain, CentredLearner):
         )
         labels.warn_if_no_target(self)
         if self.use_target_labels and labels.in_target.any() and (labels.codes[labels.in_target] < 0).all():
-            warnings.warn(
+            warn(
                 "use_target_labels=True, but no target row has a label. Pass sample_domain to mark labelled "
                 "target rows. skada's make_da_pipeline hides their labels; scikit-learn's Pipeline does not.",
-                stacklevel=3,
             )
         settings = resolve_settings(
             self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes)
@@ -278,9 +277,8 @@ class RTML(RequestsDomain, CentredLearner):
         if result.converged or (settings.closed_form and self.max_iter == "auto"):
             return
         what = "share of the labels that changed" if settings.closed_form else "largest change in the metric"
-        warnings.warn(
+        warn(
             f"RTML stopped at max_iter={settings.max_iter} with a gap of {result.last_change:.3g} between "
             f"rounds (the {what}), against tol={self.tol:g}. Raise max_iter or tol.",
             ConvergenceWarning,
-            stacklevel=4,
         )

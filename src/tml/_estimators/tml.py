@@ -1,6 +1,5 @@
 """Transfer metric learning."""
 
-import warnings
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
@@ -19,6 +18,7 @@ from tml._inputs.supervision import Supervision
 from tml._numerics.blocks import Rows
 from tml._numerics.sampling import why_no_pairs
 from tml._numerics.threads import resolve_threads, share_out
+from tml._numerics.user_warnings import warn
 from tml._pairs.fallback import fall_back_on_sources
 from tml._pairs.settings import PairSettings, TargetFit
 from tml._pairs.solver.socp import require_socp
@@ -193,7 +193,7 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
         if reason := why_no_pairs(codes, "the target"):
             mixed = ", mixed with plain distance" * self._blends()
             message = f"{type(self).__name__} falls back on the mean of its sources{mixed}: {reason}"
-            warnings.warn(message, stacklevel=4)
+            warn(message)
         return reason is None
 
     def _store_fit(self, fit: TargetFit) -> None:

@@ -1,6 +1,5 @@
 """The conventions for `y` and unlabelled rows."""
 
-import warnings
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -10,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
 from tml._numerics.sampling import why_no_pairs
+from tml._numerics.user_warnings import warn
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,9 @@ class Labels:
     def warn_of_dropped_rows(self) -> None:
         """For supervised learners: -1 may have been meant as a class."""
         if self.n_minus_ones:
-            warnings.warn(
+            warn(
                 f"{self.n_minus_ones} rows labelled -1 are taken as unlabelled and dropped. Pass "
                 "unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
-                stacklevel=4,
             )
 
 
@@ -54,7 +53,7 @@ def label_array(y: Any, n_rows: int, *, warn_on_column: bool = False) -> np.ndar
     if values.ndim == 2 and values.shape[1] == 1:
         if warn_on_column:
             message = "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            warn(message, DataConversionWarning)
         values = values[:, 0]
     if values.ndim != 1:
         raise ValueError(
@@ -112,10 +111,9 @@ def _is_missing(values: np.ndarray, unlabeled: Any) -> np.ndarray:
         return np.isnan(values)
     if values.dtype.kind == "U" and unlabeled is not None:  # An array of strings stores NaN as "nan".
         if (missing := values == "nan").any() and unlabeled != "nan":
-            warnings.warn(
+            warn(
                 f"{missing.sum()} rows labelled 'nan' are taken as unlabelled. Pass unlabeled=None if 'nan' "
                 "is a class, or unlabeled='nan' to silence this warning.",
-                stacklevel=6,
             )
         return missing
     if values.dtype.kind != "O":

@@ -1,6 +1,5 @@
 """Checks of a batch of matches: pairs with or without labels, or triplets."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from tml._inputs.features import LARGEST_VALUE
 from tml._inputs.pairs import check_pair_labels, check_tuples
 from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.user_warnings import warn
 from tml._ranking.matches import ABSENT, Records, exact_dtype
 
 _UNEVEN_SPREADS, _SAMPLE_VALUES = 100.0, 2**20
@@ -60,11 +60,10 @@ def warn_of_uneven_columns(records: Records, names: np.ndarray | None) -> None:
     spreads = sample.std(axis=0)
     typical = np.median(spreads[spreads > 1e-6 * spreads.max()]) if spreads.any() else 0.0
     if len(wide := np.flatnonzero(spreads > _UNEVEN_SPREADS * typical)):
-        warnings.warn(
+        warn(
             f"The columns {(wide if names is None else names[wide])[:10].tolist()} vary over "
             f"{_UNEVEN_SPREADS:.0f} times as much as the others, and dominate every cosine. If they are in "
             "other units, standardise the rows first, as with StandardScaler.",
-            stacklevel=4,
         )
 
 

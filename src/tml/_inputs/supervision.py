@@ -1,6 +1,5 @@
 """`y` and `sample_domain` together: which rows are sources, which the target, and which can answer for it."""
 
-import warnings
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -8,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tml._inputs.labels import Labels, check_labels, label_array
+from tml._numerics.user_warnings import warn
 
 # How a learner reads the domains. "pooled": any values, and all labelled rows answer. "transfer": a labelled
 # target, whose rows alone answer. "adaptation": labelled sources, which answer for an unlabelled target.
@@ -45,10 +45,9 @@ class Supervision(Labels):
 
     def warn_if_no_target(self, learner: Any) -> None:
         if not self.in_target.any():
-            warnings.warn(
+            warn(
                 f"{type(learner).__name__} found no target rows, so it fits without adapting. Mark them by a "
                 "negative sample_domain, or leave them unlabelled in y.",
-                stacklevel=4,
             )
 
 
@@ -84,10 +83,9 @@ def _warn_of_signed_domains(y: np.ndarray, codes: np.ndarray, domain: np.ndarray
     ones = rows[(y[rows].astype(object) == 1) | (y[rows].astype(object) == "1")]
     for name in np.setdiff1d(domain[ones], domain[np.setdiff1d(rows, ones)]):
         if {-1, "-1"} & set(y[domain == name].tolist()):
-            warnings.warn(
+            warn(
                 f"The only labels of domain {name} are -1 and 1, and -1 is taken as unlabelled. Pass "
                 "unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
-                stacklevel=6,
             )
 
 

@@ -1,6 +1,5 @@
 """Rows so far from the rest that they would decide any sum of squares: typos, and codes such as −9999."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from tml._numerics.blocks import Rows, read_rows, row_blocks
 from tml._numerics.dask_tasks import is_dask, map_row_blocks
 from tml._numerics.units import column_medians
+from tml._numerics.user_warnings import warn
 
 # In upper quartiles of the rows' distances from the centre. Real tables with long tails reach about 8.
 _FAR = 10.0
@@ -49,13 +49,12 @@ def far_in_domains(X: Rows, domain: np.ndarray, codes: np.ndarray, used: np.ndar
     return far
 
 
-def warn_of_far_rows(what: str, places: np.ndarray, fate: str, stacklevel: int) -> None:
+def warn_of_far_rows(what: str, places: np.ndarray, fate: str) -> None:
     if len(places):
         listed = ", ".join(map(str, places[:10])) + f" and {len(places) - 10:,} more" * (len(places) > 10)
-        warnings.warn(
+        warn(
             f"These {what} lie far out, as typos or codes for missing values would: {listed}. {fate}. "
             "Correct them, or take logarithms of long-tailed columns.",
-            stacklevel=stacklevel,
         )
 
 

@@ -1,7 +1,6 @@
 """Estimators as JSON: a public class name, the constructor's arguments and the fitted attributes."""
 
 import inspect
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import sklearn
 
 from tml._estimators.base import Model
 from tml._inputs.fields import declared_fields
+from tml._numerics.user_warnings import warn
 from tml._persistence.classes import allowed_classes
 from tml._persistence.values import Decoder, Encoder
 
@@ -136,8 +136,7 @@ class ModelDecoder(Decoder):
     def _warn_of_other_version(self, name: str) -> None:
         saved = self.description["scikit-learn"]
         if saved.split(".")[:2] != sklearn.__version__.split(".")[:2]:
-            warnings.warn(
+            warn(
                 f"This {name} was fitted by scikit-learn {saved}, but {sklearn.__version__} is installed. "
                 "scikit-learn does not promise that it still works: check its results.",
-                stacklevel=2,
             )

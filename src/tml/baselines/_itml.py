@@ -1,6 +1,5 @@
 """Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007)."""
 
-import warnings
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +20,7 @@ from tml._numerics.far_rows import far_rows, warn_of_far_rows
 from tml._numerics.frame import row_span
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
+from tml._numerics.user_warnings import warn
 from tml.baselines._base import dense_rows
 from tml.baselines._itml_pairs import Constraints, draw_constraints
 from tml.baselines._itml_solver import solve_itml
@@ -180,7 +180,7 @@ class ITML(RequestsDomain, PairVerifier):
         table = check_features(None, batch.table[named], reset=True)
         pairs, far = np.searchsorted(named, batch.pairs), far_rows(table, np.arange(len(named)))
         is_far = np.isin(pairs, far).any(axis=1) & (self.scale == "auto")
-        warn_of_far_rows("pairs of X", np.flatnonzero(is_far), "ITML learns without them", stacklevel=5)
+        warn_of_far_rows("pairs of X", np.flatnonzero(is_far), "ITML learns without them")
         used, pairs = np.unique(pairs[~is_far], return_inverse=True)
         pairs, signs = pairs.reshape(-1, 2), signs[~is_far].astype(np.float64)
         codes = np.full(len(named), -1)
@@ -249,11 +249,10 @@ class ITML(RequestsDomain, PairVerifier):
         self.n_iter_ = len(result.gaps)
         self.history_ = {"objective": result.objectives, "duality_gap": result.gaps}
         if self.duality_gap_ > self.tol:
-            warnings.warn(
+            warn(
                 f"ITML stopped at max_iter={self.max_iter} with a relative duality gap of "
                 f"{self.duality_gap_:.2g}, above tol={self.tol}. Raise max_iter, or lower slack_weight.",
                 ConvergenceWarning,
-                stacklevel=5 if given is None else 6,
             )
         values, vectors = eigh(result.metric)
         return span.whole_factor_out(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T, 1.0)

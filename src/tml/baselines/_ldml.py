@@ -6,7 +6,6 @@ P_k is the inverse of source metric k, and C = η_s S − η_d D. The problem is
 positive definite. It is not convex: the two exact steps alternate from equal weights to a local minimum.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Self
 
@@ -25,6 +24,7 @@ from tml._kernels.eigen import eigh
 from tml._numerics.blocks import read_rows
 from tml._numerics.progress import progress
 from tml._numerics.statistics import group_means
+from tml._numerics.user_warnings import warn
 from tml.baselines._base import dense_rows
 from tml.baselines._itml import ITML
 
@@ -173,11 +173,10 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
         self.objective_, self.n_iter_ = float(objectives[-1]), len(objectives)
         self.history_ = {"objective": objectives, "weight_change": changes}
         if changes[-1] > self.tol:
-            warnings.warn(
+            warn(
                 f"LDML stopped at max_iter={self.max_iter} with a gap of {changes[-1]:.2g} between "
                 f"successive source weights, above tol={self.tol}. Raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return factor / np.sqrt(size)
 

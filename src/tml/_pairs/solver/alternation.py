@@ -5,7 +5,6 @@ The metric step is the batch solver or Table I; the Ω step is exact or the SOCP
 minimises the objective, so the result carries no certificate.
 """
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ import numpy as np
 from tml._numerics.blocks import read_rows
 from tml._numerics.perceptron import run_perceptron
 from tml._numerics.psd import psd_factor
+from tml._numerics.user_warnings import warn
 from tml._pairs.loss.task import Task
 from tml._pairs.settings import PairSettings
 from tml._pairs.solver.batch import Solution, solve
@@ -91,7 +91,7 @@ def _covariance_step(
         covariance = program.solve(coupling.sources @ metrics[0], float(metrics[0] @ metrics[0]))
         if covariance is not None:
             return covariance
-        warnings.warn("ECOS failed on the SOCP, so this round uses the exact task covariance.", stacklevel=2)
+        warn("ECOS failed on the SOCP, so this round uses the exact task covariance.")
     return coupling.covariance(metrics)
 
 
