@@ -35,7 +35,7 @@ pairs = tml.draw_pairs(y_catalogue, 200_000, pairs="balanced")
 learner = tml.OnlineTML(preprocessor=catalogue, n_components=16).fit_stream(pairs)
 
 with tempfile.TemporaryDirectory() as folder:
-    tml.save(learner.set_params(preprocessor=None), Path(folder) / "metric.tml")
+    tml.save(learner, Path(folder) / "metric.tml")
     served = tml.load(Path(folder) / "metric.tml")
 
 print("Share of the 50 nearest rows that show the query's digit")

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from sklearn.preprocessing import normalize
 
 from bench.embeddings import Texts
+from tml._decisions import tuning as decisions_tuning
+from tml._ranking import tuning as ranking_tuning
 from tml.datasets._remotes import REMOTES
 
 # The same examples on every run, and no limit on time: a busy machine must not fail a test.
@@ -20,6 +23,14 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses by the marks.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"data_home", "client"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    gc.freeze()  # Otherwise every full collection walks through the thousands of tests.
 
 
 @pytest.fixture(scope="session")
@@ -47,3 +58,15 @@ def _no_real_addresses():
         for name, remote in REMOTES.items():
             patch.setitem(REMOTES, name, remote._replace(folder="blocked://tests"))
         yield
+
+
+@pytest.fixture
+def other_constants(monkeypatch):
+    """Every tuned number of the classifier and the ranking is changed, as a later release might change it."""
+    for module in (decisions_tuning, ranking_tuning):
+        for name, value in list(vars(module).items()):
+            if name.isupper():
+                other = (
+                    tuple(each / 3 for each in value) if isinstance(value, tuple) else type(value)(value / 3)
+                )
+                monkeypatch.setattr(module, name, other)

@@ -132,7 +132,7 @@ def test_impossible_settings_are_named(model, message):
 @pytest.mark.parametrize("method", [CDML, ITML, LDML, MSDA])
 def test_a_dense_metric_too_large_for_memory_is_refused(method):
     with pytest.raises(MemoryError, match="Reduce the features"):
-        method().fit(np.eye(8, 200_000), np.arange(8) // 4, halves(8))
+        method().fit(np.tile(np.eye(8), 25_000), np.arange(8) // 4, halves(8))
 
 
 @pytest.mark.parametrize("model", [*(method() for method in ALL), JDA(kernel="linear")], ids=repr)

@@ -1,6 +1,6 @@
 """The data of the contract suite.
 
-Set TML_CONTRACT_DATA to iris, wine, digits or large to run the suite on other rows than the small default.
+Set TML_CONTRACT_DATA to iris, wine, digits, large or wide to run the suite on other rows than the default.
 """
 
 import os
@@ -67,9 +67,19 @@ def dealt(X, y, seed=0):
 
 
 @cache
+def wide():
+    """As embeddings are: the pair learners solve these in a subspace, and keep a map of low rank."""
+    problem = blobs(n_rows=420, width=8, n_classes=4)
+    random = np.random.default_rng(0)
+    mixing = random.normal(size=(8, 520))
+    return problem.mapped(lambda X: X @ mixing + 2 * random.normal(size=(len(X), 520)))
+
+
+@cache
 def standard():
     name = os.environ.get("TML_CONTRACT_DATA")
-    return blobs() if not name else blobs(3000, 24, 8) if name == "large" else real(name)
+    made = {None: blobs, "": blobs, "large": lambda: blobs(3000, 24, 8), "wide": wide}
+    return made[name]() if name in made else real(name)
 
 
 def as_bytes(problem):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytest
@@ -34,16 +35,16 @@ class Subject:
         return self.cls.__name__
 
     def takes(self, parameter):
-        return parameter in (RDML if self.cls in CLASSIFIERS else self.cls)().get_params()
+        return parameter in (RDML if self.cls is MetricKNN else self.cls)().get_params()
 
     def make(self, **params):
-        return self.cls(RDML(**params)) if self.cls in CLASSIFIERS else self.cls(**params)
+        return self.cls(RDML(**params)) if self.cls is MetricKNN else self.cls(**params)
 
     def fit(self, problem, **params):
         return fit(self.make(**params), problem)
 
     def classifier(self, problem, **params):
-        """A fitted `MetricKNN` over the estimator."""
+        """The estimator if it is a classifier, or else a `MetricKNN` over it, fitted."""
         model = self.make(**params)
         return fit(model if self.cls in CLASSIFIERS else MetricKNN(model), problem)
 
@@ -54,7 +55,12 @@ class Subject:
         return {"tol": 1e-13 if self.takes("pairs") else 1e-10, "max_iter": 100_000}
 
 
+_NEW_ROWS = WeakKeyDictionary()  # Of the problem that each classifier was fitted to.
+
+
 def fit(model, problem):
+    if isinstance(model, MetricClassifier):
+        _NEW_ROWS[model] = problem.X_new
     if isinstance(model, OnlineTML):
         return model.set_params(preprocessor=problem.X).fit(*index_pairs(problem))
     if isinstance(model, RankingTML):
@@ -124,7 +130,12 @@ def assert_close(actual, expected, within=1e-6):
 
 
 def assert_same_metric(model, reference):
+    """And for `MetricClassifier`, the same answers. Another coding of the labels reorders their columns."""
     assert_close(metric_of(model), metric_of(reference))
+    if isinstance(model, MetricClassifier):
+        expected = output(reference, _NEW_ROWS[reference])
+        found = output(model, _NEW_ROWS.get(model, _NEW_ROWS[reference]))
+        assert_close(np.sort(found), np.sort(expected), 1e-3)
 
 
 def assert_mostly_equal(actual, expected):
@@ -135,6 +146,9 @@ def assert_sound(model, X):
     """The metric is finite, real and positive semidefinite, and rows map to finite points."""
     learner = learner_of(model)
     assert np.isfinite(learner.transform(X)).all()
+    if isinstance(model, MetricClassifier):
+        assert np.allclose(model.predict_proba(X).sum(axis=1), 1)
+        assert np.isfinite(model.score_samples(X)).all()
     if isinstance(learner, MSDA):
         return
     metric = learner.metric_
@@ -149,16 +163,16 @@ def group(*classes):
     return [Subject(cls) for cls in classes]
 
 
-SUPERVISED = group(RDML, TML, MultiTaskMetric, ITML, LDML, *CLASSIFIERS)
+SUPERVISED = group(RDML, TML, MultiTaskMetric, ITML, LDML, MetricKNN)
 UNSUPERVISED = group(RTML, TCA, JDA, GFK, CDML, MSDA)
-FIT_ON_ROWS = [*SUPERVISED, Subject(STML), *UNSUPERVISED]
+FIT_ON_ROWS = [*SUPERVISED, *group(STML, MetricClassifier), *UNSUPERVISED]
 ALL = [*FIT_ON_ROWS, Subject(RankingTML), Subject(OnlineTML)]
 TRANSFORMERS = [subject for subject in ALL if subject.cls not in CLASSIFIERS]
 METRICS = [subject for subject in TRANSFORMERS if subject.cls is not MSDA]
 # RankingTML learns a cosine, which depends on the origin. It warns of mixed units, and leaves them.
 EUCLIDEAN = [subject for subject in ALL if subject.cls is not RankingTML]
 WITH_SOURCES = [subject for subject in ALL if subject.takes("source_metrics")]
-NEED_TARGET = [*group(TML, STML, LDML), *UNSUPERVISED]
+NEED_TARGET = [*group(TML, STML, LDML, MetricClassifier), *UNSUPERVISED]
 
 
 def each(subjects):

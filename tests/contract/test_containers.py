@@ -19,6 +19,7 @@ from tests.contract.subjects import (
     learner_of,
     output,
 )
+from tests.reference.tensor import Tensor
 from tml import OnlineTML
 
 
@@ -30,12 +31,15 @@ def read_only(X):
 
 DENSE_FORMS = {
     "uint8": lambda X: X.astype(np.uint8),
-    "int64": lambda X: X.astype(np.int64),
-    "float32": lambda X: X.astype(np.float32),
-    "list": lambda X: X.tolist(),
+    "list of integers": lambda X: X.astype(np.int64).tolist(),
+    "tensor of float32": Tensor,
     "fortran, read-only": lambda X: read_only(X.T).T,
 }
-FORMS = DENSE_FORMS | {"csr_matrix": sp.csr_matrix, "coo_array": sp.coo_array}
+FORMS = DENSE_FORMS | {
+    "csr_matrix": sp.csr_matrix,
+    "coo_array": sp.coo_array,
+    "column of float16 vectors": lambda X: pd.DataFrame({"embedding": list(X.astype(np.float16))}),
+}
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +90,7 @@ def test_pair_distance_does_not_wrap_around(subject, whole):
 def test_transform_keeps_float32(subject, whole):
     model = fitted(subject, whole)
     assert output(model, whole.X_new.astype(np.float32)).dtype == np.float32
+    assert output(model, whole.X_new.astype(np.float16)).dtype == np.float32
     assert output(model, whole.X_new.astype(np.uint8)).dtype == np.float64
 
 

@@ -16,7 +16,7 @@ from tests.contract.subjects import (
     learner_of,
     predict,
 )
-from tml import OnlineTML, RankingTML, local_scaling_graph
+from tml import MetricKNN, OnlineTML, RankingTML, local_scaling_graph
 from tml._pairs.loss.pair_sets import neighbor_pairs
 from tml.baselines import GFK
 
@@ -43,7 +43,7 @@ AWKWARD = {
     "identical points": identical_across_classes,
     "zero row": with_zero_row,
     "rank 5 in 50 columns": low_rank,
-    "60 x 2,000": lambda _: blobs(n_rows=60, width=2000),
+    "60 x 2,000": pytest.param(lambda _: blobs(n_rows=60, width=2000), marks=pytest.mark.slow),
     "one column": lambda problem: problem.mapped(lambda X: X[:, [2]]),
 }
 
@@ -56,8 +56,27 @@ def test_awkward_rows(subject, make, problem):
         awkward = awkward.mapped(lambda X: X[:, :600])
     model = subject.fit(awkward)
     assert_sound(model, awkward.X)
-    if awkward.X.shape[1] > 1 or not subject.takes("normalize"):  # At unit length, one column is only a sign.
-        assert np.ptp(learner_of(model).transform(awkward.X), axis=0).any()
+    assert np.ptp(learner_of(model).transform(awkward.X), axis=0).any()
+
+
+NARROW = {
+    "one column": (lambda x: x[:, :1], None),
+    "two columns": (lambda x: x[:, :2], None),
+    "two columns twice, and a constant": (lambda x: np.c_[x[:, :2], x[:, :2], np.ones(len(x))], None),
+    "one component": (np.asarray, 1),
+    "two components": (np.asarray, 2),
+}
+
+
+@each([subject for subject in ALL if subject.takes("normalize")])
+@pytest.mark.parametrize(("columns", "n_components"), NARROW.values(), ids=NARROW)
+def test_classes_on_one_ray_stay_apart_in_one_or_two_dimensions(subject, columns, n_components):
+    y, domain = np.arange(160) % 4, np.repeat([0, -1], 80)
+    X = columns(
+        1 + y[:, None] + 0.1 * np.random.default_rng(0).normal(size=(160, 5)) - 0.05 * domain[:, None]
+    )
+    Z = subject.make(n_components=n_components).fit(X, y, domain).transform(X)
+    assert MetricKNN().fit(Z[:80], y[:80]).score(Z[80:], y[80:]) > 0.95
 
 
 @pytest.mark.parametrize("batch_size", [1, "auto"])

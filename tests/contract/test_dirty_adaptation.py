@@ -76,6 +76,7 @@ def test_near_copies_count_once(task):
 @pytest.mark.parametrize("share", [0.2, 0.4])
 @pytest.mark.parametrize("k", [1, 9])
 @pytest.mark.filterwarnings("ignore:These rows of X lie far out")
+@pytest.mark.slow
 def test_wrong_labels(name, share, k):
     tasks = [cases.wrong_labels(halves(name, seed), share) for seed in range(2)]
     assert accuracy(RTML(), tasks, k) >= accuracy(None, tasks, k) - 1
@@ -103,6 +104,7 @@ def test_each_of_thousands_of_classes_can_answer_in_little_memory():
     ids=["normal", "digits"],
 )
 @pytest.mark.parametrize("max_samples", ["auto", 700])
+@pytest.mark.slow
 def test_a_rare_class_is_found(draw, seeds, max_samples):
     tasks = list(map(draw, seeds))
     assert recall(RTML(max_samples=max_samples), tasks) >= 0.8 * recall(None, tasks) > 0
@@ -159,11 +161,13 @@ def test_no_worse_than_logistic_regression_on_other_query_lengths(questions):
 
 @pytest.mark.parametrize("prepare", [tuple, cases.standardised_apart])
 @pytest.mark.filterwarnings("ignore:These rows of X lie far out")
+@pytest.mark.slow
 def test_drifting_sensors_with_uneven_classes(prepare):
     tasks = [prepare(simulated.sensors(seed, 0.2, 0.1)) for seed in range(16)]
     assert accuracy(RTML(), tasks) >= accuracy(None, tasks) - 1
 
 
+@pytest.mark.slow
 def test_faces_whose_nearest_neighbours_share_only_the_lighting():
     tasks = [simulated.faces(0)]
     assert accuracy(RTML(), tasks) >= accuracy(None, tasks) + 50
@@ -188,6 +192,7 @@ def test_no_adaptation_is_plain_distance(name, n_more, monkeypatch):
 @pytest.mark.parametrize("name", ["wine", "breast_cancer"])
 @pytest.mark.parametrize("ratio", [10, 45, 55])
 @pytest.mark.filterwarnings("ignore:These rows of X lie far out")
+@pytest.mark.slow
 def test_column_units_have_no_cliff(name, ratio):
     even, uneven = [], []
     for seed in range(4):

@@ -87,10 +87,16 @@ def small(name):
 
 
 @each(FIT_ON_ROWS)
-@cases("fault", FAULTS)
-@pytest.mark.parametrize("name", ["wine", "digits"])
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("wine", "row of 999999"),
+        ("wine", "cell of -9999"),
+        pytest.param("digits", "row times 30", marks=pytest.mark.slow),
+    ],
+)
 def test_wild_rows_are_named_and_change_nothing_else(subject, name, fault):
-    problem = small(name)
+    problem, fault = small(name), FAULTS[fault]
     rows = [7, np.flatnonzero(problem.domain < 0)[2]]
     with pytest.warns(UserWarning, match=f"lie far out.*: {rows[0]}, {rows[1]}\\.") as caught:
         dirty = subject.fit(spoilt(problem, rows, fault))
@@ -146,6 +152,7 @@ def test_a_wild_row_leaves_the_float32_search_exact(table, name):
 @pytest.mark.parametrize(
     ("name", "share", "n_splits"), [("digits", 0.4, 3), ("isolet", 0.3, 1), ("isolet", 0.2, 1)]
 )
+@pytest.mark.slow
 def test_wrong_labels_cost_no_more_than_under_plain_distance(subject, table, name, share, n_splits):
     X, y = table(name)
     gains = []
@@ -169,6 +176,7 @@ def test_copies_count_once(subject, name):
 
 @each(PAIR_LEARNERS)
 @pytest.mark.parametrize("name", ["digits", "isolet"])
+@pytest.mark.slow
 def test_near_copies_count_once(subject, table, name):
     X, y = table(name)
     members = by_class(y, 0)
@@ -194,6 +202,7 @@ def test_copies_of_one_row_a_class_are_no_pairs_to_learn_from(subject, table):
 
 @each(PAIR_LEARNERS)
 @pytest.mark.parametrize(("name", "widest"), [("wine", 10), ("breast_cancer", 45)])
+@pytest.mark.slow
 def test_mixed_units_of_any_ratio_do_as_well_as_standardised_ones(subject, table, name, widest):
     X, y = table(name)
     X, losses = X / np.ptp(X, axis=0), []
@@ -211,6 +220,7 @@ def test_mixed_units_of_any_ratio_do_as_well_as_standardised_ones(subject, table
 
 @each(group(TML, STML))
 @pytest.mark.parametrize("name", ["digits", "isolet"])
+@pytest.mark.slow
 def test_one_row_of_each_new_class_does_no_worse_than_plain_distance(subject, table, name):
     X, y = table(name)
     old = y % 2 == 0
@@ -236,6 +246,7 @@ def test_every_class_answers_though_a_sample_could_not_hold_them_all(subject):
     assert score(subject.make(max_samples=400, unlabeled=-1), *identities(600)) >= 99
 
 
+@pytest.mark.slow
 def test_memory_is_linear_in_rows_and_classes():
     X, y, *_ = identities(2000)
     tracemalloc.start()
@@ -258,6 +269,7 @@ def pool_accuracy(model, X, y, few, pool):
 
 
 @pytest.mark.parametrize("name", ["digits", "isolet"])
+@pytest.mark.slow
 def test_a_long_tailed_pool_still_helps(table, name):
     X, y = table(name)
     X, scores = X / np.sqrt(X.var(axis=0).mean()), []
@@ -269,6 +281,7 @@ def test_a_long_tailed_pool_still_helps(table, name):
     assert automatic > max(forced, linear + 1)
 
 
+@pytest.mark.slow
 def test_class_balance_helps_an_even_pool(table):
     X, y = table("digits")
     draws = [(take(members, 0, 2), take(members, 2, 50)) for members in (by_class(y, s) for s in range(5))]

@@ -97,6 +97,7 @@ def accuracy(subject, problem):
 
 
 @each([subject for subject in TRANSFORMERS if subject in EUCLIDEAN])
+@pytest.mark.slow
 def test_raw_wine(subject):
     """One row is 1.7 points of a split, so this takes the mean of several."""
     losses = []
@@ -112,6 +113,7 @@ def many_tiles():
 
 
 @each(ALL)
+@pytest.mark.slow
 def test_thread_count(subject, many_tiles):
     results = []
     for n_threads in (1, 3):

@@ -1,11 +1,13 @@
 """The coding of labels, unlabelled rows and `sample_domain`."""
 
+import copy
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import DataConversionWarning
+from sklearn.multiclass import OneVsRestClassifier
 
 from tests.contract.subjects import (
     CLASSIFIERS,
@@ -13,6 +15,7 @@ from tests.contract.subjects import (
     NEED_TARGET,
     SUPERVISED,
     UNSUPERVISED,
+    Subject,
     assert_same_metric,
     cases,
     each,
@@ -20,9 +23,10 @@ from tests.contract.subjects import (
     group,
     index_pairs,
     metric_of,
+    output,
     predict,
 )
-from tml import RDML, RTML, STML, TML, MultiTaskMetric, OnlineTML
+from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric, OnlineTML
 from tml.baselines import ITML, LDML
 
 # The words sort in another order than their codes.
@@ -32,7 +36,7 @@ CODINGS = {
     "uint8": lambda codes: (255 - codes).astype(np.uint8),
     "floats": lambda codes: codes / 2 - 0.25,
     "categorical": lambda codes: pd.Series(WORDS[codes], dtype="category"),
-    "0, 5, 9": lambda codes: np.array([5, 9, 0, *range(20, 30)])[codes],
+    "gaps, and a scale through -1": lambda codes: np.array([5, -1, -2, *range(20, 30)])[codes],
 }
 
 
@@ -73,6 +77,42 @@ def test_minus_one_is_a_class_on_request(subject, labelled):
 
 
 @each(FIT_ON_ROWS)
+def test_a_scale_of_three_is_refused(subject, labelled):
+    scale = labelled.but(y=labelled.y % 3 - 1)
+    with pytest.raises(ValueError, match=r"-1, 0 and 1.*unlabeled=None.*unlabeled=-1"):
+        subject.fit(scale)
+    if subject.cls is not STML and subject not in UNSUPERVISED:
+        with pytest.raises(ValueError, match="-1, 0 and 1"):
+            subject.fit(scale.but(domain=None))
+
+
+@each([Subject(STML), *UNSUPERVISED])
+def test_two_classes_and_a_pool_need_no_option_where_the_learner_is_for_a_pool(subject, problem):
+    two = problem.but(y=np.where(problem.y < 0, -1, problem.y % 2), domain=None)
+    model = subject.classifier(two)
+    assert model.classes_.tolist() == [0, 1]
+    assert model.score(two.X, two.y) == model.score(two.X[two.y >= 0], two.y[two.y >= 0])
+
+
+@each(FIT_ON_ROWS)
+@pytest.mark.parametrize("marker", [-100, "nan"])
+def test_other_likely_markers_are_refused(subject, marker, holed):
+    with pytest.raises(ValueError, match=f"unlabeled={marker!r}"):
+        subject.fit(holed.but(y=np.array([marker if label < 0 else label for label in holed.y])))
+
+
+@each(group(RDML, RTML, *CLASSIFIERS))
+def test_stray_spaces_make_no_class_and_stray_capitals_are_named_once(subject, labelled):
+    y = WORDS[labelled.y].astype(object)
+    y[::2] += " "
+    y[0] = y[0].upper()
+    with pytest.warns(UserWarning, match=y[0].strip()) as caught:
+        model = subject.classifier(labelled.but(y=y))
+    assert set(model.classes_) <= {*WORDS, y[0].strip()}
+    assert [warning.filename.endswith("subjects.py") for warning in caught] == [True]
+
+
+@each(FIT_ON_ROWS)
 def test_column_vector(subject, problem):
     column = problem.but(y=problem.y[:, None])
     if subject.cls in CLASSIFIERS:  # scikit-learn requires this warning of classifiers.
@@ -100,15 +140,16 @@ def test_any_coding_of_pairs(coding, problem):
     assert model.predict(pairs).tolist() == np.ravel(coding(reference.predict(pairs))).tolist()
 
 
-def among_words(marker):
-    return lambda y: [marker if code < 0 else str(WORDS[code]) for code in y]
+def among_words(*markers):
+    return lambda y: [
+        markers[row % len(markers)] if code < 0 else str(WORDS[code]) for row, code in enumerate(y)
+    ]
 
 
 MARKERS = {
     "-1": (lambda y: y, {}),
     "NaN": (lambda y: np.where(y < 0, np.nan, y), {}),
-    "None among strings": (among_words(None), {}),
-    "NaN among strings": (among_words(np.nan), {}),
+    "None, NaN and blanks among strings": (among_words(None, np.nan, "", " "), {}),
     "? among strings": (among_words("?"), {"unlabeled": "?"}),
 }
 
@@ -181,8 +222,26 @@ USELESS_LABELS = {
 @pytest.mark.parametrize("with_domain", [True, False])
 def test_labels_that_teach_nothing(subject, labels, cause, with_domain, problem):
     useless = problem.but(y=labels(len(problem.y)), domain=problem.domain if with_domain else None)
+    needs_no_pairs = subject.cls is MetricClassifier or (subject in UNSUPERVISED and with_domain)
+    if cause == "singleton" and needs_no_pairs:
+        assert np.isfinite(output(subject.fit(useless), problem.X_new)).all()
+        return
     with pytest.raises(ValueError, match=cause):
         subject.fit(useless)
+
+
+@each([subject for subject in FIT_ON_ROWS if subject.cls is not MultiTaskMetric])
+def test_a_source_with_one_row_of_each_class(subject, problem):
+    """As embedded class names are."""
+    in_target, classes = problem.domain < 0, np.unique(problem.truth)
+    names = np.array([problem.X[~in_target & (problem.truth == each)].mean(axis=0) for each in classes])
+    named = problem.but(
+        X=np.vstack([names, problem.X[in_target]]),
+        y=np.r_[classes, problem.y[in_target]],
+        domain=np.repeat([0, -1], [len(classes), in_target.sum()]),
+    )
+    accuracy = np.mean(predict(subject.classifier(named), problem.X_new) == problem.y_new)
+    assert accuracy > MetricKNN().fit(names, classes).score(problem.X_new, problem.y_new) - 0.15
 
 
 @pytest.mark.parametrize(("labels", "cause"), USELESS_LABELS.values(), ids=USELESS_LABELS.keys())
@@ -240,3 +299,29 @@ def test_domain_of_the_wrong_kind(subject, spoil, problem):
 def test_negative_domains_are_pooled(subject, problem):
     domain = problem.domain * (1 + np.arange(len(problem.y)) % 2)
     assert_same_metric(subject.fit(problem.but(domain=domain)), fitted(subject, problem))
+
+
+def test_a_classifier_over_any_learner_needs_a_target(problem):
+    for learner in (RDML(), None):
+        with pytest.raises(ValueError, match=r"no target.*negative"):
+            MetricClassifier(learner).fit(problem.X, problem.truth, problem.domain + 1)
+
+
+def test_domains_are_refused_where_they_could_only_be_ignored(problem):
+    model = copy.deepcopy(fitted(Subject(MetricClassifier), problem))
+    before = output(model, problem.X_new)
+    with pytest.raises(ValueError, match="sample_domain=0 names a source"):
+        model.partial_fit(problem.X, problem.truth + 10, sample_domain=problem.domain)
+    assert np.array_equal(output(model, problem.X_new), before)
+    pairs, signs = index_pairs(problem)
+    with pytest.raises(ValueError, match="sample_domain applies only to a fit on rows"):
+        ITML(preprocessor=problem.X).fit(pairs, signs, sample_domain=signs)
+
+
+@pytest.mark.parametrize("cls", CLASSIFIERS)
+def test_multi_label_data_works_as_the_refusal_advises(cls, problem):
+    tags = np.column_stack([problem.y_new == 0, problem.y_new != 1]).astype(int)
+    with pytest.raises(ValueError, match="OneVsRestClassifier"):
+        cls().fit(problem.X_new, tags)
+    model = OneVsRestClassifier(cls()).fit(problem.X_new[:100], tags[:100])
+    assert np.mean(model.predict(problem.X_new[100:]) == tags[100:]) > 0.8

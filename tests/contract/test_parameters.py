@@ -1,6 +1,7 @@
 """No parameter is ignored, and no fit stops short in silence."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -102,6 +103,11 @@ OCCASIONS = {
 }
 
 
+@cache
+def over_rtml(subject, problem, **params):
+    return fit(subject.cls(RTML(), **params), problem)
+
+
 def results(model, problem):
     if isinstance(model, MetricKNN):
         return np.append(model.kneighbors(problem.X_new)[0], model.predict_proba(problem.X_new))
@@ -127,7 +133,7 @@ def test_parameter_has_an_effect_or_is_refused(subject, name):
     problem = OCCASIONS.get(name, PROBLEM)
     if subject.cls in CLASSIFIERS:
         voters = {"n_neighbors": 2} if name == "weights" else {}
-        model, reference = subject.cls(RTML(), **voters), fit(subject.cls(RTML(), **voters), problem)
+        model, reference = subject.cls(RTML(), **voters), over_rtml(subject, problem, **voters)
         model.set_params(**{name: value})
     elif name == "unlabeled":  # MSDA reads labels only to say which rows can answer.
         model, reference = MetricKNN(subject.make(unlabeled=value)), subject.classifier(problem)
@@ -176,6 +182,7 @@ def test_reaching_max_iter_warns_with_the_gap(subject):
 
 @each(TRANSFORMERS)
 @pytest.mark.parametrize("name", ["iris", "wine", "digits"])
+@pytest.mark.slow
 def test_defaults_do_not_warn(subject, name):
     with warnings.catch_warnings(action="error"):
         if (subject.cls, name) == (RankingTML, "wine"):

@@ -52,6 +52,7 @@ def _workers():
 
 @each(ALL)
 @pytest.mark.usefixtures("_workers")
+@pytest.mark.slow
 def test_grid_search_in_two_processes(subject, problem):
     X, y, metadata = problem.X, problem.truth, {"sample_domain": problem.domain}
     sources = {"source_metrics": [RDML().fit(X, y)]} if subject in WITH_SOURCES else {}
@@ -78,6 +79,7 @@ def with_threads(subject):
 
 @each(ALL)
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="This system cannot fork.")
+@pytest.mark.slow
 def test_fork_after_a_fit(subject, problem):
     expected = output(subject.fit(problem, **with_threads(subject)), problem.X)
 
@@ -99,6 +101,7 @@ def long_problem():
 
 @each(ALL)
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="This system has no interval timer.")
+@pytest.mark.slow
 def test_ctrl_c(subject, long_problem):
     """The timer counts CPU time, so a busy machine does not matter."""
     model, delay = subject.make(), 0.15

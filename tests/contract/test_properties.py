@@ -43,6 +43,7 @@ def test_metric_is_psd(subject, problem, seed):
 @each(FIT_ON_ROWS)
 @few
 @given(problems, seeds)
+@pytest.mark.slow
 def test_row_order_and_label_coding(subject, problem, seed):
     random = np.random.default_rng(seed)
     names = np.append(random.permutation(100)[: problem.truth.max() + 1], -1)
@@ -54,6 +55,7 @@ def test_row_order_and_label_coding(subject, problem, seed):
 @each(EUCLIDEAN)
 @few
 @given(problems, st.floats(-8, 8), st.floats(-1e4, 1e4), st.integers(2, 4))
+@pytest.mark.slow
 def test_units_and_threads(subject, problem, exponent, offset, n_threads):
     changed = problem.mapped(lambda X: (X + offset * (subject.cls not in (JDA, TCA))) * 10**exponent)
     model, reference = subject.fit(changed), subject.fit(problem)

@@ -92,6 +92,13 @@ def test_y_that_holds_no_classes(subject, problem):
 
 
 @each(FIT_ON_ROWS)
+@cases("form", {"arrays": np.asarray, "lists": np.ndarray.tolist, "sparse": sp.csr_array})
+def test_a_list_of_tables(subject, form, problem):
+    with refused_before_solving("several tables.*sample_domain"):
+        subject.make().fit([form(problem.X[:30]), form(problem.X[30:])], [problem.y[:30], problem.y[30:]])
+
+
+@each(FIT_ON_ROWS)
 def test_no_rows(subject, problem):
     with refused_before_solving("0 sample"):
         subject.fit(problem.rows(slice(0)))
@@ -141,11 +148,12 @@ def test_preprocessor_that_is_not_finite(cause, problem):
 
 @pytest.fixture(scope="module")
 def too_wide():
-    problem = blobs(n_rows=18, width=4)
+    problem = blobs(n_rows=12, width=4, n_classes=2)
     return problem.but(X=np.tile(problem.X, 50_000))
 
 
 @each(ALL)
+@pytest.mark.slow
 def test_metric_that_cannot_fit_in_memory(subject, too_wide):
     """Either `fit` refuses, or it works in the span of the rows and reading the dense metric is refused."""
     start = time.process_time()

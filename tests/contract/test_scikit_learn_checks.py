@@ -2,10 +2,12 @@
 
 import inspect
 
+import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import SkipTestWarning
 from sklearn.utils import estimator_checks
+from sklearn.utils.validation import check_is_fitted
 
 import tml
 import tml.baselines
@@ -25,29 +27,63 @@ def test_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("cls", [tml.OnlineTML, tml.RankingTML])
-def test_checks_that_fit_cannot_run_on_pairs(cls):
-    """They feed 2-D rows to `fit`, while these take pairs. The rest of this suite covers their fits."""
-    with pytest.warns(SkipTestWarning, match="three_d_array=True"):
-        results = estimator_checks.check_estimator(cls())
-    assert {result["status"] for result in results} == {"passed"}
+class InPairForm:
+    """scikit-learn's checks feed rows to every method. This turns them into pairs, and checks nothing itself.
+
+    `fit` gives the rows as the `preprocessor`, and pairs each with three others. The methods that verify
+    pairs get each row paired with its own reverse.
+    """
+
+    def fit(self, X, y):
+        return self._from_rows(super().fit, X, y)
+
+    def partial_fit(self, X, y):
+        return self._from_rows(super().partial_fit, X, y)
+
+    def _from_rows(self, method, X, y):
+        rows = np.arange(np.shape(X if hasattr(X, "shape") else np.asarray(X))[0])
+        pairs = np.vstack([np.column_stack([rows, np.roll(rows, step)]) for step in (1, 2, 3)])
+        signs = None if y is None else np.where(np.equal(*np.asarray(y)[pairs.T]), 1, -1)
+        self.preprocessor = X
+        try:
+            return method(pairs, signs)
+        finally:
+            self.preprocessor = None
+
+    def fit_transform(self, X, y):
+        return self.fit(X, y).transform(X)
+
+    def pair_distance(self, X):
+        check_is_fitted(self)
+        if self.preprocessor is not None:  # Within `fit`.
+            return super().pair_distance(X)
+        rows = X.toarray() if sp.issparse(X) else np.asarray(X)
+        return super().pair_distance(np.stack([rows, rows[..., ::-1]], axis=-2))
+
+    def score(self, X, y):
+        return super().score(X, np.where(np.asarray(y) == np.asarray(y)[0], 1, -1))
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = tags.input_tags.sparse = True
+        tags.input_tags.three_d_array = False
+        tags.estimator_type = tags.classifier_tags = None  # Its two classes are of pairs, and not those of y.
+        return tags
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "check_do_not_raise_errors_in_init_or_set_params",
-        "check_estimator_repr",
-        "check_estimators_unfitted",
-        "check_get_params_invariance",
-        "check_mixin_order",
-        "check_no_attributes_set_in_init",
-        "check_parameters_default_constructible",
-        "check_set_params",
-        "check_transformers_unfitted",
-        "check_valid_tag_types",
-    ],
-)
-def test_check_that_needs_no_fit(name):
-    getattr(estimator_checks, name)("OnlineTML", tml.OnlineTML())
-    getattr(estimator_checks, name)("RankingTML", tml.RankingTML())
+class OnlineTMLOnPairs(InPairForm, tml.OnlineTML):
+    pass
+
+
+class RankingTMLOnPairs(InPairForm, tml.RankingTML):
+    pass
+
+
+class ITMLOnPairs(InPairForm, tml.baselines.ITML):
+    partial_fit = property()  # It has none.
+
+
+@pytest.mark.filterwarnings("ignore:y has only one class", "ignore:X holds no match")
+@estimator_checks.parametrize_with_checks([OnlineTMLOnPairs(), RankingTMLOnPairs(), ITMLOnPairs()])
+def test_check_in_pair_form(estimator, check):
+    check(estimator)

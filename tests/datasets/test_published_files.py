@@ -9,7 +9,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from tml import datasets
 from tml.datasets._remotes import REMOTES
 
-pytestmark = pytest.mark.skipif(not os.environ.get("TML_DATA"), reason="TML_DATA names no data folder")
+pytestmark = pytest.mark.usefixtures("data_home")
 
 
 def test_checksums_are_those_of_the_files():

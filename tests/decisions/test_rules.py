@@ -20,7 +20,7 @@ def test_kernel_ridge_solves_its_problem_with_and_without_landmarks(n_rows, n_la
         np.arange(n_rows) % 3,
         random.uniform(0.2, 3, n_rows),
     )
-    landmarks, found = fit_kernel_ridge(points, codes, weights, 3, (0.1, 3), n_landmarks)
+    landmarks, found = fit_kernel_ridge(points, codes, weights, 3, 2.0, (0.1, 3), n_landmarks)
     assert len(landmarks) == (n_rows if n_rows <= 2 * n_landmarks else n_landmarks)
     for ridge, coefficients in zip((0.1, 3), found, strict=True):
         expected = reference.ridge_coefficients(points, codes, weights, landmarks, ridge, tuning.FALLOFF)

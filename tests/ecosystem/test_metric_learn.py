@@ -35,7 +35,7 @@ def test_set_threshold(cls, tmp_path):
     model = cls(preprocessor=X).fit(PAIRS, SIGNS)
     distances = model.pair_distance(PAIRS)
     tml.save(model.set_threshold(limit := np.quantile(distances, 0.2)), tmp_path / "model.tml")
-    assert_array_equal(tml.load(tmp_path / "model.tml").predict(PAIRS), np.where(distances < limit, 1, -1))
+    assert_array_equal(tml.load(tmp_path / "model.tml").predict(X[PAIRS]), np.where(distances < limit, 1, -1))
     with pytest.raises(ValueError, match="threshold"):
         model.set_threshold(np.nan)
 
@@ -102,3 +102,13 @@ def test_itml_names_pairs_with_a_far_point():
     with pytest.warns(UserWarning, match="pairs of X lie far out.*: 7"):
         model = ITML().fit(points, SIGNS)
     assert_close(model.metric_, ITML().fit(np.delete(points, 7, axis=0), np.delete(SIGNS, 7)).metric_)
+
+
+@pytest.mark.parametrize("prior", ["identity", "covariance"])
+def test_itml_has_one_result_for_indices_and_for_their_points(prior):
+    by_index, by_point = (
+        ITML(prior=prior, preprocessor=X).fit(PAIRS, SIGNS),
+        ITML(prior=prior).fit(X[PAIRS], SIGNS),
+    )
+    assert_array_equal(by_index.bounds_, by_point.bounds_)
+    assert_array_equal(by_index.metric_, by_point.metric_)

@@ -32,7 +32,7 @@ from tests.contract.subjects import (
 )
 from tests.contract.test_containers import as_pandas, as_polars
 from tml import RDML, RTML, TML, MetricClassifier, MetricKNN, MultiTaskMetric
-from tml._inputs.sources import check_source_factors
+from tml._inputs.sources import Columns, check_source_factors
 
 PROBLEM = blobs()
 X, Y, DOMAIN = PROBLEM.X, PROBLEM.y, PROBLEM.domain
@@ -172,7 +172,7 @@ FOREIGN_SOURCES = {
 def test_a_source_is_the_metric_of_its_transform(source):
     frame = as_pandas(PROBLEM).X * np.geomspace(1, 100, X.shape[1]) + 1e4
     source = clone(source).fit(frame, PROBLEM.truth)
-    [factor] = check_source_factors([FrozenEstimator(source)], X.shape[1])
+    [factor] = check_source_factors([FrozenEstimator(source)], Columns(X.shape[1]))
     assert_close(pdist(frame.to_numpy() @ factor), pdist(source.transform(frame)))
 
 

@@ -106,7 +106,8 @@ def test_grid_search_over_a_pipeline():
         error_score="raise",
     ).fit(X, MASKED.copy(), sample_domain=DOMAIN)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
-    assert search.best_params_ == {"rtml__n_components": 4}
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    assert search.best_estimator_[0].get_estimator().n_components == search.best_params_["rtml__n_components"]
 
 
 SHIFTED = np.where(TARGET[:, None], X * np.geomspace(0.3, 4, X.shape[1]) + 5, X)

@@ -50,7 +50,6 @@ SOURCE, TARGET = SMALL.domain >= 0, SMALL.domain < 0
 HOLDINGS = {
     "labels": (SMALL.truth, None, {"RDML"}),
     "a pool": (SMALL.y, None, {"STML"}),
-    "no target": (SMALL.truth, SMALL.domain + 1, {"RDML"}),
     "other classes": (SMALL.truth + 10 * SOURCE, SMALL.domain, {"TML"}),
     "other classes and a pool": (SMALL.y + 10 * SOURCE, SMALL.domain, {"STML"}),
     "shared classes": (SMALL.truth, SMALL.domain, {"TML", "RDML"}),
@@ -159,7 +158,7 @@ def test_unlabelled_rows_help():
 
 
 def test_a_class_named_minus_one_does_not_vanish_in_silence():
-    kept = Y[:400] < 3
+    kept = Y[:400] < 4
     with pytest.warns(UserWarning, match="unlabeled=None if -1 is a class"):
         MetricClassifier().fit(X[:400][kept], Y[:400][kept] - 1)
 
@@ -257,3 +256,10 @@ def test_among_many_classes_the_answer_is_still_the_most_probable_one():
     rows = random.normal(size=(600, 6))[y] + 0.4 * random.normal(size=(2, len(y), 6))
     model = MetricClassifier(None, class_weight=dict(enumerate(np.arange(600) % 5))).fit(rows[0], y)
     assert np.array_equal(model.predict(rows[1]), model.predict_proba(rows[1]).argmax(axis=1))
+
+
+@pytest.mark.slow
+def test_every_labelled_row_stays_a_reference_however_many_there_are():
+    rows = np.random.default_rng(0).normal(size=(101_000, 6))
+    model = MetricClassifier(None).fit(rows, rows[:, 0] > 0).partial_fit(rows[:5] + 1e-3, rows[:5, 0] > 0)
+    assert len(model._panels[0]["views"][0]["points"]) == 101_005

@@ -16,8 +16,7 @@ X = np.random.default_rng(0).normal(size=(300, 5)) + np.eye(3, 5)[Y]
 
 
 @pytest.mark.parametrize("learner", [None, PCA(3), FrozenEstimator(tml.RDML().fit(X, Y))], ids=repr)
-def test_a_gallery_is_searched_whole(learner, tmp_path, monkeypatch):
-    monkeypatch.setattr("tml._estimators.knn._AUTO_MAX_REFERENCES", 10)
+def test_a_gallery_is_searched_whole(learner, tmp_path):
     tml.save(tml.MetricKNN(learner).fit(X), tmp_path / "model.tml")
     model = tml.load(tmp_path / "model.tml")
     points = X if learner is None else model.learner_.transform(X)

@@ -19,7 +19,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import tml
 from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML
 from tml._decisions import references
-from tml._estimators import knn
 
 X, y = load_wine(return_X_y=True)
 X = StandardScaler().fit_transform(X)
@@ -61,7 +60,12 @@ def test_unlabelled_rows_never_answer_and_are_not_scored():
 
 def test_score_keeps_the_meaning_that_fit_gave_to_minus_one():
     assert MetricKNN().fit([[0], [1]], [-1, 1]).score([[0], [1]], [-1, -1]) == 0.5
-    assert MetricKNN().fit([[0], [1]], [0, 1]).score([[1], [1]], [-1, 1]) == 1
+    assert MetricKNN().fit([[0], [1]], [0, 2]).score([[1], [1]], [-1, 2]) == 1
+    assert MetricKNN().fit([[0], [1]], [-2, 1]).score([[1], [1]], [-1, 1]) == 0.5
+    masked = MetricKNN().fit([[0], [1], [2]], [0, 1, -1], sample_domain=[0, 0, -1])
+    assert masked.score([[1], [1]], [-1, 1]) == 1
+    with pytest.raises(ValueError, match="unlabeled=None if -1 is a class"):
+        MetricKNN().fit([[0], [1]], [0, 1]).score([[1], [1]], [-1, 1])
     assert MetricKNN().fit([[0], [1]], [0, 1]).score([[0], [0]], [0, 1], sample_weight=[3, 1]) == 0.75
 
 
@@ -156,13 +160,38 @@ def test_the_sample_of_references_keeps_class_shares_and_rare_classes_under_any_
     assert_array_equal(kept, recoded)
 
 
-def test_retrieval_from_an_automatic_sample_says_so(monkeypatch):
-    monkeypatch.setattr(knn, "_AUTO_MAX_REFERENCES", 100)
-    model = MetricKNN().fit(X, y)
-    assert model.score(X, y) > 0.9
-    with pytest.warns(UserWarning, match="max_references=None"):
-        model.kneighbors(X)
-    assert not MetricKNN(max_references=None).fit(X, y).kneighbors(X)[0].any()
+def test_every_row_is_a_reference_however_many_there_are():
+    rows = np.random.default_rng(0).normal(size=(130_000, 3))
+    model = MetricKNN().fit(rows, np.arange(len(rows)))
+    assert_array_equal(model.predict(rows[::100]), np.arange(len(rows))[::100])
+
+
+@pytest.mark.parametrize("make", [MetricKNN, lambda: tml.MetricClassifier(None)], ids=["knn", "classifier"])
+def test_references_that_do_not_fit_in_memory_are_refused_and_not_sampled(make, monkeypatch):
+    monkeypatch.setattr("tml._numerics.memory.memory_limit", lambda: 2 * X.nbytes)
+    with pytest.raises(MemoryError, match=f"Keeping {len(X)} reference rows"):
+        make().fit(X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda rows: sp.csr_array(np.pad(rows, ((0, 0), (0, 2000))))])
+def test_with_no_query_each_reference_finds_the_others(form):
+    rows = np.vstack([X[:40], X[:1]])  # A copy is a neighbour, though the row itself is not.
+    distances, found = MetricKNN(n_neighbors=3).fit(form(rows)).kneighbors()
+    expected = KNeighborsClassifier(3).fit(rows, np.zeros(41)).kneighbors()
+    assert_allclose(distances, expected[0], atol=1e-6)
+    assert_allclose(rows[found], rows[expected[1]])
+    assert found[[0, 40], 0].tolist() == [40, 0]
+    with pytest.raises(ValueError, match="only n_samples=40"):
+        MetricKNN().fit(form(rows)).kneighbors(n_neighbors=41)
+
+
+def test_with_no_query_the_references_keep_their_order_and_their_tasks():
+    tasks, labels = np.arange(90) % 2, np.where(np.arange(90) % 9 == 0, np.nan, y[:: len(y) // 90][:90])
+    rows, kept = X[:: len(y) // 90][:90], ~np.isnan(labels)
+    model = MetricKNN(tml.MultiTaskMetric()).fit(rows, labels, tasks)
+    assert_array_equal(
+        model.kneighbors()[1], model.kneighbors(rows[kept], 2, sample_domain=tasks[kept])[1][:, 1:]
+    )
 
 
 def test_routing_delivers_skada_arguments_without_a_request():

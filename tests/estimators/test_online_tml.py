@@ -92,7 +92,7 @@ def test_threads_change_nothing():
         np.asfortranarray,
         np.ndarray.tolist,
         sp.csc_array,
-        lambda X: pd.DataFrame(X, index=np.arange(200)[::-1]),
+        lambda X: pd.DataFrame(X, index=np.arange(200)[::-1].astype(str)),
         lambda X: lambda indices: X[indices],
     ],
 )

@@ -145,7 +145,7 @@ def test_a_stream_does_not_depend_on_cuts_readings_threads_or_saving(pairs, y, t
     learner = model(source_metrics=whole.source_metrics, n_threads=2)
     for turn, batch in enumerate(cut(pairs, y, [1, 2, 2, 128, 129, 700, 701])):
         learner.set_params(preprocessor=sp.csr_array(X) if turn % 2 else X).fit_stream([batch])
-        tml.save(learner, tmp_path / "model.tml")
+        tml.save(learner, tmp_path / "model.tml", resumable=True)
         learner = pickle.loads(pickle.dumps(tml.load(tmp_path / "model.tml")))
     assert learner.n_pairs_seen_ == len(pairs)
     assert_array_equal(learner.components_, whole.components_)

@@ -303,7 +303,7 @@ def test_a_source_of_one_class_is_refused():
 
 
 def test_a_dense_metric_that_cannot_fit_is_refused():
-    wide = sp.random_array((12, 200_000), density=1e-4, random_state=0, format="csr")
+    wide = sp.random_array((12, 200_000), density=0.1, random_state=0, format="csr")
     y, domain = np.arange(12) % 2, np.repeat([0, -1], 6)
     with pytest.raises(MemoryError, match="Lower subspace_size"):
         RTML(subspace_size=None).fit(wide, y, domain)

@@ -50,3 +50,16 @@ def test_tied_rows_share_their_places(order):
 def test_retrieval_refuses(arguments, k, message):
     with pytest.raises(ValueError, match=message):
         retrieval_scores(*arguments, k=k)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_retrieval_among_copies_does_not_depend_on_the_order_of_the_gallery(seed):
+    """A product rounds copies differently at different places, and some copies differ in their last bit."""
+    random = np.random.default_rng(seed)
+    rows, queries, classes = random.normal(size=(30, 37)), random.normal(size=(20, 37)), np.arange(20) % 3
+    gallery, labels = rows.repeat(7, axis=0), random.integers(3, size=210)
+    expected = retrieval_scores(queries, classes, gallery, labels)
+    gallery *= 1 + 1e-16 * random.integers(-2, 3, gallery.shape)
+    order = random.permutation(210)
+    assert retrieval_scores(queries, classes, gallery[order], labels[order]) == pytest.approx(expected)
+    assert retrieval_scores(gallery[order], labels[order]) == pytest.approx(retrieval_scores(gallery, labels))

@@ -48,3 +48,14 @@ def test_a_scorer_that_asks_is_told_the_domains():
     scorer, model = ReverseValidationScorer(), MetricKNN(RTML())
     found = evaluate(model, X, Y, DOMAIN, cv=Alternating(), scoring=scorer).mean
     assert found == scorer(model.fit(X[::2], Y[::2], DOMAIN[::2]), X[1::2], Y[1::2], DOMAIN[1::2])
+
+
+@pytest.mark.parametrize("coding", [[0, 1, 2, -1], [-1, 0, 1, None], [-2, -1, 0, 1]])
+def test_every_split_reads_minus_one_as_the_whole_does(coding):
+    """The labels that a transductive split hides would make -1 a class, and a split may lack the others."""
+    rows, codes = np.random.default_rng(0).normal(size=(80, 2)), np.arange(80) % 4
+    rows[:, 0] += 1.5 * codes
+    named = np.array(["a", "b", "c", "d" if coding[-1] == 1 else None])[codes]
+    cv = FewLabelSplit(per_class=3, transductive=True, n_splits=2)
+    found, expected = (evaluate(MetricKNN(), rows, y, cv=cv).values for y in (np.array(coding)[codes], named))
+    assert np.array_equal(found, expected)

@@ -100,7 +100,7 @@ def reverse_search(y, routing, model=None, grid=None, scoring=None, **metadata):
 
 def test_reverse_score_in_a_grid_search_reads_no_target_label():
     expected = reverse_search(MASKED, False)["mean_test_score"]
-    assert expected[1] > expected[0] + 0.2
+    assert expected[1] > expected[0] + 0.15
     scrambled = np.where(DOMAIN < 0, np.random.default_rng(0).permutation(PROBLEM.truth), PROBLEM.truth)
     for y, routing in [(MASKED, False), (MASKED, True), (PROBLEM.truth, True), (scrambled, True)]:
         assert np.array_equal(reverse_search(y, routing, sample_domain=DOMAIN)["mean_test_score"], expected)

@@ -6,7 +6,6 @@ import runpy
 import sys
 from contextlib import redirect_stdout
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -54,35 +53,31 @@ def test_page(page, tmp_path):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+@pytest.mark.slow
 def test_example_ends_above_where_it_starts(example, tmp_path):
     printed = run(example.read_text(encoding="utf-8"), example, tmp_path)
     euclidean, *_, learned = map(float, re.findall(r"^  \S.* ([\d.]+)%$", printed, re.M))
     assert learned > euclidean + 3
 
 
-@pytest.fixture
-def downloads(data_home, monkeypatch):
-    """Skips the test unless the data and the embedding model are at hand."""
-    for module in ("faiss", "huggingface_hub", "onnxruntime", "tokenizers"):
-        if find_spec(module) is None:
-            pytest.skip(f"This needs {module}, of the dependency group text.")
-    if not (data_home / "banking77_train.csv").exists():
-        pytest.skip("TML_DATA has no Banking77.")
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    model = import_module("minilm").MODEL
-    try:
-        import_module("huggingface_hub").hf_hub_download(model, "onnx/model.onnx")
-    except Exception as error:  # Each release of the client has errors of its own.
-        pytest.skip(f"The embedding model could not be fetched: {error}")
-
-
+@pytest.mark.slow
 @pytest.mark.filterwarnings("default")  # Of the model's runtime and its client.
-@pytest.mark.usefixtures("downloads")
 class TestWithDownloads:
+    """These need the dependency group text. A model that cannot be fetched fails them."""
+
+    @pytest.fixture(autouse=True)
+    def _examples_can_be_imported(self, monkeypatch):
+        monkeypatch.syspath_prepend(ROOT / "examples")
+
+    def test_the_model_puts_a_paraphrase_nearest(self):
+        query, *others = import_module("minilm").embed(["I lost my card", "My card is gone", "It rains"])
+        assert query @ others[0] > query @ others[1] + 0.3
+
     @each_page(DOWNLOADS)
     def test_page(self, page, data_home, tmp_path):
         run(python_of(page, DOWNLOADS), page, tmp_path, data_home)
 
+    @pytest.mark.usefixtures("data_home")
     def test_text_search_ends_above_where_it_starts(self, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["text_search.py", "--topic", "transfer", "--questions", "12"])
         runpy.run_path(str(ROOT / "examples" / "text_search.py"))

@@ -1,6 +1,7 @@
 """One small fitted model of every estimator, and what each gives on fixed input."""
 
 import copy
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -76,7 +77,8 @@ def outputs(model, data):
         labels = model.predict(X + 0.1, sample_domain=domain).astype(str)
         return {"distances": distances, "rows": rows, "labels": labels}
     if isinstance(model, tml.MetricClassifier):
-        grown = copy.deepcopy(model).partial_fit(X[:3] + 5, ["fir"] * 3, sample_domain=domain[:3])
+        tasks = domain[:3] if isinstance(model.learner_, tml.MultiTaskMetric) else None
+        grown = copy.deepcopy(model).partial_fit(X[:3] + 5, ["fir"] * 3, sample_domain=tasks)
         return {
             "labels": model.predict(X + 0.1, domain).astype(str),
             "familiarity": model.score_samples(X + 0.1, domain),
@@ -87,5 +89,12 @@ def outputs(model, data):
         return {"transform": model.transform(X, sample_domain=domain)}
     results = {"transform": model.transform(X), "names": model.get_feature_names_out().astype(str)}
     if isinstance(model, tml.OnlineTML | tml.RankingTML):
-        results |= {"decisions": model.decision_function(data["pairs"]), "n_pairs": model.n_pairs_seen_}
+        pairs = data["X"][data["pairs"]] if model.preprocessor is None else data["pairs"]
+        results |= {"decisions": model.decision_function(pairs), "n_pairs": model.n_pairs_seen_}
     return results
+
+
+@cache
+def models():
+    """Shared between tests, which must not change them."""
+    return fit_models(make_data())

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tml
-from tests.persistence.models import frame, make_data, outputs
+from tests.persistence.models import make_data, outputs
 from tests.promises.record_release import RELEASES
 from tml._persistence.container import MAGIC, PREAMBLE, read_file, write_file
 
@@ -63,8 +63,8 @@ def test_foreign_files_are_refused(load):
 
 
 def test_a_newer_format_asks_for_an_upgrade(load):
-    with pytest.raises(ValueError, match=r"format version 3, newer .* Upgrade"):
-        load(sealed(b"{}", version=3))
+    with pytest.raises(ValueError, match=r"format version 4, newer .* Upgrade"):
+        load(sealed(b"{}", version=4))
 
 
 @pytest.mark.parametrize(
@@ -139,14 +139,17 @@ def test_a_parameter_added_since_takes_its_default(load):
 
 
 @pytest.mark.parametrize(
-    "name", ["MetricClassifier", "MetricKNN", "MetricKNN-tasks", "OnlineTML", "OnlineTML-exact", "MSDA"]
+    ("name", "resumable"),
+    [
+        (name, False)
+        for name in ("MetricClassifier", "MetricKNN", "MetricKNN-tasks", "MSDA", "OnlineTML", "RankingTML")
+    ]
+    + [("OnlineTML", True), ("OnlineTML-exact", True)],
 )
-def test_arrays_of_the_wrong_shape_or_type_are_refused_or_harmless(tmp_path, name, monkeypatch):
+def test_arrays_of_the_wrong_shape_or_type_are_refused_or_harmless(tmp_path, name, resumable, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)
-    path, data, n_refused = FOLDER / f"{name}.tml", make_data(), 0
-    if name == "MetricClassifier":
-        model = tml.MetricClassifier().fit(frame(data), data["codes"].astype(str))
-        tml.save(model, path := tmp_path / "whole.tml")
+    data, n_refused = make_data(), 0
+    tml.save(tml.load(RELEASES[1] / f"{name}.tml"), path := tmp_path / "whole.tml", resumable=resumable)
     description, arrays, _ = read_file(path)
     for index, array in enumerate(arrays):
         array = np.atleast_1d(array)
@@ -161,8 +164,11 @@ def test_arrays_of_the_wrong_shape_or_type_are_refused_or_harmless(tmp_path, nam
             # What loads may still be nonsense. It may raise, but the interpreter must live.
             with suppress(ValueError, TypeError, LookupError, RuntimeWarning):
                 outputs(model, data)
-                if isinstance(model, tml.OnlineTML):
-                    assert model.partial_fit(data["pairs"], data["similar"]).metric_.shape == (3, 3)
+                if isinstance(model, tml.OnlineTML | tml.RankingTML):
+                    assert model.partial_fit(data["X"][data["pairs"]], data["similar"]).metric_.shape == (
+                        3,
+                        3,
+                    )
     assert n_refused >= len(arrays)
 
 

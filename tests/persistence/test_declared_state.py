@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 import tml
-from tests.persistence.models import fit_models, make_data
+from tests.persistence.models import make_data, models
 from tests.promises.record_release import RELEASES
-from tml._estimators.base import MetricLearner, fit_context
+from tests.promises.test_saved_models import opened
+from tml._estimators.base import MetricLearner
+from tml._estimators.transactions import fit_context
 from tml._inputs.fields import declared_fields
 from tml._persistence.classes import allowed_classes
 
@@ -17,10 +19,11 @@ DATA = make_data()
 
 
 def test_fit_stores_only_what_is_declared_and_every_estimator_is_tried():
-    models = fit_models(DATA).values()
-    for model in models:
+    for model in models().values():
         assert set(vars(model)) - set(model.get_params(deep=False)) <= set(declared_fields(type(model)))
-    assert {type(m) for m in models} == {c for name, c in allowed_classes().items() if name.startswith("tml")}
+    assert {type(m) for m in models().values()} == {
+        c for name, c in allowed_classes().items() if name.startswith("tml")
+    }
 
 
 def test_the_labels_of_a_fit_are_neither_saved_nor_pickled(tmp_path):
@@ -45,9 +48,10 @@ def test_an_old_pickle_takes_the_default_of_a_parameter_added_since():
     assert pickle.loads(pickle.dumps(model)).get_params() == tml.RDML(margin=0.1).get_params()
 
 
-def test_a_migration_is_told_the_format(monkeypatch):
-    monkeypatch.setattr(tml.RDML, "_upgrade_state", lambda _, state, version: state | {"n_iter_": -version})
-    assert tml.load(RELEASES[0] / "RDML.tml").n_iter_ == -1
+@pytest.mark.parametrize("suffix", [".tml", ".pickle"])
+def test_old_files_and_pickles_are_migrated(monkeypatch, suffix):
+    monkeypatch.setattr(tml.RDML, "_upgrade_state", lambda _, state: state | {"n_iter_": -1})
+    assert opened(RELEASES[0] / f"RDML{suffix}").n_iter_ == -1
 
 
 class Whitener(MetricLearner):

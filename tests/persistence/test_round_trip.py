@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import tml
-from tests.persistence.models import fit_models, frame, make_data, outputs
+from tests.persistence.models import frame, make_data, models, outputs
 from tml._persistence.classes import allowed_classes
 
 DATA = make_data()
@@ -24,8 +25,8 @@ X, Y, PAIRS, SIMILAR = (DATA[key] for key in ("X", "codes", "pairs", "similar"))
 
 @pytest.fixture
 def reload(tmp_path):
-    def save_and_load(model):
-        tml.save(model, tmp_path / "model.tml")
+    def save_and_load(model, **options):
+        tml.save(model, tmp_path / "model.tml", **options)
         return tml.load(str(tmp_path / "model.tml"))
 
     return save_and_load
@@ -35,7 +36,12 @@ def assert_same(loaded, original):
     original = original.to_numpy() if isinstance(original, pd.DataFrame) else original
     assert type(loaded) is type(original)
     if isinstance(original, BaseEstimator):
-        assert_same(loaded.__getstate__(), original.__getstate__())
+        states = [model.__getstate__() for model in (loaded, original)]
+        if isinstance(sources := states[1].get("source_metrics"), list):  # They come back as their maps.
+            for state in states:
+                state["source_metrics"] = [getattr(s, "components_", s) for s in state["source_metrics"]]
+            assert list(map(type, loaded.source_metrics)) == list(map(type, sources))
+        assert_same(*states)
     elif isinstance(original, dict):
         assert loaded.keys() == original.keys()
         assert_same([loaded[key] for key in original], list(original.values()))
@@ -52,12 +58,13 @@ def assert_same(loaded, original):
 
 
 def test_every_estimator_comes_back_whole_without_pickle(reload, monkeypatch):
-    for model in fit_models(DATA).values():
+    for model in models().values():
         with monkeypatch.context() as patch:
             for name in ("load", "loads", "dump", "dumps", "Pickler", "Unpickler"):
                 patch.delattr(pickle, name)
-            loaded = reload(model)
+            loaded = reload(model, resumable=True)
         assert_same(loaded, model)
+        assert_same(outputs(reload(model), DATA), outputs(model, DATA))
         assert_same(outputs(loaded, DATA), outputs(model, DATA))
 
 
@@ -92,6 +99,7 @@ def test_labels_keep_their_type(reload, y):
         np.float32,
         np.dtype("float32"),
         (1, [2.0, None], {"tuple": "a"}),
+        {0: 1, np.int64(1): np.float32(5), True + 1: {2.5: None, (1, "a"): b""}},
         np.asfortranarray(X),
         X[::2, ::2],
         np.empty((0, 3)),
@@ -129,6 +137,22 @@ def test_a_pipeline_keeps_names_output_and_requests(reload):
         loaded.transform(frame(DATA).iloc[:, ::-1])
 
 
+@pytest.mark.parametrize(
+    "weights", [{0: 1, 1: 5}, dict(zip(np.arange(3), np.ones(3) / 2, strict=True)), Counter(Y)]
+)
+def test_weights_of_integer_classes(reload, weights):
+    model = tml.MetricClassifier(None, class_weight=weights).fit(X, Y)
+    assert reload(model).class_weight == weights
+    assert_same(reload(model).predict_proba(X), model.predict_proba(X))
+
+
+def test_a_pipeline_is_saved_without_its_callbacks(reload):
+    callback = pytest.importorskip("sklearn.callback", reason="This scikit-learn has no callbacks.")
+    model = make_pipeline(StandardScaler(), tml.MetricKNN())
+    model.set_callbacks(callback.ScoringMonitor(scoring="accuracy")).fit(X, Y)
+    assert_same(reload(model).predict(X), model.predict(X))
+
+
 def test_another_scikit_learn_is_reported_only_where_it_matters(tmp_path, monkeypatch):
     tml.save(tml.MetricKNN(StandardScaler()).fit(X, Y), tmp_path / "borrowed.tml")
     tml.save(tml.MetricKNN(FrozenEstimator(tml.RDML().fit(X, Y))).fit(X, Y), tmp_path / "own.tml")
@@ -142,7 +166,7 @@ def test_another_scikit_learn_is_reported_only_where_it_matters(tmp_path, monkey
 @pytest.mark.parametrize("table", [X, X.astype(">f8"), sp.csc_matrix(X), X.tolist()])
 def test_a_stream_goes_on_as_if_never_saved(reload, batch_size, table):
     model = tml.OnlineTML(preprocessor=table, batch_size=batch_size)
-    loaded = reload(model.fit_stream(tml.draw_pairs(Y, 5000, batch_size=777)))
+    loaded = reload(model.fit_stream(tml.draw_pairs(Y, 5000, batch_size=777)), resumable=True)
     loaded.fit_stream(tml.draw_pairs(Y, 9000, start=loaded.n_pairs_seen_))
     np.testing.assert_array_equal(loaded.metric_, model.fit(*next(tml.draw_pairs(Y, 9000))).metric_)
 
@@ -153,7 +177,7 @@ def test_an_outside_table_is_left_out_with_a_warning(reload, tmp_path, kind):
     table = X.__getitem__ if kind == "callable" else np.load(tmp_path / "rows.npy", mmap_mode="r")
     model = tml.OnlineTML(preprocessor=table).fit(PAIRS, SIMILAR)
     with pytest.warns(UserWarning, match=f"{kind}, and is not saved") as caught:
-        loaded = reload(model)
+        loaded = reload(model, resumable=True)
     assert caught[0].filename == __file__
     assert model.preprocessor is table
     with pytest.raises(ValueError, match="preprocessor is None"):

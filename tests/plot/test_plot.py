@@ -28,7 +28,7 @@ def _off_screen():
 
 def test_reliability_shows_what_was_stated_and_what_came_true():
     guesser = DummyClassifier().fit(X[:5], [0, 0, 0, 0, 1])
-    truth = np.r_[np.zeros(30), np.ones(20), np.full(22, -1)]
+    truth = np.r_[np.zeros(30), np.ones(20), np.full(22, np.nan)]
     fitted_well = MetricClassifier(None).fit(PROBLEM.X_new, PROBLEM.y_new)
     figure = plot.reliability({"_a $x^$": guesser, "ours": fitted_well}, X, truth, n_bins=5)
     figure.canvas.draw()

@@ -61,7 +61,7 @@ def main():
     folder.mkdir()
     data, expected = make_data(), {}
     for name, model in (fit_models(data) | fit_wide_models(data)).items():
-        tml.save(model, folder / f"{name}.tml")
+        tml.save(model, folder / f"{name}.tml", resumable=True)
         expected |= {f"{name}/{key}": value for key, value in outputs(model, data).items()}
     np.savez_compressed(folder / "data.npz", **data)
     np.savez_compressed(folder / "expected.npz", **expected)

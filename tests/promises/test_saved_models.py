@@ -50,6 +50,16 @@ def test_the_model_gives_its_recorded_outputs(path):
     assert_as_recorded(path, outputs, "expected.npz")
 
 
+@each([path for path in FILES if path.stem.startswith("MetricClassifier")])
+def test_an_old_classifier_depends_on_no_constant_of_today(path, other_constants):
+    assert_as_recorded(path, outputs, "expected.npz")
+
+
+@each([path for path in FILES if path.stem == "MetricKNN"])
+def test_an_old_limit_on_references_is_lifted(path):
+    assert opened(path).max_references is None
+
+
 @each([path for path in FILES if path.stem.startswith(("OnlineTML", "RankingTML"))])
 def test_a_stored_stream_goes_on_as_its_release_did(path):
     assert_as_recorded(path, resumed, "resumed.npz")

@@ -7,10 +7,18 @@ import pytest
 from tests.promises.record_release import RELEASES
 from tests.promises.signatures import breaks, interface, parameters
 
+# Each has its upgrade step in the changelog.
+CHANGED_ON_PURPOSE = [
+    ("tml.MetricKNN", "max_references KEYWORD_ONLY='auto'", "max_references KEYWORD_ONLY=None")
+]
+
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_every_released_signature_still_holds(release):
-    assert list(breaks(json.loads((release / "signatures.json").read_text()), interface())) == []
+    released = json.loads((release / "signatures.json").read_text())
+    for name, old, new in CHANGED_ON_PURPOSE:
+        released[name] = [new if parameter == old else parameter for parameter in released[name]]
+    assert list(breaks(released, interface())) == []
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,12 @@ from tml._compare.few_labels import compare_few_labels
 from tml._compare.no_labels import compare_no_labels
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
+from tml._inputs.containers import as_table, column_names
 from tml._inputs.features import check_features
 from tml._inputs.parameters import SHARED_RULES, integer, make_generator
-from tml._inputs.sources import check_source_factors, source_list
+from tml._inputs.sources import Columns, check_source_factors, source_list
 from tml._inputs.supervision import read_supervision
+from tml._numerics.compaction import choose_compaction, compact
 
 
 def compare(
@@ -47,7 +49,7 @@ def compare(
     n_neighbors : int, default=1
         Neighbours that vote.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless the labels are -1 and +1.
+        The marker of unlabelled rows, as in `RDML`.
     random_state : int, generator or None, default=None
         Seeds the splits. None is a fixed seed.
     verbose : bool, default=False
@@ -65,11 +67,13 @@ def compare(
     integer(1).check("n_neighbors", n_neighbors)
     for name, value in {"unlabeled": unlabeled, "random_state": random_state, "verbose": verbose}.items():
         SHARED_RULES[name].check(name, value)
-    rows = check_features(None, X, reset=True)
+    rows = check_features(None, table := as_table(X), reset=True)
     labels = read_supervision(y, sample_domain, rows.shape[0], unlabeled, "transfer")
-    codes, domain = labels.codes_if_masked(unlabeled), labels.domain
+    codes, domain = labels.codes, labels.domain
     sources = source_list(source_metrics)
-    check_source_factors(sources, rows.shape[1], getattr(X, "columns", None))
+    check_source_factors(sources, Columns(rows.shape[1], column_names(table) or None))
+    if not sources:
+        rows = compact(rows, choose_compaction([rows], n_buckets=0))
     seed = int(make_generator(random_state).integers(2**63))
     trial = Trial(rows, codes, domain, n_splits, n_neighbors, seed, verbose)
     if np.any(codes[domain < 0] >= 0):

@@ -16,12 +16,13 @@ from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
-from tml._inputs.labels import require_pairs
-from tml._inputs.sources import check_source_factors
+from tml._inputs.labels import require_classes
+from tml._inputs.sources import Columns, check_source_factors
 from tml._numerics.blocks import read_rows
 from tml._numerics.progress import progress
 from tml._numerics.psd import mean_factor, narrow_factor
-from tml._numerics.sampling import why_no_pairs
+from tml._numerics.sampling import are_singletons, why_no_pairs
+from tml._pairs.fallback import singleton_factor
 from tml.evaluation._folds import TargetKFold, scorable_rows
 from tml.evaluation._repeats import Scores
 
@@ -87,13 +88,17 @@ def _splits(trial: Trial) -> list[tuple[np.ndarray, np.ndarray]]:
     )
 
 
-def _learn_sources(trial: Trial) -> list[RDML]:
+def _learn_sources(trial: Trial) -> list[Any]:
     """The sources hold no target label, so one fit serves every fold."""
-    learners = []
+    learners: list[Any] = []
     for source in np.unique(trial.domain[trial.domain >= 0]):
         rows = np.flatnonzero((trial.domain == source) & (trial.codes >= 0))
-        require_pairs(trial.codes[rows], f"the source with sample_domain={source}")
-        learners.append(RDML().fit(trial.X[rows], trial.codes[rows]))
+        require_classes(trial.codes[rows], f"the source with sample_domain={source}")
+        if are_singletons(trial.codes[rows]):
+            factor = singleton_factor(trial.X, rows)
+            learners.append(factor @ factor.T)
+        else:
+            learners.append(RDML().fit(trial.X[rows], trial.codes[rows]))
     return learners
 
 
@@ -130,7 +135,9 @@ def _metrics(trial: Trial, sources: list[Any]) -> dict[str, Method]:
 def _source_only(trial: Trial, sources: list[Any]) -> FunctionTransformer:
     """The mean of the source metrics, each scaled to give the target the same variance."""
     rows = read_rows(trial.X, scorable_rows(trial.codes, trial.domain))
-    mean = narrow_factor(mean_factor(check_source_factors(sources, rows.shape[1]), rows - rows.mean(axis=0)))
+    mean = narrow_factor(
+        mean_factor(check_source_factors(sources, Columns(rows.shape[1])), rows - rows.mean(axis=0))
+    )
     return FunctionTransformer(lambda block: block @ mean)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tml._decisions import rules, tuning
+from tml._decisions import rules
 from tml._decisions.panel import Embed, Panel, log_shares
 from tml._decisions.rules import Scorer, View, place
 from tml._numerics.blas_limit import single_threaded_blas
@@ -81,7 +81,9 @@ def familiarity_of(views: list[View]) -> Answerer:
         total = np.zeros(len(blocks[0]))
         for scorer, block in zip(scorers, blocks, strict=True):
             kernels, minima = scorer.kernels_and_minima(place(scorer.view, block))
-            total += tuning.KERNEL_FAMILIARITY * kernels.max(axis=1).sum(axis=0) - minima.min(axis=0)
+            total += scorer.view["kernel"]["familiarity"] * kernels.max(axis=1).sum(axis=0) - minima.min(
+                axis=0
+            )
         return total / len(views)
 
     return Answerer(familiarity)

@@ -9,6 +9,7 @@ from tml._decisions import panel as panels
 from tml._decisions import rules, tuning
 from tml._decisions.mixture import Mixture, softened
 from tml._decisions.panel import Panel
+from tml._decisions.references import require_room
 from tml._decisions.rules import GUESSED, LABELLED, SOURCE
 from tml._decisions.trials import MOST_SCORES, Fold, Judge, Trial
 
@@ -93,6 +94,7 @@ def _untested(judge: Judge, kinds: tuple[int, ...]) -> Result:
 def _result(judge: Judge, kinds: tuple[int, ...], trial: Trial, mixture: Mixture) -> Result:
     candidates = judge.candidates
     train = np.flatnonzero(np.isin(candidates.kinds, kinds))
+    require_room(len(train), judge.width, "Or pass fewer rows.")
     n_landmarks = panels.count_landmarks(candidates.kinds[train])
     present = np.unique(candidates.codes[train])
     codes = np.searchsorted(present, candidates.codes)

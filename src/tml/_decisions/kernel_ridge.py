@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 import scipy.linalg
 
-from tml._decisions import tuning
 from tml._kernels.groups import group_sums
 from tml._numerics.blocks import block_slices
 from tml._numerics.sampling import sample_by_class
@@ -25,12 +24,13 @@ def fit_kernel_ridge(
     codes: np.ndarray,
     weights: np.ndarray,
     n_classes: int,
+    falloff: float,
     ridges: Sequence[float],
     n_landmarks: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rising rows that serve as landmarks, and their coefficients as (ridges, landmarks, classes)."""
     if len(points) <= _EXACT_ROWS_A_LANDMARK * n_landmarks:
-        gram, weights = kernel(points, points), np.minimum(weights, _HEAVIEST)
+        gram, weights = kernel(points, points, falloff), np.minimum(weights, _HEAVIEST)
         targets = np.eye(n_classes)[codes] - _shares(codes, weights, n_classes)
         return np.arange(len(points)), np.array([_solve_refined(gram, r / weights, targets) for r in ridges])
     generator = np.random.default_rng(0)
@@ -40,20 +40,20 @@ def fit_kernel_ridge(
     normal, sums = np.zeros((n_landmarks, n_landmarks)), np.zeros((n_classes, n_landmarks))
     for part in (rows[where] for where in block_slices(len(rows), n_landmarks)):
         roots = np.sqrt(weights[part, None])
-        features = kernel(points[part], basis) * roots
+        features = kernel(points[part], basis, falloff) * roots
         normal += features.T @ features
         sums += group_sums(features * roots, codes[part], n_classes)[1]
     targets = sums.T - np.outer(sums.sum(axis=0), _shares(codes[rows], weights[rows], n_classes))
     # Landmarks that nearly coincide make the equations singular.
-    gram, jitter = kernel(basis, basis), 1e-12 * np.trace(normal)
+    gram, jitter = kernel(basis, basis, falloff), 1e-12 * np.trace(normal)
     return landmarks, np.array([_solve(normal + r * gram, jitter, targets) for r in ridges])
 
 
-def kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def kernel(first: np.ndarray, second: np.ndarray, falloff: float) -> np.ndarray:
     values = first @ second.T
-    values *= -2 * tuning.FALLOFF
-    values += 1 + tuning.FALLOFF * np.einsum("ij,ij->i", first, first)[:, None]
-    values += tuning.FALLOFF * np.einsum("ij,ij->i", second, second)
+    values *= -2 * falloff
+    values += 1 + falloff * np.einsum("ij,ij->i", first, first)[:, None]
+    values += falloff * np.einsum("ij,ij->i", second, second)
     return np.reciprocal(np.maximum(values, 1, out=values), out=values)
 
 

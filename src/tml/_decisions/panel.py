@@ -1,18 +1,20 @@
 """The fitted rules of one task, with their weights, and how they take more rows."""
 
 from collections.abc import Callable
-from typing import Annotated, TypedDict
+from contextlib import suppress
+from itertools import starmap
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
-from tml._decisions import rules, tuning
-from tml._decisions.rules import LABELLED, Examples, View, place
+from tml._decisions import rules
+from tml._decisions.references import require_room
+from tml._decisions.rules import LABELLED, Examples, Kernel, View, place
 from tml._numerics.far_rows import far_rows
 from tml._numerics.sampling import sample_by_class
 
 MOST_LANDMARKS = 1536
 MOST_PLAIN_ROWS = 768
-_MOST_ROWS, _MOST_VALUES = 100_000, 2**26
 
 
 # From rows of X to new float64 points.
@@ -38,24 +40,29 @@ def check(panel: Panel, n_classes: int, widths: list[int | None]) -> None:
             width in (None, len(view["centre"])) and 0 < view["scale"] < np.inf,
             np.array_equal(np.unique(view["codes"]), np.arange(len(members))),
             np.isin(view["landmarks"], np.arange(len(view["codes"]))).all(),
-            len(view["coefficients"]) <= len(ridges_of(index)) and (view["weights"] > 0).all(),
+            len(view["coefficients"]) <= len(view["kernel"]["ridges"]) == 2 - index,
+            all(0 < value < np.inf for value in (view["kernel"]["falloff"], *view["kernel"]["ridges"])),
+            np.isfinite(view["kernel"]["familiarity"]) and (view["weights"] > 0).all(),
             view["points"].dtype == view["norms"].dtype == view["centre"].dtype == np.float64,
         ]
     if not all(fits):
         raise ValueError("the rules do not fit the classes or the learner.")
 
 
-def ridges_of(view: int) -> tuple[float, ...]:
-    return tuning.RIDGES if view == 0 else tuning.RIDGES[:1]
+def upgraded(stored: Any) -> Any:
+    """Panels of format 2 lack the constants that they were fitted with. Damaged ones are left for `check`."""
+
+    def with_kernel(index: int, view: View) -> View:
+        return {"kernel": Kernel(falloff=2.0, ridges=(0.1, 3.0)[: 2 - index], familiarity=0.5)} | view
+
+    with suppress(KeyError, TypeError):
+        return [panel | {"views": list(starmap(with_kernel, enumerate(panel["views"])))} for panel in stored]
+    return stored
 
 
 def count_landmarks(kinds: np.ndarray) -> int:
     """Guesses and source rows are worth less than the target's labels, and get less of the time."""
     return MOST_LANDMARKS // (1 if np.count_nonzero(kinds == LABELLED) > MOST_LANDMARKS else 2)
-
-
-def most_rows(width: int) -> int:
-    return min(_MOST_ROWS, _MOST_VALUES // width)
 
 
 def sample_examples(codes: np.ndarray, kinds: np.ndarray, size: int) -> np.ndarray:
@@ -103,9 +110,10 @@ def extended(panel: Panel, blocks: list[np.ndarray], codes: np.ndarray) -> Panel
     for index, (view, block) in enumerate(zip(panel["views"], blocks, strict=True)):
         old = rules.examples_of(view)._replace(codes=moved[view["codes"]])
         new = Examples(place(view, block), codes, np.ones(len(codes)), np.full(len(codes), LABELLED))
+        require_room(len(old.codes) + len(codes), block.shape[1], "Or add fewer rows.")
         both = Examples(*map(np.concatenate, zip(old, new, strict=True)))
-        size = MOST_PLAIN_ROWS if index else most_rows(block.shape[1])
-        both = both.take(sample_examples(both.codes, both.kinds, size))
-        fitting = len(members), ridges_of(index), count_landmarks(both.kinds)
+        if index:
+            both = both.take(sample_examples(both.codes, both.kinds, MOST_PLAIN_ROWS))
+        fitting = len(members), view["kernel"], count_landmarks(both.kinds)
         views.append(rules.fit_placed(both, view["centre"], view["scale"], *fitting))
     return Panel(**{**panel, "members": members, "counts": counts, "views": views})

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from tml._numerics.blas_limit import single_threaded_blas
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
+from tml._numerics.memory import require_memory
 from tml._numerics.neighbors import nearest_neighbors
 from tml._numerics.spreading import MOST_DENSE_CLASSES, class_scores
 from tml._numerics.units import column_medians
@@ -28,16 +29,15 @@ class References(TypedDict):
     codes: Annotated[np.ndarray, "int[n]"]
     offset: Annotated[np.ndarray, "float[embedded]"]
     points: Annotated[np.ndarray, "float[n, embedded]"] | sp.csr_array  # Less `offset`.
-    n_candidates: int  # Rows before sampling.
 
 
-def keep(points: Rows, rows: np.ndarray, codes: np.ndarray, n_candidates: int, dtype: Any) -> References:
+def keep(points: Rows, rows: np.ndarray, codes: np.ndarray, dtype: Any) -> References:
     # Centred rows lose less in float32. In float64, leaving them alone keeps ties exact.
     offset = np.zeros(points.shape[1])
     if np.dtype(dtype) == np.float32 and not sp.issparse(points):
         offset = column_medians(points[:: -(-len(points) // _CENTRING_ROWS)])
     points = _stored(points, offset, dtype)
-    return References(rows=rows, codes=codes, offset=offset, points=points, n_candidates=n_candidates)
+    return References(rows=rows, codes=codes, offset=offset, points=points)
 
 
 def require_enough(k: int, n_references: int) -> None:
@@ -45,6 +45,12 @@ def require_enough(k: int, n_references: int) -> None:
         raise ValueError(
             f"n_neighbors={k} is above the limit: only n_samples={n_references} rows can answer."
         )
+
+
+def require_room(n_references: int, width: int, cure: str) -> None:
+    """Every row is kept, or the fit is refused. Embedding and searching them take two more copies."""
+    what = f"Keeping {n_references:,} reference rows of {width:,} features"
+    require_memory(3 * n_references * float(width), what, f"Lower the learner's n_components. {cure}")
 
 
 def search(
@@ -64,6 +70,18 @@ def search(
                     queries, points, k, n_threads=n_threads, dtype=np.float32, lasting=True
                 )
             yield block, squared, (references["codes"] if codes else references["rows"])[nearest]
+
+
+def search_among(tasks: list[References], k: int, *, codes: bool, n_threads: int) -> Iterator[Found]:
+    """Each reference's k nearest others in its task. The queries are numbered by their order in `fit`."""
+    all_rows = np.sort(np.concatenate([references["rows"] for references in tasks]))
+    for references in tasks:
+        points, rows = references["points"], references["rows"]
+        with single_threaded_blas():
+            squared, nearest = nearest_neighbors(
+                points, points, k, n_threads=n_threads, exclude_self=True, dtype=np.float32
+            )
+        yield np.searchsorted(all_rows, rows), squared, (references["codes"] if codes else rows)[nearest]
 
 
 def inverse_distances(squared: np.ndarray) -> np.ndarray:

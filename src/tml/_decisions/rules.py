@@ -4,7 +4,6 @@ Four work in the learned metric: sharp and smooth kernel ridge regression, the n
 nearest row of each class. The fifth is the sharp one in plain distance, which sees what the metric drops.
 """
 
-from collections.abc import Sequence
 from typing import Annotated, NamedTuple, TypedDict
 
 import numpy as np
@@ -34,6 +33,19 @@ class Examples(NamedTuple):
         return self if len(rows) == len(self.codes) else Examples(*(part[rows] for part in self))
 
 
+class Kernel(TypedDict):
+    """The constants of a view's kernel rules. It keeps them, so that a saved model answers alike for ever."""
+
+    falloff: float
+    ridges: tuple[float, ...]
+    familiarity: float  # The weight of the best kernel score beside the distance to the nearest row.
+
+
+def default_kernel(*, is_plain: bool) -> Kernel:
+    ridges = tuning.RIDGES[:1] if is_plain else tuning.RIDGES
+    return Kernel(falloff=tuning.FALLOFF, ridges=tuple(ridges), familiarity=tuning.KERNEL_FAMILIARITY)
+
+
 class View(TypedDict):
     """The rules of one space. Points are centred, and scaled to a mean squared distance of 1."""
 
@@ -45,11 +57,12 @@ class View(TypedDict):
     weights: Annotated[np.ndarray, "float[n]"]
     kinds: Annotated[np.ndarray, "int[n]"]
     centroids: Annotated[np.ndarray, "float[classes, width]"]
+    kernel: Kernel
     landmarks: Annotated[np.ndarray, "int[m]"]
     coefficients: Annotated[np.ndarray, "float[*, m, classes]"]  # For each kernel rule.
 
 
-def fit_view(examples: Examples, n_classes: int, ridges: Sequence[float], n_landmarks: int) -> View:
+def fit_view(examples: Examples, n_classes: int, kernel: Kernel, n_landmarks: int) -> View:
     """`examples.points` is overwritten."""
     points = examples.points
     centre = points.mean(axis=0)
@@ -58,7 +71,7 @@ def fit_view(examples: Examples, n_classes: int, ridges: Sequence[float], n_land
     # Rows that all coincide differ by rounding alone.
     scale = float(size if size > 1e-14 * np.abs(centre).max() else np.abs(centre).max() or 1.0)
     points /= scale
-    return fit_placed(examples, centre, scale, n_classes, ridges, n_landmarks)
+    return fit_placed(examples, centre, scale, n_classes, kernel, n_landmarks)
 
 
 def fit_placed(
@@ -66,14 +79,16 @@ def fit_placed(
     centre: np.ndarray,
     scale: float,
     n_classes: int,
-    ridges: Sequence[float],
+    kernel: Kernel,
     n_landmarks: int,
 ) -> View:
     """The same for points that are centred and scaled already."""
     points, codes, weights, kinds = examples
     landmarks, coefficients = np.zeros(0, np.intp), np.zeros((0, 0, n_classes))
     if n_classes <= MOST_KERNEL_CLASSES:
-        landmarks, coefficients = fit_kernel_ridge(points, codes, weights, n_classes, ridges, n_landmarks)
+        landmarks, coefficients = fit_kernel_ridge(
+            points, codes, weights, n_classes, kernel["falloff"], kernel["ridges"], n_landmarks
+        )
     shares = weights / np.bincount(codes, weights)[codes]
     centroids = sp.csr_array((shares, (codes, np.arange(len(codes)))), (n_classes, len(codes))) @ points
     return View(
@@ -85,6 +100,7 @@ def fit_placed(
         weights=weights,
         kinds=kinds,
         centroids=centroids,
+        kernel=kernel,
         landmarks=landmarks,
         coefficients=coefficients,
     )
@@ -135,7 +151,14 @@ class Scorer:
         points, norms, codes = references
         tiling = choose_tiling(*points.shape)
         return minima_and_sums(
-            placed, points, norms, codes, self.n_classes + 1, coefficients, tuning.FALLOFF, tiling
+            placed,
+            points,
+            norms,
+            codes,
+            self.n_classes + 1,
+            coefficients,
+            self.view["kernel"]["falloff"],
+            tiling,
         )
 
 

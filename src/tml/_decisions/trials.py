@@ -18,7 +18,7 @@ from tml._numerics.sampling import renumber, sample_by_class, stratified_folds
 _N_FOLDS = 4
 _ENOUGH_HELD_OUT = 500
 MOST_SCORES = 2**19  # Held-out rows times classes.
-_MOST_ROWS_IN_A_FOLD = 20_000
+_MOST_ROWS_IN_A_FOLD, _MOST_VALUES_IN_A_FOLD = 20_000, 2**26
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class Judge:
     def score(self, fold: Fold, train: np.ndarray, judged: np.ndarray) -> Trial:
         candidates = self.candidates
         n_landmarks = panels.count_landmarks(candidates.kinds[train]) // 2
-        views = self.views(fold.embed, train, fold.codes, _MOST_ROWS_IN_A_FOLD, n_landmarks)
+        size = min(_MOST_ROWS_IN_A_FOLD, _MOST_VALUES_IN_A_FOLD // self.width)
+        views = self.views(fold.embed, train, fold.codes, size, n_landmarks)
         blocks = [embed(candidates.rows[judged]) for embed in (fold.embed, self.plain) if embed]
         codes, trusted = candidates.codes[judged], candidates.kinds != GUESSED
         present = np.bincount(views[0]["codes"], minlength=candidates.n_classes) > 0
@@ -124,7 +125,7 @@ class Judge:
         self, embed: Embed, train: np.ndarray, codes: np.ndarray, size: int, n_landmarks: int
     ) -> list[View]:
         candidates, views = self.candidates, []
-        spaces = [(embed, min(size, panels.most_rows(self.width)))]
+        spaces = [(embed, size)]
         spaces += [(self.plain, panels.MOST_PLAIN_ROWS)] if self.plain else []
         for index, (space, limit) in enumerate(spaces):
             kept = train[panels.sample_examples(codes[train], candidates.kinds[train], limit)]
@@ -132,5 +133,6 @@ class Judge:
             kept = kept[np.argsort(renumber(codes[kept]), kind="stable")]
             points = space(candidates.rows[kept])
             examples = Examples(points, codes[kept], candidates.weights[kept], candidates.kinds[kept])
-            views.append(rules.fit_view(examples, candidates.n_classes, panels.ridges_of(index), n_landmarks))
+            kernel = rules.default_kernel(is_plain=index > 0)
+            views.append(rules.fit_view(examples, candidates.n_classes, kernel, n_landmarks))
         return views

@@ -17,7 +17,7 @@ from tml._estimators.pair_verification import PairVerifier
 from tml._estimators.routing import fit_arguments, in_domain, requests, steps_of, thawed
 from tml._estimators.row_map import RowMap
 from tml._inputs.abilities import abilities_of
-from tml._inputs.features import take_rows
+from tml._inputs.containers import is_frame, take_rows
 from tml._inputs.supervision import Supervision, read_supervision
 from tml._numerics.blocks import Rows, block_slices, read_rows
 from tml._numerics.dask_tasks import is_dask
@@ -32,6 +32,7 @@ class Data:
     X: Rows
     y: np.ndarray
     domain: np.ndarray | None
+    plain: Rows  # X as plain distance sees it, which may be without its empty columns.
     # Adapters, each with what it made of X. Many move rows only in `fit_transform`.
     adapted: list[tuple[Any, np.ndarray]] = field(default_factory=list)
 
@@ -40,7 +41,7 @@ class Data:
         for adapter, points in self.adapted:
             if adapter is learner:
                 return points.__getitem__
-        return partial(embed_rows, learner, self.table, self.X)
+        return partial(embed_rows, learner, self.table, self.plain if learner is None else self.X)
 
 
 class InDomains(NamedTuple):
@@ -102,9 +103,10 @@ def fit_learner(learner: Any, data: Data, unlabeled: Any) -> Supervision:
         step = main_step(learner)
         # A step that comes out of a Pipeline's cache has lost its labels.
         return vars(step).get("_supervision") or step._read_labels(y, domain, n_rows)
-    labels = read_supervision(y, domain, n_rows, unlabeled, "pooled")
+    adapts = is_adapter(learner)
+    labels = read_supervision(y, domain, n_rows, unlabeled, "pooled", expects_unlabelled=adapts)
     rows = labels.labelled_rows
-    if is_adapter(learner):
+    if adapts:
         _fit_adapter(
             learner, data, labels.codes, np.where(labels.codes < 0, -1, 1) if domain is None else domain
         )
@@ -120,7 +122,7 @@ def fit_learner(learner: Any, data: Data, unlabeled: Any) -> Supervision:
 
 
 def _fit_adapter(adapter: Any, data: Data, y: np.ndarray, domain: np.ndarray | None) -> None:
-    X = data.table if hasattr(data.table, "columns") else read_rows(data.X)
+    X = data.table if is_frame(data.table) else read_rows(data.X)
     y, arguments = y.copy(), fit_arguments(adapter, domain)  # skada writes its mask into y.
     if isinstance(adapter, FrozenEstimator) or not hasattr(adapter, "fit_transform"):
         adapter.fit(X, y, **arguments)
@@ -183,7 +185,7 @@ def embed_rows(learner: Any, X: Any, checked: Rows, rows: np.ndarray) -> np.ndar
     parts = []
     for where in block_slices(len(rows), checked.shape[1]):
         # A transformer may choose its columns by name.
-        block = take_rows(X, rows[where]) if hasattr(X, "columns") else read_rows(checked, rows[where])
+        block = take_rows(X, rows[where]) if is_frame(X) else read_rows(checked, rows[where])
         transform = in_domain(learner, "transform", None if domain is None else domain[rows[where]])
         parts.append(_as_points(transform(block), learner, len(block)))
     return np.concatenate(parts)

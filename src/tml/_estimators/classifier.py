@@ -1,6 +1,7 @@
 """The classifier that chooses its own learner, and decides by a calibrated mixture of rules."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -10,17 +11,21 @@ from scipy.special import softmax
 from tml._decisions import answering
 from tml._decisions import panel as panels
 from tml._decisions.panel import Panel
-from tml._estimators.any_learner import Data, embed_rows, fresh_learner
-from tml._estimators.base import Embedder, fit_context
+from tml._estimators.any_learner import Data, embed_rows, fresh_learner, main_step
+from tml._estimators.base import Embedder
 from tml._estimators.classifier_base import LEARNER, SKADA_REQUESTS, Classifier
-from tml._estimators.classifier_fit import Fitted, fit_with
+from tml._estimators.classifier_fit import Fitted, fit_with, require_room_for_folds
 from tml._estimators.learner_choice import best_fit, suitable_learners, warn_if_minus_one_is_a_class
+from tml._estimators.transactions import fit_context, one_at_a_time, reads_one_state
+from tml._inputs.abilities import abilities_of
 from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with_unknown
 from tml._inputs.fields import Report
 from tml._inputs.labels import joined_classes, label_array
 from tml._inputs.parameters import AUTO, Rule, make_generator, number
-from tml._inputs.supervision import Setting, read_supervision
+from tml._inputs.supervision import check_query_domain, read_supervision, refuse_sources, require_target
 from tml._numerics.blas_limit import single_threaded_blas
+from tml._numerics.blocks import read_rows
+from tml._numerics.compaction import compact, compact_lazily
 from tml._numerics.far_rows import warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.threads import resolve_threads
@@ -125,12 +130,18 @@ class MetricClassifier(Classifier):
             0 or above names a source, and a negative value marks the target. None takes all rows as target.
         """
         data = self._read(X, y, sample_domain)
+        if data.domain is not None and not self._has_tasks(self.learner):
+            require_target(data.domain)
+        self._compaction = self._choose_compaction(data.X)
+        data = replace(data, plain=compact(data.X, self._compaction))
         learners, reason = self._learners(data)
-        fits = []
-        for learner in learners:
-            fits.append(fit_with(learner, data, self.unlabeled, resolve_threads(self.n_threads)))
+        require_room_for_folds(learners, data)
+        fits = [
+            fit_with(learner, data, self.unlabeled, resolve_threads(self.n_threads)) for learner in learners
+        ]
         best = best_fit(fits)
         self.learner_, self.classes_, self._panels = best.learner, best.classes, best.panels
+        self._minus_one_is_class = best.minus_one_is_class
         self.choice_ = {
             "learner": _name(best),
             "reason": reason,
@@ -141,6 +152,7 @@ class MetricClassifier(Classifier):
             warn_if_minus_one_is_a_class(self.learner_)
         return self
 
+    @one_at_a_time
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_domain: Any = None) -> Self:
         """Add labelled target rows, of old classes or new ones. The first call is `fit`.
 
@@ -155,12 +167,15 @@ class MetricClassifier(Classifier):
         classes : array-like, default=None
             Accepted for scikit-learn, and ignored: a class is added with its first row.
         sample_domain : array-like of int of shape (n_samples,), default=None
-            Each row's task, needed only over a `MultiTaskMetric`.
+            Each row's task, needed only over a `MultiTaskMetric`. Otherwise all must be negative: the target.
         """
         if not hasattr(self, "_panels"):
             return self.fit(X, y, sample_domain)
         checked, tasks = self._tasks(X, sample_domain)
-        labels = self._read_like_fit(label_array(y, checked.shape[0], warn_on_column=True), checked.shape[0])
+        n_rows = checked.shape[0]
+        if sample_domain is not None and not self._has_tasks(self.learner_):
+            refuse_sources(check_query_domain(sample_domain, n_rows))
+        labels = self._read_like_fit(label_array(y, n_rows, warn_on_column=True), n_rows, sample_domain)
         if len(labels.classes) == 0:
             raise ValueError("y has no labelled row to add.")
         known = joined_classes(self.classes_, labels.classes)
@@ -178,6 +193,7 @@ class MetricClassifier(Classifier):
         self.__dict__.update(classes_=known, _panels=extended)
         return self
 
+    @reads_one_state
     def predict(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         """The most probable class of each row, or `unknown` if the row is rejected.
 
@@ -210,6 +226,7 @@ class MetricClassifier(Classifier):
             )
         return with_unknown(self.classes_, self.unknown)[codes]
 
+    @reads_one_state
     def predict_proba(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         """The probability of each class, given that the row is of a known one.
 
@@ -236,6 +253,7 @@ class MetricClassifier(Classifier):
             probabilities[np.ix_(rows, panel["members"])] = chances.T
         return probabilities
 
+    @reads_one_state
     def score_samples(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         """How familiar each row is: the higher, the more it is like the known classes.
 
@@ -258,8 +276,7 @@ class MetricClassifier(Classifier):
     def _learners(self, data: Data) -> tuple[list[Any], str]:
         if not isinstance(self.learner, str):
             return [fresh_learner(self.learner, self.unlabeled)], "It was given."
-        setting: Setting = "transfer" if data.domain is None else "pooled"
-        labels = read_supervision(data.y, data.domain, len(data.y), self.unlabeled, setting)
+        labels = read_supervision(data.y, data.domain, len(data.y), self.unlabeled, "transfer")
         seed = None if self.random_state is None else int(make_generator(self.random_state).integers(2**31))
         return suitable_learners(
             labels,
@@ -268,6 +285,10 @@ class MetricClassifier(Classifier):
             random_state=seed,
             verbose=self.verbose,
         )
+
+    @staticmethod
+    def _has_tasks(learner: Any) -> bool:
+        return abilities_of(main_step(learner)).per_task
 
     def _check_answers(self, classes: np.ndarray) -> None:
         check_unknown(self.unknown, classes)
@@ -284,10 +305,11 @@ class MetricClassifier(Classifier):
 
     def _tasks(self, X: Any, sample_domain: Any) -> tuple[Any, list[_Task]]:
         frame, checked, learners = self._check_queries(X, sample_domain)
+        plain: panels.Embed = partial(read_rows, compact_lazily(checked, self._compaction))
         tasks: list[_Task] = []
         for (learner, rows), panel in zip(learners, self._panels, strict=True):
-            spaces = [learner, None][: len(panel["views"])]
-            tasks.append((panel, [partial(embed_rows, space, frame, checked) for space in spaces], rows))
+            learned = plain if learner is None else partial(embed_rows, learner, frame, checked)
+            tasks.append((panel, [learned, plain][: len(panel["views"])], rows))
         return checked, tasks
 
     def _weights(self, panel: Panel) -> np.ndarray:
@@ -306,6 +328,9 @@ class MetricClassifier(Classifier):
             for block, answers in answering.in_blocks(panel, embeds, rows, answerer(panel), n_threads):
                 yield panel, block, answers
 
+    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"_panels": panels.upgraded(state["_panels"])} if "_panels" in state else state
+
     def _check_parameters_fit(self) -> None:
         super()._check_parameters_fit()
         self._check_answers(self.classes_)
@@ -313,7 +338,7 @@ class MetricClassifier(Classifier):
     def _check_state(self) -> None:
         super()._check_state()
         self._check_tasks(len(self._panels))
-        learner, d = self.learner_, self.n_features_in_
+        learner, d = self.learner_, self._width
         width = d if learner is None else learner._n_features_out if isinstance(learner, Embedder) else None
         for panel in self._panels:
             panels.check(panel, len(self.classes_), [width, d])

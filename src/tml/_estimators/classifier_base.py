@@ -8,9 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.any_learner import Data, InDomains, for_queries, is_ours, main_step, split_by_task
 from tml._estimators.base import Model, RequestsDomain
+from tml._estimators.transactions import reads_one_state
 from tml._inputs.abilities import abilities_of
-from tml._inputs.features import check_features, fetch_frame
+from tml._inputs.containers import as_table, is_frame
+from tml._inputs.features import check_features
+from tml._inputs.fields import Report
 from tml._inputs.labels import Labels, check_sample_weight, label_array, read_like_classes
+from tml._inputs.markers import Hints
 from tml._inputs.parameters import NONE, Rule, check_parameters
 from tml._inputs.supervision import check_domain, check_query_domain
 from tml._numerics.blocks import Rows, read_rows
@@ -31,6 +35,8 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
 
     learner_: Any
     classes_: Annotated[np.ndarray, "label[*]"]
+    # As the fit decided, or None if it met no -1. Earlier releases took it for a marker unless in `classes_`.
+    _minus_one_is_class: Report[bool | None] = False
 
     __metadata_request__predict: ClassVar[dict[str, bool]] = SKADA_REQUESTS
     __metadata_request__predict_proba: ClassVar[dict[str, bool]] = SKADA_REQUESTS
@@ -39,6 +45,7 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
     def predict(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         raise NotImplementedError
 
+    @reads_one_state
     def score(
         self,
         X: Any,
@@ -64,7 +71,7 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
         accuracy : float
         """
         predicted = self.predict(X, sample_domain)
-        labels = self._read_like_fit(y, len(predicted))
+        labels = self._read_like_fit(y, len(predicted), sample_domain)
         rows = labels.labelled_rows
         if len(rows) == 0:
             raise ValueError("y has no labelled row to score.")
@@ -74,18 +81,18 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
 
     def _read(self, X: Any, y: Any, sample_domain: Any, *, unlabelled: bool = False) -> Data:
         """Check the arguments of `fit`. With `unlabelled`, y is not read."""
-        X = fetch_frame(X)
+        X = as_table(X)
         checked = check_features(self, X, reset=True)
         n_rows = checked.shape[0]
         y = np.full(n_rows, np.nan) if unlabelled else label_array(y, n_rows, warn_on_column=True)
         domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
-        return Data(X if hasattr(X, "columns") else checked, checked, y, domain)
+        return Data(X if is_frame(X) else checked, checked, y, domain, checked)
 
     def _check_queries(self, X: Any, sample_domain: Any) -> tuple[Any, Rows, list[tuple[Any, np.ndarray]]]:
         """X if it is a data frame, X checked, and each task's learner with its rows."""
         check_is_fitted(self)
         check_parameters(self)
-        X = fetch_frame(X)
+        X = as_table(X)
         checked = check_features(self, X, reset=False)
         n_rows = checked.shape[0]
         domain = None if sample_domain is None else check_query_domain(sample_domain, n_rows)
@@ -95,11 +102,19 @@ class Classifier(RequestsDomain, ClassifierMixin, Model):
         ]
         if is_dask(checked) and isinstance(tasks[0][0], InDomains):  # A chunk does not know its domains.
             checked = read_rows(checked)
-        return X if hasattr(X, "columns") else None, checked, tasks
+        return X if is_frame(X) else None, checked, tasks
 
-    def _read_like_fit(self, y: Any, n_rows: int) -> Labels:
-        marker = main_step(self.learner_).unlabeled if is_ours(self.learner_) else self.unlabeled
-        return read_like_classes(y, n_rows, self.classes_, marker)
+    def _read_like_fit(self, y: Any, n_rows: int, sample_domain: Any = None) -> Labels:
+        final = main_step(self.learner_)
+        hints = Hints(
+            None if sample_domain is None else check_query_domain(sample_domain, n_rows),
+            abilities_of(final).expects_unlabelled,
+            self.classes_.tolist(),
+            self._minus_one_is_class,
+        )
+        return read_like_classes(
+            y, n_rows, final.unlabeled if is_ours(self.learner_) else self.unlabeled, hints
+        )
 
     def _check_tasks(self, n_tasks: int) -> None:
         learner = self.learner_

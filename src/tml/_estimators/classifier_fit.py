@@ -14,6 +14,7 @@ from tml._estimators.unseen_folds import fit_keeping_folds, unseen_folds
 from tml._inputs.abilities import abilities_of
 from tml._inputs.supervision import Supervision
 from tml._numerics.far_rows import far_in_domains, warn_of_far_rows
+from tml._numerics.memory import require_memory
 
 _MOST_PLAIN_VALUES = 2**23
 
@@ -23,6 +24,16 @@ class Fitted(NamedTuple):
     classes: np.ndarray
     panels: list[Panel]
     reports: list[dict[str, Any]]
+    minus_one_is_class: bool | None
+
+
+def require_room_for_folds(learners: list[Any], data: Data) -> None:
+    """A metric of a few wide rows is as large as they are, and our learners keep one for each fold."""
+    n_rows, width = data.plain.shape
+    if is_ours(learners[0]) and 4 * n_rows <= width:
+        what = f"Choosing a metric for {n_rows:,} rows of {width:,} features"
+        cure = "Reduce the features first, for instance with TruncatedSVD."
+        require_memory((9 + 2 * len(learners)) * n_rows * width, what, cure)
 
 
 def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted:
@@ -35,8 +46,8 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
         own_codes[rows] = codes[rows]
         if not (own_codes >= 0).any():
             raise ValueError("y has no labelled row that can answer for the target.")
-        candidates, embed = gather(data.X, own_codes, kinds, n_threads), data.embedder(own)
-        n_plain_values = min(len(candidates.rows), MOST_PLAIN_ROWS) * data.X.shape[1]
+        candidates, embed = gather(data.plain, own_codes, kinds, n_threads), data.embedder(own)
+        n_plain_values = min(len(candidates.rows), MOST_PLAIN_ROWS) * data.plain.shape[1]
         is_cheap = n_plain_values <= _MOST_PLAIN_VALUES and candidates.n_classes <= MOST_KERNEL_CLASSES
         plain = data.embedder(None) if learner is not None and is_cheap else None
         judge = Judge(candidates, embed, plain)
@@ -54,14 +65,15 @@ def fit_with(learner: Any, data: Data, unlabeled: Any, n_threads: int) -> Fitted
         reports.append(report)
     used = np.unique(np.concatenate([panel["members"] for panel in panels]))
     places = np.searchsorted(used, np.arange(len(labels.classes)))
-    return Fitted(learner, labels.classes[used], [renumbered(panel, places) for panel in panels], reports)
+    panels = [renumbered(panel, places) for panel in panels]
+    return Fitted(learner, labels.classes[used], panels, reports, labels.minus_one_is_class)
 
 
 def _codes_and_kinds(learner: Any, data: Data, labels: Supervision) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class, or -1 if it cannot answer, and where that class comes from."""
     codes, final = with_guesses(learner, labels).copy(), main_step(learner)
     if not is_ours(learner) or final.scale == "auto":
-        far = np.flatnonzero(far_in_domains(data.X, labels.domain, labels.codes, labels.codes >= 0))
+        far = np.flatnonzero(far_in_domains(data.plain, labels.domain, labels.codes, labels.codes >= 0))
         codes[far] = -1
         if not is_ours(learner):  # Ours have warned.
             warn_of_far_rows("rows of X", far, "MetricClassifier answers without them")

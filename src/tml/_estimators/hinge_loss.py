@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tml._inputs.containers import as_array
 from tml._inputs.features import check_features
 from tml._inputs.labels import check_labels
 from tml._inputs.parameters import SHARED_RULES, integer
@@ -53,8 +54,7 @@ def pair_hinge_loss(
     n_pair_neighbors : int, default=10
         The neighbours of each kind under `pairs="neighbors"`.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless the only labels are -1
-        and +1.
+        The marker of unlabelled rows, as in `RDML`.
     dtype : {"float64", "float32"}, default="float64"
         The precision of the products. Totals are kept in float64 either way.
     n_threads : int or None, default=None
@@ -108,7 +108,7 @@ def pair_hinge_loss(
 
 def _listed_pairs(pairs: Any, codes: np.ndarray) -> tuple[np.ndarray, PairSet]:
     """The rows that the pairs touch, and the pairs as positions among those rows."""
-    pairs = np.asarray(pairs)
+    pairs = as_array(pairs, "pairs")
     if pairs.ndim != 2 or pairs.shape[1] != 2 or len(pairs) == 0 or pairs.dtype.kind not in "iu":
         raise ValueError(f"{_PAIRS}; got shape {pairs.shape} and dtype {pairs.dtype}.")
     if pairs.min() < 0 or pairs.max() >= len(codes):

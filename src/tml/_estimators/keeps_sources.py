@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 
+from tml._estimators.transactions import shallow_copy
 from tml._inputs.sources import is_learner
 
 
@@ -14,9 +15,7 @@ class KeepsSources(BaseEstimator):
     source_metrics: Any
 
     def __sklearn_clone__(self) -> Any:
-        bare = copy.copy(self)
-        bare.source_metrics = None
-        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin = BaseEstimator.__sklearn_clone__(shallow_copy(self, source_metrics=None))
         sources = self.source_metrics
         if isinstance(sources, list | tuple):
             twin.source_metrics = type(sources)(map(_clone_source, sources))

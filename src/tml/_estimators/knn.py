@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions import references
 from tml._estimators.any_learner import (
@@ -17,13 +18,15 @@ from tml._estimators.any_learner import (
     split_by_task,
     with_guesses,
 )
-from tml._estimators.base import Embedder, fit_context
+from tml._estimators.base import Embedder
 from tml._estimators.classifier_base import LEARNER, Classifier
+from tml._estimators.transactions import fit_context, reads_one_state
 from tml._inputs.parameters import (
     AUTO,
     BOOLEAN,
     NONE,
     Rule,
+    check_parameters,
     integer,
     make_generator,
     one_of,
@@ -34,9 +37,6 @@ from tml._numerics.sampling import sample_by_class
 from tml._numerics.sparse_search import is_worth_keeping_sparse
 from tml._numerics.spreading import class_scores, unit_sums
 from tml._numerics.threads import resolve_threads
-from tml._numerics.user_warnings import warn
-
-_AUTO_MAX_REFERENCES = 100_000
 
 
 class MetricKNN(Classifier):
@@ -60,13 +60,11 @@ class MetricKNN(Classifier):
     use_transduction : bool, default=True
         For `STML` and `RTML`, also search the unlabelled target rows, under the labels in `transduction_`.
         Those with a `confidence_` below 0.5 are left out.
-    max_references : int, "auto" or None, default="auto"
+    max_references : int or None, default=None
         Keep at most this many rows a task, drawn at random in proportion to the classes, so that time grows
-        only with the number of queries. "auto" is 100,000, or all of a gallery. None keeps every row, which
-        is more accurate.
+        only with the number of queries. None keeps every row.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" follows the learner's own `unlabeled`;
-        without one it is -1, unless the only labels are -1 and +1.
+        As in `RDML`. "auto" follows the learner's own `unlabeled`, if it has one.
     dtype : {"float64", "float32"}, default="float64"
         The precision in which rows are kept. float32 takes half the memory.
     n_threads : int or None, default=None
@@ -91,7 +89,7 @@ class MetricKNN(Classifier):
         "weights": one_of("uniform", "distance"),
         "n_neighbors": integer(1),
         "use_transduction": BOOLEAN,
-        "max_references": integer(1) | AUTO | NONE,
+        "max_references": integer(1) | NONE,
     }
 
     def __init__(
@@ -101,7 +99,7 @@ class MetricKNN(Classifier):
         n_neighbors: int = 1,
         weights: str = "uniform",
         use_transduction: bool = True,
-        max_references: int | str | None = "auto",
+        max_references: int | None = None,
         unlabeled: Any = "auto",
         dtype: Any = "float64",
         n_threads: int | None = None,
@@ -144,25 +142,24 @@ class MetricKNN(Classifier):
             self.classes_, codes = np.empty(0, np.int64), np.zeros(len(rows), np.intp)
         else:
             self.classes_, codes = np.unique(labels.of(rows), return_inverse=True)
-        limit: Any = self.max_references
-        if limit == "auto":
-            limit = None if is_gallery else _AUTO_MAX_REFERENCES
+        self._minus_one_is_class = labels.minus_one_is_class
         generator = make_generator(self.random_state)
         stays_sparse = self.learner_ is None and sp.issparse(data.X) and is_worth_keeping_sparse(data.X)
         domain = None if data.domain is None else data.domain[rows]
         self._references = []
         for learner, members in split_by_task(self.learner_, domain, len(rows)):
-            kept = members[sample_by_class(codes[members], limit, generator, least=1)]
+            kept = members[sample_by_class(codes[members], self.max_references, generator, least=1)]
             references.require_enough(self.n_neighbors, len(kept))
             embed = partial(_sparse_rows, data.X) if stays_sparse else data.embedder(learner)
-            self._references.append(
-                references.keep(embed(rows[kept]), rows[kept], codes[kept], len(members), self.dtype)
-            )
+            if not stays_sparse:
+                references.require_room(len(kept), embed(rows[kept[:1]]).shape[1], "Or set max_references.")
+            self._references.append(references.keep(embed(rows[kept]), rows[kept], codes[kept], self.dtype))
         return self
 
+    @reads_one_state
     def kneighbors(
         self,
-        X: Any,
+        X: Any = None,
         n_neighbors: int | None = None,
         return_distance: bool = True,
         *,
@@ -172,8 +169,9 @@ class MetricKNN(Classifier):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features)
-            The queries.
+        X : array-like of shape (n_queries, n_features), default=None
+            The queries. None takes the rows that can answer, in their order, and leaves each out of its own
+            neighbours.
         n_neighbors : int, default=None
             How many to find. None is the estimator's `n_neighbors`.
         return_distance : bool, default=True
@@ -198,15 +196,9 @@ class MetricKNN(Classifier):
         squared, indices = np.empty((n_rows, k)), np.empty((n_rows, k), np.intp)
         for rows, distances, found in blocks:
             squared[rows], indices[rows] = distances, found
-        if self.max_references == "auto" and any(
-            r["n_candidates"] > len(r["rows"]) for r in self._references
-        ):
-            warn(
-                f"kneighbors searched a sample of {_AUTO_MAX_REFERENCES:,} of the fitted rows. Fit with "
-                "max_references=None to search them all, or with a number to silence this warning.",
-            )
         return (np.sqrt(squared, out=squared), indices) if return_distance else indices
 
+    @reads_one_state
     def predict(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         """The most common label among each row's neighbours.
 
@@ -229,6 +221,7 @@ class MetricKNN(Classifier):
             winners[rows] = references.majority(codes, len(self.classes_), votes)
         return self.classes_[winners]
 
+    @reads_one_state
     def predict_proba(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
         """Each class's share of the votes of each row's neighbours.
 
@@ -266,6 +259,8 @@ class MetricKNN(Classifier):
     def _search(
         self, X: Any, k: int, sample_domain: Any, *, codes: bool
     ) -> tuple[int, Iterator[references.Found]]:
+        if X is None:
+            return self._search_references(k, codes=codes)
         frame, checked, learners = self._check_queries(X, sample_domain)
         integer(1).check("n_neighbors", k)
         tasks: list[Any] = [
@@ -276,6 +271,18 @@ class MetricKNN(Classifier):
         references.require_enough(k, min(len(own["rows"]) for *_, own in tasks))
         n_threads = resolve_threads(self.n_threads)
         return checked.shape[0], references.search(checked, tasks, int(k), codes=codes, n_threads=n_threads)
+
+    def _search_references(self, k: int, *, codes: bool) -> tuple[int, Iterator[references.Found]]:
+        check_is_fitted(self)
+        check_parameters(self)
+        integer(1).check("n_neighbors", k)
+        sizes = [len(own["rows"]) for own in self._references]
+        references.require_enough(k, min(sizes) - 1)
+        n_threads = resolve_threads(self.n_threads)
+        return sum(sizes), references.search_among(self._references, int(k), codes=codes, n_threads=n_threads)
+
+    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"max_references": None} if AUTO.accepts(state["max_references"]) else state
 
     def _stored_sizes(self) -> dict[str, int]:
         sizes, learner = super()._stored_sizes(), self.learner_

@@ -18,9 +18,7 @@ from tml._numerics.user_warnings import warn
 
 def suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], str]:
     """The learners to try, the likeliest first, and the reason in words. Each is given `options`."""
-    codes, in_target = labels.codes_if_masked(options["unlabeled"]), labels.in_target
-    if not in_target.any():
-        in_target = ~in_target
+    codes, in_target = labels.codes, labels.in_target
     own, others = codes[in_target & (codes >= 0)], codes[~in_target & (codes >= 0)]
     has_pool = (codes[in_target] < 0).any()
     if why_no_pairs(own) and why_no_pairs(others):
@@ -55,7 +53,7 @@ def best_fit(fits: list[Fitted]) -> Fitted:
 
 
 def warn_if_minus_one_is_a_class(learner: Any) -> None:
-    """A scale of -1, 0 and 1 looks like two classes and a pool, until the pool proves like neither."""
+    """A scale from -1 upward looks like classes and a pool, until the pool proves like none of them."""
     if not (isinstance(learner, STML) and (labels := learner._supervision).n_minus_ones):
         return
     if np.mean(learner.confidence_[labels.codes < 0] < LEAST_CONFIDENCE) > 1 / 2:

@@ -10,14 +10,16 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.any_learner import split_by_task
-from tml._estimators.base import Embedder, fit_context
+from tml._estimators.base import Embedder, over_all_columns
 from tml._estimators.pair_learner import CoupledLearner
 from tml._estimators.rdml import RDML
-from tml._estimators.wide_components import BuiltUnlessStored, hold
+from tml._estimators.transactions import fit_context, reads_one_state
+from tml._estimators.wide_components import hold
 from tml._inputs.abilities import Abilities
 from tml._inputs.features import check_features
 from tml._inputs.labels import require_pairs
 from tml._inputs.supervision import check_query_domain
+from tml._numerics.blocks import float_dtype
 from tml._numerics.memory import require_memory
 from tml._numerics.metric import Metric, WideMap, map_matrix
 from tml._numerics.threads import resolve_threads, share_out
@@ -58,7 +60,7 @@ class MultiTaskMetric(CoupledLearner, Embedder):
     n_components: int | None
 
     tasks_: Annotated[np.ndarray, "int[tasks]"]
-    task_components_: Annotated[np.ndarray, "float[tasks, *, d]"]
+    task_components_: Annotated[np.ndarray, "float[tasks, *, d]"] = over_all_columns("task_components_")
     _wide_maps: list[WideMap]  # In their place, for wide rows.
 
     _abilities = Abilities(per_task=True)
@@ -123,15 +125,15 @@ class MultiTaskMetric(CoupledLearner, Embedder):
             del self._wide_maps
             self.task_components_ = np.array(held)
 
-    def _built_components(self) -> np.ndarray:
-        check_is_fitted(self)
-        width = self.n_features_in_
+    @property
+    def _task_components(self) -> np.ndarray:
+        if "task_components_" in vars(self):
+            return vars(self)["task_components_"]
+        width = self._width
         require_memory(
             2 * len(self.tasks_) * width**2, f"Holding dense maps of {width:,} features", "Use for_task."
         )
         return np.array([map_matrix(linear).T for linear in self._wide_maps])
-
-    task_components_ = BuiltUnlessStored(_built_components)  # type: ignore[assignment]
 
     def _absent_fields(self) -> set[str]:
         return {"task_components_" if "_wide_maps" in vars(self) else "_wide_maps"}
@@ -150,19 +152,21 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         require_memory(2 * n_tasks * width**2, f"Holding {n_tasks} dense metrics on {width:,} features", cure)
         return np.array([components.T @ components for components in self.task_components_])
 
+    @reads_one_state
     def for_task(self, task: int) -> RDML:
         """One task's metric as a fitted learner, to transform with or to use as a source."""
         check_is_fitted(self)
         if task not in self.tasks_.tolist():
             raise ValueError(f"There is no task {task!r}; fit saw {self.tasks_.tolist()}.")
         learner = RDML(**{name: getattr(self, name) for name in RDML().get_params()})
-        held = self.task_components_ if "task_components_" in vars(self) else self._wide_maps
+        held = self._task_components if "task_components_" in vars(self) else self._wide_maps
         learner._hold(deepcopy(held[self.tasks_.tolist().index(task)]))
-        for name in ("n_features_in_", "feature_names_in_", "ridge_", "n_iter_"):
+        for name in ("n_features_in_", "feature_names_in_", "_compaction", "ridge_", "n_iter_"):
             if hasattr(self, name):
                 setattr(learner, name, getattr(self, name))
         return learner
 
+    @reads_one_state
     def transform(self, X: Any, sample_domain: Any = None) -> np.ndarray:
         """Map each row by the metric of its own task. Distances mean something only within a task.
 
@@ -174,8 +178,7 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         tasks = split_by_task(self, domain, X.shape[0])
         if domain is None:
             return tasks[0][0]._embed_rows(X)
-        dtype = np.float32 if X.dtype == np.float32 else np.float64
-        embedded = np.empty((X.shape[0], self._n_features_out), dtype)
+        embedded = np.empty((X.shape[0], self._n_features_out), float_dtype(X))
         for learner, rows in tasks:
             embedded[rows] = learner._embed_rows(X, rows)
         return embedded
@@ -193,4 +196,4 @@ class MultiTaskMetric(CoupledLearner, Embedder):
 
     @property
     def _n_features_out(self) -> int:
-        return self.n_features_in_ if "_wide_maps" in vars(self) else self.task_components_.shape[1]
+        return self._width if "_wide_maps" in vars(self) else self._task_components.shape[1]

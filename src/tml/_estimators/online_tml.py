@@ -10,11 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.from_pairs import LearnsFromPairs
 from tml._estimators.row_map import RowMap
+from tml._estimators.transactions import one_at_a_time
 from tml._inputs.features import check_n_components
-from tml._inputs.pairs import both_classes, check_calibration, check_pair_labels, check_pairs
+from tml._inputs.pairs import both_classes, check_calibration, check_pair_labels, check_pairs, tuple_array
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
 from tml._inputs.sources import check_source_factors, check_symmetric, source_list
 from tml._numerics.blas_limit import single_threaded_blas
+from tml._numerics.blocks import Rows
+from tml._numerics.compaction import compact_lazily
 from tml._numerics.far_rows import far_rows, warn_of_far_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
@@ -23,7 +26,6 @@ from tml._numerics.threads import resolve_threads
 from tml._numerics.triangles import packed_length
 from tml._numerics.user_warnings import warn
 from tml._streams import state as stream_state
-from tml._streams.chunks import n_pairs_seen, running_loss
 from tml._streams.pair_batch import PairBatch
 from tml._streams.sorted_lists import in_random_order
 from tml._streams.state import Stream, StreamSettings
@@ -55,7 +57,8 @@ class OnlineTML(LearnsFromPairs):
     batch_size : int or "auto", default="auto"
         Pairs between updates of the metric. "auto" grows with the stream. 1 is Table I of Zhang and Yeung.
     preprocessor : array, memory map, sparse matrix, data frame or callable, default=None
-        The rows that index pairs refer to. A callable maps a 1-D array of indices or keys to their rows.
+        The rows that index pairs refer to. A pandas index of ids is looked up. A callable maps a 1-D array of
+        indices or keys to their rows.
     n_components : int, default=None
         Keep only this many leading components.
     dtype : {"float64", "float32"}, default="float64"
@@ -122,6 +125,7 @@ class OnlineTML(LearnsFromPairs):
         self.n_threads = n_threads
         self.verbose = verbose
 
+    @one_at_a_time
     def fit(self, X: Any, y: Any, calibration_params: Any = None) -> Self:
         """Start afresh, and learn from a list of pairs. One that is sorted, as by class, is shuffled first.
 
@@ -137,10 +141,11 @@ class OnlineTML(LearnsFromPairs):
             Arguments of `calibrate_threshold`, which then runs on X and y. None leaves the default threshold.
         """
         check_calibration(calibration_params, y)
+        X = tuple_array(X, triplets=False)
         with progress(self.verbose, "OnlineTML", "pairs") as report:
             batch = self._learn(X, y, afresh=True, report=report, may_shuffle=self.batch_size != 1)
         stream_state.results(self._stream)
-        self._warn_of_far_rows(batch, by_row=np.ndim(X) == 2 and not callable(self.preprocessor))
+        self._warn_of_far_rows(batch, by_row=X.ndim == 2 and not callable(self.preprocessor))
         if self.batch_size != 1 and batch.signs.min() == batch.signs.max():
             warn(
                 "y has only one class. The metric stays at its start until it has met both similar and "
@@ -148,11 +153,13 @@ class OnlineTML(LearnsFromPairs):
             )
         return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 
+    @one_at_a_time
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Go on with more pairs, given as in `fit`, in their order. A refused batch changes nothing."""
         self._learn(X, y, afresh=not hasattr(self, "_stream"))
         return self
 
+    @one_at_a_time
     def fit_stream(self, batches: Iterable[tuple[Any, Any]]) -> Self:
         """Go on with each (X, y) of an iterable, as `partial_fit` does.
 
@@ -170,7 +177,7 @@ class OnlineTML(LearnsFromPairs):
         return self
 
     @property
-    def components_(self) -> np.ndarray:  # type: ignore[override]
+    def _components(self) -> np.ndarray:
         return self._results()["components"]
 
     @property
@@ -184,7 +191,7 @@ class OnlineTML(LearnsFromPairs):
     @property
     def n_pairs_seen_(self) -> int:
         check_is_fitted(self)
-        return n_pairs_seen(self._stream["progress"])
+        return stream_state.n_pairs_seen(self._stream)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -192,7 +199,7 @@ class OnlineTML(LearnsFromPairs):
         return both_classes(self._stream["labels"])
 
     def _snapshot(self) -> RowMap:
-        return RowMap(partial(_project, self.components_.copy()), self._n_features_out)
+        return RowMap(partial(_project, self._components.copy()), self._n_features_out, self._compaction)
 
     def _default_threshold(self) -> float:
         return self._results()["threshold"]
@@ -225,18 +232,19 @@ class OnlineTML(LearnsFromPairs):
         before, batch = vars(self).copy(), replace(batch, signs=signs)
         with single_threaded_blas():
             if afresh:
-                attributes = self._fresh_attributes(settings, batch.table.shape[1])
+                attributes = self._fresh_attributes(settings, batch.table)
             else:
                 self._check_table_names()
                 attributes = self.__dict__
+            batch = replace(batch, table=compact_lazily(batch.table, attributes.get("_compaction")))
             state, threads = attributes["_stream"], resolve_threads(self.n_threads)
             try:
                 parts = in_random_order(batch) if may_shuffle else [batch]
                 for new in stream_state.advance(state, settings, parts, labels, threads):
                     self._hold(attributes, _stream=new)
                     if report is not None and self.verbose:
-                        done = n_pairs_seen(new["progress"]) - n_pairs_seen(state["progress"])
-                        report(done, loss=running_loss(new["progress"]))
+                        done = stream_state.n_pairs_seen(new) - stream_state.n_pairs_seen(state)
+                        report(done, loss=stream_state.running_loss(new))
                     state = new
             except Exception:  # Not Ctrl-C, which keeps what has been learned.
                 self.__dict__ = before
@@ -263,36 +271,30 @@ class OnlineTML(LearnsFromPairs):
             dtype=dtype,
         )
 
-    def _fresh_attributes(self, settings: StreamSettings, width: int) -> dict[str, Any]:
+    def _fresh_attributes(self, settings: StreamSettings, table: Rows) -> dict[str, Any]:
+        fresh = self._fresh(table)
+        width = fresh._width
         require_memory(
             (8 + 3 * len(source_list(self.source_metrics))) * float(width) ** 2,
             f"A stream of pairs with {width:,} features",
             "Reduce the features first, for instance by PCA or a random projection.",
         )
-        names = self._table_names()
-        sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, width, names)]
+        sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, fresh._columns)]
         init = None if self.init is None else project_psd(check_symmetric(self.init, width, "init"))
-        return self._first_attributes(width) | {"_stream": stream_state.begin(settings, width, sources, init)}
+        return vars(fresh) | {"_stream": stream_state.begin(settings, width, sources, init)}
 
     def _check_state(self) -> None:
         super()._check_state()
-        stream_state.check_counts(self._stream, self.n_features_in_)
+        stream_state.check_counts(self._stream, self._width)
 
     def _stored_sizes(self) -> dict[str, int]:
-        return super()._stored_sizes() | {"d (d + 1) / 2": packed_length(self.n_features_in_)}
+        return super()._stored_sizes() | {"d (d + 1) / 2": packed_length(self._width)}
 
-    def _upgrade_state(self, state: dict[str, Any], format_version: int) -> dict[str, Any]:
-        if format_version > 1 or "_stream" not in state:
-            return state
-        return state | {"_stream": stream_state.upgraded(state["_stream"])}
+    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"_stream": stream_state.upgraded(state["_stream"])} if "_stream" in state else state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(self._upgrade_state(state, 1))  # A pickle does not say its format.
-
-    def _state_to_save(self) -> dict[str, Any]:
-        if "_stream" in vars(self):
-            self._results()  # Stored, they outlast any change to the rule.
-        return super()._state_to_save()
+    def _stream_without_rows(self) -> Stream:
+        return stream_state.without_rows(self._stream)
 
 
 def _project(components: np.ndarray, block: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ def draw_pairs(
     start : int, default=0
         Skip this many pairs, at no cost. To resume, pass the model's `n_pairs_seen_`.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of unlabelled rows beside None and NaN. "auto" is -1, unless the labels are -1 and +1.
+        The marker of unlabelled rows, as in `RDML`.
     random_state : int, NumPy generator or None, default=None
         Chooses the order. None is a fixed order. To resume, pass None or the same integer.
 
@@ -55,9 +55,7 @@ def draw_pairs(
     integer(0).check("start", start)
     SHARED_RULES["unlabeled"].check("unlabeled", unlabeled)
     SHARED_RULES["random_state"].check("random_state", random_state)
-    if np.ndim(y) == 0:
-        raise ValueError(f"y must hold a class label for each row; got {y!r}.")
-    labels = check_labels(y, np.shape(y)[0], unlabeled)
+    labels = check_labels(y, None, unlabeled)
     labels.warn_of_dropped_rows()
     require_pairs(labels.codes)
     rows = labels.labelled_rows

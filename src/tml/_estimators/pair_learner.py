@@ -62,6 +62,7 @@ class PairLearner(RequestsDomain):
     # `MetricClassifier` sets this before a fit, which then replaces it by each task's folds.
     _folds: Transient[list[tuple[FoldFit, ...]]]
 
+    _n_buckets: ClassVar[int] = 0
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "ridge": POSITIVE | one_of("auto", "bayes"),
         "transfer_weight": WEIGHT,

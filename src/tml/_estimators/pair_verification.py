@@ -1,6 +1,6 @@
 """Distances between pairs in either form, and the decision whether a pair is similar."""
 
-import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions.thresholds import best_threshold, require_both_kinds
 from tml._estimators.base import MetricLearner
+from tml._estimators.transactions import reads_one_state, shallow_copy
+from tml._inputs.containers import column_names
 from tml._inputs.pairs import check_criterion, check_pair_labels, check_pairs
 from tml._inputs.parameters import NON_NEGATIVE
 from tml._numerics.blocks import block_slices
+from tml._numerics.compaction import compact_lazily
 from tml._numerics.user_warnings import warn
 
 # A learner that takes either rows or pairs has no threshold once it has been fitted to rows.
@@ -36,22 +39,26 @@ class PairVerifier(MetricLearner):
     def _default_threshold(self) -> float:
         raise NotImplementedError
 
+    @reads_one_state
     def pair_distance(self, pairs: Any) -> np.ndarray:
         """The learned distance, not squared, within each pair of points or of indices."""
         check_is_fitted(self)
         self._check_table_names()
         batch = check_pairs(pairs, self.preprocessor, self.n_features_in_)
+        batch = replace(batch, table=compact_lazily(batch.table, self._compaction))
         distances = np.empty(len(batch))
-        for where in block_slices(len(batch), self.n_features_in_):
-            distances[where] = np.linalg.norm(batch[where].differences() @ self.components_.T, axis=1)
+        for where in block_slices(len(batch), self._width):
+            distances[where] = np.linalg.norm(batch[where].differences() @ self._components.T, axis=1)
         return distances
 
     @_for_pairs
+    @reads_one_state
     def decision_function(self, X: Any) -> np.ndarray:
         """`threshold_` less the distance within each pair of X: positive for pairs judged similar."""
         return self.threshold_ - self.pair_distance(X)
 
     @_for_pairs
+    @reads_one_state
     def predict(self, X: Any) -> np.ndarray:
         """Whether each pair of X is similar, in the coding of the labels that were fitted."""
         similar = self.decision_function(X) > 0
@@ -104,8 +111,9 @@ class PairVerifier(MetricLearner):
         return distances, check_pair_labels(y, len(distances), None)[0] > 0
 
     def _table_names(self) -> np.ndarray | None:
-        columns = list(getattr(self.preprocessor, "columns", ()))
-        named = columns and all(isinstance(column, str) for column in columns)
+        columns = column_names(self.preprocessor)
+        # The name of a single column may be that of a column of vectors.
+        named = len(columns) > 1 and all(isinstance(column, str) for column in columns)
         return np.array(columns, dtype=object) if named else None
 
     def _check_table_names(self) -> None:
@@ -118,21 +126,20 @@ class PairVerifier(MetricLearner):
         if self.preprocessor is not None and not callable(self.preprocessor):
             check_pairs(np.empty((0, 2), np.int64), self.preprocessor, self.n_features_in_)
 
-    def _state_to_save(self) -> dict[str, Any]:
-        if not (callable(self.preprocessor) or isinstance(self.preprocessor, np.memmap)):
-            return super()._state_to_save()
-        kind = "a callable" if callable(self.preprocessor) else "a memory map"
-        warn(
-            f"{type(self).__name__}.preprocessor is {kind}, and is not saved. After loading, call "
-            "set_params(preprocessor=...) before passing index pairs.",
-        )
-        return super()._state_to_save() | {"preprocessor": None}
+    def _to_save(self, resumable: bool) -> Self:
+        table = self.preprocessor if resumable else None
+        if callable(table) or isinstance(table, np.memmap):
+            kind = "a callable" if callable(table) else "a memory map"
+            warn(
+                f"{type(self).__name__}.preprocessor is {kind}, and is not saved. After loading, call "
+                "set_params(preprocessor=...) before passing index pairs."
+            )
+            table = None
+        return shallow_copy(self, preprocessor=table)
 
     def __sklearn_clone__(self) -> Self:
         # The table is only read, and a copy would pull a whole memory map into memory.
-        bare = copy.copy(self)
-        bare.preprocessor = None
-        twin = super(PairVerifier, bare).__sklearn_clone__()
+        twin = super(PairVerifier, shallow_copy(self, preprocessor=None)).__sklearn_clone__()
         twin.preprocessor = self.preprocessor
         return twin
 

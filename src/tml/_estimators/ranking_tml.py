@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -9,17 +10,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tml._decisions.thresholds import best_threshold
-from tml._estimators.base import fit_context
 from tml._estimators.from_pairs import LearnsFromPairs
 from tml._estimators.routing import thawed
 from tml._estimators.row_map import RowMap
+from tml._estimators.transactions import fit_context, one_at_a_time, reads_one_state
 from tml._inputs.features import check_n_components
 from tml._inputs.matches import check_matches, check_named_rows, split_batch, warn_of_uneven_columns
-from tml._inputs.pairs import both_classes, check_calibration, check_tuples
+from tml._inputs.pairs import both_classes, check_calibration, check_tuples, tuple_array
 from tml._inputs.parameters import check_parameters
 from tml._inputs.sources import source_factor, source_list
 from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.blocks import block_slices, read_rows
+from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.compaction import compact_lazily
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml._numerics.threads import resolve_threads
@@ -47,9 +49,11 @@ class RankingTML(LearnsFromPairs):
         Metrics of related tasks. Learning starts from their mixture with cosine, weighed by the matches.
         A stream reads them when it begins.
     preprocessor : array, memory map, sparse matrix, data frame or callable, default=None
-        The rows that indices refer to. A callable maps a 1-D array of indices or keys to their rows.
+        The rows that indices refer to. A pandas index of ids is looked up. A callable maps a 1-D array of
+        indices or keys to their rows.
     n_components : int, default=None
-        The length of the vectors that `transform` gives. None keeps their length.
+        The length of the vectors that `transform` gives. None keeps their length, unless `preprocessor` is
+        sparse, has over 4,096 columns and leaves most of them empty.
     n_threads : int, default=None
         Threads for `fit`; None is all usable cores. A stream uses one. The result does not depend on it.
     verbose : bool, default=False
@@ -113,8 +117,12 @@ class RankingTML(LearnsFromPairs):
         if len(records) == 0:
             raise ValueError(_NO_PAIRS)
         n_rows = min(records.table.shape[0], records.triplets.size)
-        attributes = self._fresh_attributes(records.table.shape[1], n_rows)
-        warn_of_uneven_columns(records, attributes.get("feature_names_in_"))
+        attributes = self._fresh_attributes(records.table, n_rows)
+        compaction = attributes["_compaction"]
+        records = replace(records, table=compact_lazily(records.table, compaction))
+        warn_of_uneven_columns(
+            records, compaction["columns"] if compaction else attributes.get("feature_names_in_")
+        )
         with progress(self.verbose, "RankingTML", "steps") as report:
             state = stream.after_fit(attributes["_stream"], records, resolve_threads(self.n_threads), report)
         if len(state["fitted"]) == 0:
@@ -122,6 +130,7 @@ class RankingTML(LearnsFromPairs):
         self.__dict__ = attributes | {"_stream": state, "_labels": labels}
         return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 
+    @one_at_a_time
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Go on with more matches, given as in `fit`, in their order. A refused batch changes nothing.
 
@@ -133,6 +142,7 @@ class RankingTML(LearnsFromPairs):
             raise ValueError(_NO_PAIRS)
         return self
 
+    @one_at_a_time
     def fit_stream(self, batches: Iterable[Any]) -> Self:
         """Go on with each X or (X, y) of an iterable, as `partial_fit` does.
 
@@ -152,21 +162,23 @@ class RankingTML(LearnsFromPairs):
         """
         return super().transform(X)
 
+    @reads_one_state
     def pair_distance(self, pairs: Any) -> np.ndarray:
         """The distance between the transformed rows, from 0 to 2, of each pair of points or of indices."""
         check_is_fitted(self)
         self._check_table_names()
+        pairs = tuple_array(pairs, triplets=False)
         table, indices = check_tuples(pairs, self.preprocessor, self.n_features_in_)
-        check_named_rows(table, indices, by_row=np.ndim(pairs) == 2 and not callable(self.preprocessor))
-        distances = np.empty(len(indices))
-        for where in block_slices(len(indices), self.n_features_in_):
+        check_named_rows(table, indices, by_row=pairs.ndim == 2 and not callable(self.preprocessor))
+        distances, table = np.empty(len(indices)), compact_lazily(table, self._compaction)
+        for where in block_slices(len(indices), self._width):
             first, second = (self._embed(read_rows(table, side)) for side in indices[where].T)
             distances[where] = np.linalg.norm(first - second, axis=1)
         return distances
 
     @property
-    def components_(self) -> np.ndarray:  # type: ignore[override]
-        linear, width = self._results()["map"], self.n_features_in_
+    def _components(self) -> np.ndarray:
+        linear, width = self._results()["map"], self._width
         require_memory(width * self._n_features_out, f"A dense map of {width:,} features", "Use transform.")
         return maps.matrix_of(linear).T
 
@@ -187,13 +199,14 @@ class RankingTML(LearnsFromPairs):
     @property
     def _n_features_out(self) -> int:
         check_is_fitted(self)
-        return self._stream["n_components"] or self.n_features_in_
+        return self._stream["n_components"] or self._width
 
     def _embed(self, block: np.ndarray) -> np.ndarray:
         return _to_sphere(self._results()["map"], block)
 
     def _snapshot(self) -> RowMap:
-        return RowMap(partial(_to_sphere, deepcopy(self._results()["map"])), self._n_features_out)
+        embed = partial(_to_sphere, deepcopy(self._results()["map"]))
+        return RowMap(embed, self._n_features_out, self._compaction)
 
     def _default_threshold(self) -> float:
         distances = self._results()["distances"]
@@ -214,9 +227,10 @@ class RankingTML(LearnsFromPairs):
         if len(records) == 0:
             return
         self._check_table_names()
-        width = records.table.shape[1]
-        check_n_components(self.n_components, width)
-        attributes = self._fresh_attributes(width, 0) if afresh else self.__dict__
+        if not afresh:
+            check_n_components(self.n_components, self._width)
+        attributes = self._fresh_attributes(records.table, 0) if afresh else self.__dict__
+        records = replace(records, table=compact_lazily(records.table, attributes.get("_compaction")))
         state = attributes["_stream"] | {"n_components": self.n_components}
         try:
             with single_threaded_blas():
@@ -229,26 +243,28 @@ class RankingTML(LearnsFromPairs):
             self.__dict__ = before
             raise
 
-    def _fresh_attributes(self, width: int, n_rows: int) -> dict[str, Any]:
-        check_n_components(self.n_components, width)
+    def _fresh_attributes(self, table: Rows, n_rows: int) -> dict[str, Any]:
+        check_n_components(self.n_components, table.shape[1])
+        fresh = self._fresh(table)
         require_memory(
-            (n_rows + _WORKING_ROWS) * float(width),
-            f"Learning from rows of {width:,} features",
+            (n_rows + _WORKING_ROWS) * float(fresh._width),
+            f"Learning from rows of {fresh._width:,} features",
             "Reduce the features first, as by a random projection." + " Or use fit_stream." * (n_rows > 0),
         )
         sources = [
-            self._source_map(source, width, f"source_metrics[{index}]")
+            fresh._source_map(source, f"source_metrics[{index}]")
             for index, source in enumerate(source_list(self.source_metrics))
         ]
-        return self._first_attributes(width) | {"_stream": stream.begin(width, sources, self.n_components)}
+        return vars(fresh) | {"_stream": stream.begin(fresh._width, sources, self.n_components)}
 
-    def _source_map(self, source: Any, width: int, name: str) -> maps.Map:
+    def _source_map(self, source: Any, name: str) -> maps.Map:
         """One of our own kind keeps its low rank, where nothing about it needs an error."""
         own, names = thawed(source), self._table_names()
-        fits = isinstance(own, RankingTML) and getattr(own, "n_features_in_", None) == width
+        fits = isinstance(own, RankingTML) and getattr(own, "n_features_in_", None) == self.n_features_in_
+        fits = fits and own._width == self._width  # Our columns include the source's, so they are the same.
         if fits and (names is None or list(names) == list(getattr(own, "feature_names_in_", names))):
             return own._results()["map"]
-        factor = source_factor(source, width, names, name)
+        factor = source_factor(source, self._columns, name)
         return maps.dense(factor / np.abs(factor).max())
 
     def _check_state(self) -> None:
@@ -257,10 +273,11 @@ class RankingTML(LearnsFromPairs):
         if len(self._labels) not in (1, 2):
             raise ValueError("there is not one label for each kind of pair.")
 
-    def _state_to_save(self) -> dict[str, Any]:
-        if "_stream" in vars(self):
-            self._results()  # Stored, they outlast any change to the rule.
-        return super()._state_to_save()
+    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"_stream": stream.upgraded(state["_stream"])} if "_stream" in state else state
+
+    def _stream_without_rows(self) -> Stream:
+        return stream.without_rows(self._stream)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from tml._estimators.base import fit_context
 from tml._estimators.pair_learner import PairLearner
+from tml._estimators.transactions import fit_context
 from tml._estimators.wide_components import WideMetricLearner
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
@@ -46,7 +46,9 @@ class RDML(PairLearner, WideMetricLearner):
     n_components : int or None, default=None
         How many leading components to keep.
     unlabeled : "auto", None or a label, default="auto"
-        The label of unlabelled rows, besides None and NaN. "auto" is -1, unless the labels are -1 and +1.
+        The marker of unlabelled rows, besides None, NaN and blanks. "auto" is -1, unless the labels are -1
+        and +1, or hold another negative number or a missing value. It refuses labels that leave a doubt,
+        such as exactly -1, 0 and 1.
     tol : float, default=1e-2
         The relative duality gap to reach.
     max_iter : int, default=5000

@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from tml._estimators.base import CentredLearner, RequestsDomain, fit_context
+from tml._estimators.base import CentredLearner, RequestsDomain
+from tml._estimators.transactions import fit_context
 from tml._inputs.abilities import Abilities
 from tml._inputs.fields import Report
-from tml._inputs.labels import require_pairs
 from tml._inputs.parameters import (
     AUTO,
     BOOLEAN,
@@ -71,8 +71,8 @@ class RTML(RequestsDomain, CentredLearner):
         Decide from the data how far to adapt. "auto" does so while `solver`, `scale` and `pseudo_labels` have
         their defaults, and otherwise solves the problem as stated. True needs the closed form.
     normalize : bool, default=True
-        Scale each embedded row to unit length. With one or two columns, False ranks new rows better. It has
-        no effect after a fall back on Euclidean distance.
+        Scale each embedded row to unit length. It has no effect with one or two components or independent
+        columns, where it would merge the classes, or after a fall back on Euclidean distance.
     scale : "auto" or None, default="auto"
         "auto" centres X, scales it to a mean squared row length of 1, standardises columns in mixed units,
         averages each term over its rows or classes, leaves far rows out and counts copies once. None solves
@@ -88,8 +88,7 @@ class RTML(RequestsDomain, CentredLearner):
         The rounds use at most this many rows of the source, and as many of the target, drawn at random. The
         other rows are labelled by their neighbours. "auto" is 5,000. None uses all, in quadratic time.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless the only labels are -1 and
-        +1.
+        The marker of unlabelled rows, as in `RDML`.
     tol : float, default=1e-4
         Stop once at most this share of the pseudo-labels changes in a round or, for projected gradient, once
         no entry of the metric changes by more.
@@ -143,7 +142,6 @@ class RTML(RequestsDomain, CentredLearner):
     within_class_weight_: Report[float]
     history_: Report[dict[str, np.ndarray]]
     n_iter_: Report[int]
-    _is_plain: Report[bool]  # Models of release 0.1 lack it, and keep unit length after a fall back.
 
     _abilities = Abilities("adaptation", transduces=True)
     _parameter_rules: ClassVar[dict[str, Rule]] = {
@@ -218,12 +216,14 @@ class RTML(RequestsDomain, CentredLearner):
         self._check_combination()
         X, labels = self._read(X, y, sample_domain)
         rates = np.asarray(self.corruption, dtype=np.float64)
-        if rates.ndim and len(rates) != X.shape[1]:
-            raise ValueError(f"corruption holds {len(rates)} rates, but X has {X.shape[1]} features.")
+        if rates.ndim and len(rates) != self.n_features_in_:
+            raise ValueError(
+                f"corruption holds {len(rates)} rates, but X has {self.n_features_in_} features."
+            )
+        if rates.ndim and self._compaction is not None:
+            rates = np.pad(rates[self._compaction["columns"]], (0, self._compaction["n_buckets"]))
         usable = self._usable_rows(X, labels, labels.in_target | (labels.codes >= 0))
-        require_pairs(
-            labels.codes[usable & ~labels.in_target], "y" if sample_domain is None else "the source"
-        )
+        labels.require_source(usable, "y" if sample_domain is None else "the source")
         labels.warn_if_no_target(self)
         if self.use_target_labels and labels.in_target.any() and (labels.codes[labels.in_target] < 0).all():
             warn(
@@ -250,13 +250,8 @@ class RTML(RequestsDomain, CentredLearner):
         self.denoise_weight_, self.within_class_weight_ = settings.denoise_weight, result.view.within_weight
         self.adaptation_, self.history_ = result.report, result.history
         self.n_iter_ = len(result.history["objective"])
-        self._is_plain = result.fell_back
+        self._is_plain = bool(self.normalize and not result.normalize) or result.fell_back
         return self
-
-    def _embed(self, block: np.ndarray) -> np.ndarray:
-        if getattr(self, "_is_plain", False):
-            return (block - self.mean_) @ self.components_.T
-        return super()._embed(block)
 
     def _check_combination(self) -> None:
         closed_form = self.solver == "closed_form"

@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from tml._estimators.base import fit_context
 from tml._estimators.pair_learner import WEIGHT
 from tml._estimators.tml import TML
+from tml._estimators.transactions import fit_context
 from tml._inputs.abilities import Abilities
 from tml._inputs.fields import Report
 from tml._inputs.parameters import AUTO, BOOLEAN, Rule, integer

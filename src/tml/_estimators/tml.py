@@ -5,22 +5,23 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from tml._estimators.base import fit_context
 from tml._estimators.keeps_sources import KeepsSources
 from tml._estimators.pair_learner import CoupledLearner
+from tml._estimators.transactions import fit_context
 from tml._estimators.wide_components import WideMetricLearner
 from tml._inputs.abilities import Abilities
 from tml._inputs.fields import Report
-from tml._inputs.labels import require_pairs
+from tml._inputs.labels import require_classes, require_pairs
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, one_of
 from tml._inputs.sources import check_source_factors
 from tml._inputs.supervision import Supervision
 from tml._numerics.blocks import Rows
-from tml._numerics.sampling import why_no_pairs
+from tml._numerics.sampling import are_singletons, why_no_pairs
 from tml._numerics.threads import resolve_threads, share_out
 from tml._numerics.user_warnings import warn
-from tml._pairs.fallback import fall_back_on_sources
+from tml._pairs.fallback import fall_back_on_sources, singleton_factor
 from tml._pairs.settings import PairSettings, TargetFit
+from tml._pairs.solver.batch import Solution
 from tml._pairs.solver.socp import require_socp
 from tml._pairs.transfer import learn_target
 
@@ -31,7 +32,8 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
     """A metric for a target task with few labels, helped by related source tasks (Zhang and Yeung 2012).
 
     Sources are metrics in `source_metrics`, then the rows of each non-negative `sample_domain` in rising
-    order. Their classes need not be the target's. With no source, this is `RDML`.
+    order. Their classes need not be the target's. A source with one row of each class gives the directions
+    in which those rows differ. With no source, this is `RDML`.
 
     Parameters
     ----------
@@ -133,17 +135,15 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
 
     def _given_sources(self, labels: Supervision) -> list[np.ndarray]:
         """The factors of `source_metrics`, once it is clear that there is something to learn from."""
-        names = getattr(self, "feature_names_in_", None)
         sources = check_source_factors(
             self.source_metrics,
-            self.n_features_in_,
-            names,
+            self._columns,
             for_blend=self._blends(),
             n_threads=resolve_threads(self.n_threads),
         )
         for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
-            require_pairs(labels.codes[rows], f"the source with sample_domain={source}")
-        if not sources and labels.in_target.all():
+            require_classes(labels.codes[rows], f"the source with sample_domain={source}")
+        if not sources:
             require_pairs(labels.codes)
         return sources
 
@@ -174,20 +174,22 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
             keep_folds=False,
             n_components=None,
         )
+
+        def learn(rows: np.ndarray) -> tuple[np.ndarray, Solution | None]:
+            if are_singletons(labels.codes[rows]):
+                return singleton_factor(X, rows, settings.pairs.rescale), None
+            fit = learn_target(X, rows, labels.codes[rows], [], plain)
+            factor = fit.metric.source_factor() if settings.blend else fit.metric.whole_factor()
+            return factor, fit.optimum.solution
+
         domains = labels.labelled_rows_by_domain(sources_only=True)
-        fits = share_out(
-            lambda rows: learn_target(X, rows, labels.codes[rows], [], plain),
-            [rows[usable[rows]] for rows in domains.values()],
-            settings.pairs.n_threads,
-        )
-        factors = [
-            fit.metric.source_factor() if settings.blend else fit.metric.whole_factor() for fit in fits
-        ]
-        for source, fit, factor in zip(domains, fits, factors, strict=True):
-            self._warn_unless_converged(fit.optimum.solution)
+        fits = share_out(learn, [rows[usable[rows]] for rows in domains.values()], settings.pairs.n_threads)
+        for source, (factor, solution) in zip(domains, fits, strict=True):
+            if solution is not None:
+                self._warn_unless_converged(solution)
             if not factor.any():
                 raise ValueError(f"The source with sample_domain={source} gives a metric that is all zero.")
-        return factors
+        return [factor for factor, _ in fits]
 
     def _can_learn(self, codes: np.ndarray) -> bool:
         if reason := why_no_pairs(codes, "the target"):

@@ -1,7 +1,6 @@
 """For any learner, metrics like its own that have not seen the labels of some rows."""
 
 import copy
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +24,7 @@ from tml._estimators.pair_learner import PairLearner
 from tml._estimators.routing import steps_of
 from tml._inputs.abilities import abilities_of
 from tml._inputs.supervision import Supervision
+from tml._numerics.user_warnings import muted
 from tml._pairs.settings import FoldFit
 
 _DWARFING = 3  # With this many source rows for each target label, one fit can do without all of those.
@@ -92,7 +92,7 @@ def _refit(learner: Any, codes: np.ndarray, data: Data) -> Any:
     for step in own_steps(refit):
         step.unlabeled = -1
     try:
-        with warnings.catch_warnings(action="ignore"):  # The whole fit has given those that matter.
+        with muted():  # The whole fit has given the warnings that matter.
             fit_learner(refit, replace(data, y=codes), -1)
     except ValueError:
         return None

@@ -1,23 +1,9 @@
 """Components of wide rows, which are held as a map of low rank and built only when they are read."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from tml._estimators.base import MetricLearner, components_of
 from tml._numerics.metric import Metric, WideMap, apply_map, map_matrix
-
-
-class BuiltUnlessStored:
-    """Like a property, except that an attribute of the same name comes first."""
-
-    def __init__(self, build: Callable[[Any], np.ndarray]) -> None:
-        self._build = build
-
-    def __get__(self, owner: Any, kind: type | None = None) -> Any:
-        return self if owner is None else self._build(owner)
 
 
 class WideMetricLearner(MetricLearner):
@@ -25,11 +11,9 @@ class WideMetricLearner(MetricLearner):
 
     _wide_map: WideMap
 
-    def _built_components(self) -> np.ndarray:
-        check_is_fitted(self)
-        return map_matrix(self._wide_map).T
-
-    components_ = BuiltUnlessStored(_built_components)
+    @property
+    def _components(self) -> np.ndarray:
+        return super()._components if "components_" in vars(self) else map_matrix(self._wide_map).T
 
     def _store_metric(self, metric: Metric) -> None:
         self._hold(hold(metric, self.n_components))
@@ -44,7 +28,7 @@ class WideMetricLearner(MetricLearner):
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.components_ if "components_" in vars(self) else self._wide_map["diagonal"])
+        return len(self._components if "components_" in vars(self) else self._wide_map["diagonal"])
 
     def _embed(self, block: np.ndarray) -> np.ndarray:
         return super()._embed(block) if "components_" in vars(self) else apply_map(self._wide_map, block)

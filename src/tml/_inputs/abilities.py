@@ -14,6 +14,10 @@ class Abilities:
     transduces: bool = False  # It labels the target's rows, in `transduction_`.
     per_task: bool = False  # It has a metric for each task, from `for_task`.
 
+    @property
+    def expects_unlabelled(self) -> bool:
+        return self.transduces or self.setting == "adaptation"
+
 
 def abilities_of(learner: Any) -> Abilities:
     """A `FrozenEstimator` passes on its learner's. Anything foreign has the defaults."""

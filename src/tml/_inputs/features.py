@@ -7,7 +7,9 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from tml._inputs.containers import as_array, as_table, refuse_masked, with_known_size
 from tml._numerics.blocks import Rows
+from tml._numerics.compaction import choose_compaction, compact
 from tml._numerics.dask_tasks import is_dask
 from tml._numerics.memory import require_memory
 
@@ -21,7 +23,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, lazily: bool = False)
     Arrays keep their dtype and memory, and sparse input becomes CSR: read the result through `blocks`.
     `estimator` is None in plain functions. With `lazily`, a Dask array is checked only as it is computed.
     """
-    X = fetch_frame(X)
+    X = as_table(X)
     if is_dask(X):
         X = _check_dask(X, lazily)
         return X if estimator is None else validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -40,19 +42,16 @@ def check_features(estimator: Any, X: Any, *, reset: bool, lazily: bool = False)
     return X
 
 
-def refuse_masked(X: Any) -> None:
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError("X has masked entries. Fill or drop the missing values first.")
-
-
-def fetch_frame(X: Any) -> Any:
-    """A Dask frame as a local one, whose columns can be checked and chosen by name. Anything else stays."""
-    return X.compute() if hasattr(X, "npartitions") and hasattr(X, "columns") else X
-
-
-def with_known_size(X: Any) -> Any:
-    """X, such that its rows can be counted and taken."""
-    return X.copy().compute_chunk_sizes() if is_dask(X) and np.isnan(X.shape).any() else fetch_frame(X)
+def check_queries_and_gallery(X: Any, X_gallery: Any) -> tuple[Rows, Rows]:
+    """Both, less the columns that neither uses, where most are empty. With no gallery, X is its own."""
+    tables = [
+        check_features(None, table, reset=False) for table in ([X] if X_gallery is None else [X, X_gallery])
+    ]
+    if tables[0].shape[1] != tables[-1].shape[1]:
+        raise ValueError(f"X has {tables[0].shape[1]} features, but X_gallery has {tables[-1].shape[1]}.")
+    compaction = choose_compaction(tables, n_buckets=0)
+    tables = [compact(table, compaction) for table in tables]
+    return tables[0], tables[-1]
 
 
 def _check_magnitude(largest: float, *, fitting: bool) -> None:
@@ -102,27 +101,23 @@ def _is_plain_chunk(chunk: Any) -> np.ndarray:
 
 def check_point_pairs(pairs: Any, n_features: int | None, size: int = 2) -> np.ndarray:
     """Check an (n, size, d) array of pairs or triplets of points. It keeps its dtype."""
-    pairs = check_array(
-        pairs, dtype="numeric", allow_nd=True, ensure_2d=False, ensure_min_samples=0, input_name="pairs"
-    )
+    options = {"allow_nd": True, "ensure_2d": False, "ensure_min_samples": 0, "input_name": "pairs"}
+    pairs = check_array(as_array(pairs, "pairs"), dtype="numeric", **options)
     if pairs.dtype.kind == "O":
         pairs = check_array(pairs, dtype=np.float64, allow_nd=True, input_name="pairs")
-    if pairs.ndim != 3 or pairs.shape[1] != size or n_features not in (None, pairs.shape[2]):
-        raise ValueError(
-            f"Pairs must have shape (n_pairs, {size}, {n_features or 'n_features'}); got {pairs.shape}."
-        )
+    shape = f"Pairs must have shape (n_pairs, {size}, {n_features or 'n_features'}); got {pairs.shape}."
+    if pairs.ndim != 3 or pairs.shape[1] != size:
+        raise ValueError(shape)
+    if n_features not in (None, width := pairs.shape[2]):
+        raise ValueError(f"{shape} {wrong_width(width, n_features)}")
     return pairs
+
+
+def wrong_width(width: int, n_features: int | None) -> str:
+    """In scikit-learn's words."""
+    return f"X has {width} features, but tml is expecting {n_features} features as input."
 
 
 def check_n_components(n_components: int | None, n_features: int) -> None:
     if n_components is not None and n_components > n_features:
         raise ValueError(f"n_components={n_components} is above the limit, n_features={n_features}.")
-
-
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    """The listed rows of an array, list, sparse matrix or data frame, which keeps its column names."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    if sp.issparse(X):
-        return X.tocsr()[rows]
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]

@@ -31,14 +31,14 @@ _SCALARS: dict[Any, Any] = {float: Real, int: Integral, Any: object}
 
 
 def declared_fields(cls: type) -> dict[str, Any]:
-    """The annotated attributes of this library's classes that `fit` sets. A property stores nothing."""
+    """The annotated attributes of this library's classes that `fit` sets. A mere getter stores nothing."""
     return {
         name: hint
         for ancestor in reversed(cls.__mro__)
         if ancestor.__module__.startswith("tml.")
         for name, hint in inspect.get_annotations(ancestor).items()
         if "_" in (name[0], name[-1]) and get_origin(hint) is not ClassVar
-        if not isinstance(getattr(cls, name, None), property)
+        if getattr(getattr(cls, name, None), "fset", True) is not None
     }
 
 

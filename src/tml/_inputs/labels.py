@@ -1,5 +1,6 @@
-"""The conventions for `y` and unlabelled rows."""
+"""The one place where y is read: its classes, and its unlabelled rows."""
 
+import unicodedata
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,8 +9,17 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
-from tml._numerics.sampling import why_no_pairs
+from tml._inputs import markers
+from tml._inputs.containers import as_array
+from tml._inputs.markers import Hints
+from tml._numerics.sampling import are_singletons, why_no_pairs
 from tml._numerics.user_warnings import warn
+
+_MULTI_LABEL = (
+    "Give one class label for each row. For multi-label data, wrap the classifier in scikit-learn's "
+    "OneVsRestClassifier, and give it a column of 0 and 1 for each label."
+)
+_INVISIBLE = "\ufeff\u200b"  # A byte order mark and a space of no width, which `strip` leaves.
 
 
 @dataclass(frozen=True)
@@ -18,7 +28,8 @@ class Labels:
 
     classes: np.ndarray
     codes: np.ndarray
-    n_minus_ones: int  # Rows that `unlabeled="auto"` took for unlabelled.
+    minus_one_is_class: bool | None  # What `unlabeled="auto"` decided, if it met a -1.
+    n_minus_ones: int  # Rows that it took for unlabelled, with no `sample_domain` to say so.
 
     @property
     def labelled_rows(self) -> np.ndarray:
@@ -33,21 +44,22 @@ class Labels:
         if self.n_minus_ones:
             warn(
                 f"{self.n_minus_ones} rows labelled -1 are taken as unlabelled and dropped. Pass "
-                "unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
+                "unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning."
             )
 
 
-def label_array(y: Any, n_rows: int, *, warn_on_column: bool = False) -> np.ndarray:
-    """y as a 1-D array, with no label read yet."""
+def label_array(y: Any, n_rows: int | None, *, warn_on_column: bool = False) -> np.ndarray:
+    """y as a 1-D array, with no label read yet. With `n_rows=None`, it may have any length."""
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None. Give class labels."
+        )
     if sp.issparse(y):
-        raise ValueError("y is sparse, which suggests multi-label data. Give one class label for each row.")
-    values = np.asarray(y)
-    if values.dtype.kind in "US" and isinstance(y, list | tuple):
-        values = np.asarray(y, dtype=object)  # NumPy would turn NaN among strings into "nan".
-    if values.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(values).any():
-        values = np.array(y.to_list(), dtype=object)  # NumPy would turn integers beside a null into floats.
+        raise ValueError(f"y is sparse, which suggests multi-label data. {_MULTI_LABEL}")
+    try:
+        values = as_array(y, "y")
+    except ValueError as error:
+        raise ValueError(f"y holds lists of labels, as multi-label data does. {_MULTI_LABEL}") from error
     if isinstance(y, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(y), np.array(None), values.astype(object))
     if values.ndim == 2 and values.shape[1] == 1:
@@ -55,45 +67,59 @@ def label_array(y: Any, n_rows: int, *, warn_on_column: bool = False) -> np.ndar
             message = "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
             warn(message, DataConversionWarning)
         values = values[:, 0]
-    if values.ndim != 1:
+    if values.ndim == 0:
+        raise ValueError(f"y must hold a class label for each row; got {y!r}.")
+    if values.ndim > 1:
         raise ValueError(
-            f"y should be a 1d array of class labels; got shape {values.shape}. "
-            "Multi-label and multi-output targets are not supported."
+            f"y should be a 1d array of class labels; got shape {values.shape}. Multi-label and "
+            f"multi-output targets are not supported. {_MULTI_LABEL}"
         )
-    if len(values) != n_rows:
+    if n_rows not in (None, len(values)):
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows, {len(values)} labels."
         )
     return values
 
 
-def check_labels(y: Any, n_rows: int, unlabeled: Any = "auto", readable: np.ndarray | None = None) -> Labels:
+def check_labels(
+    y: Any,
+    n_rows: int | None,
+    unlabeled: Any = "auto",
+    hints: Hints | None = None,
+    readable: np.ndarray | None = None,
+) -> Labels:
     """Encode y. Rows outside the boolean mask `readable` count as unlabelled, whatever they hold."""
-    values = label_array(y, n_rows)
-    rows = np.arange(n_rows) if readable is None else np.flatnonzero(readable)
-    rows = rows[~_is_missing(values[rows], unlabeled)]
+    values, hints = label_array(y, n_rows), hints or Hints()
+    names, places = _distinct(values, set(hints.classes))
+    has_missing = bool((places < 0).any())
+    if readable is not None:
+        places[~readable] = -1
     automatic = isinstance(unlabeled, str) and unlabeled == "auto"
+    if unlabeled is not None and not automatic:
+        places[np.append(markers.equal_to(names, unlabeled), False)[places]] = -1
+    if unlabeled is not None and values.dtype.kind in "OUST":
+        can_hold_nulls = values.dtype.kind == "O" or hasattr(values.dtype, "na_object")
+        if not (can_hold_nulls and has_missing):
+            counts = np.bincount(places[places >= 0], minlength=len(names))
+            markers.refuse_printed_null(names, counts, hints, can_hold_nulls=can_hold_nulls)
+    is_class, n_minus_ones = None, 0
     if automatic:
-        marked = _equals(values[rows], -1)
-        if not marked.all() and (marked | _equals(values[rows], 1)).all():
-            marked[:] = False
-    else:
-        marked = _equals(values[rows], unlabeled)
-    rows = rows[~marked]
-    classes, positions = np.unique(_class_values(values[rows]), return_inverse=True)
-    _refuse_continuous(classes, len(rows))
-    codes = np.full(n_rows, -1, dtype=np.intp)
-    codes[rows] = positions
-    return Labels(classes, codes, int(marked.sum()) if automatic else 0)
+        is_class, marked = _read_minus_one(names, places, has_missing, hints)
+        places[marked] = -1
+        n_minus_ones = int(marked.sum()) if hints.domain is None else 0
+    used = np.unique(places[places >= 0])
+    classes, positions = np.unique(_class_values(names[used], values.dtype), return_inverse=True)
+    codes = np.full(len(names) + 1, -1, dtype=np.intp)
+    codes[used] = positions
+    _refuse_continuous(classes, int(np.count_nonzero(places >= 0)))
+    _warn_of_lookalikes(classes, hints.classes)
+    return Labels(classes, codes[places], is_class, n_minus_ones)
 
 
-def read_like_classes(y: Any, n_rows: int, classes: np.ndarray, unlabeled: Any) -> Labels:
-    """Encode y for a model that was fitted to `classes`, and so has decided what -1 means."""
-    if unlabeled == "auto":
-        unlabeled = None if {-1, "-1"} & set(classes.tolist()) else -1
-    y = label_array(y, n_rows)
-    labels = check_labels(y.astype(object) if "nan" in classes.tolist() else y, n_rows, unlabeled)
-    if len(labels.classes) and isinstance(labels.classes[0], str) != isinstance(classes[0], str):
+def read_like_classes(y: Any, n_rows: int, unlabeled: Any, hints: Hints) -> Labels:
+    """Encode y for a model that was fitted to `hints.classes`."""
+    labels = check_labels(y, n_rows, unlabeled, hints)
+    if len(labels.classes) and isinstance(labels.classes[0], str) != isinstance(hints.classes[0], str):
         raise ValueError("y and the labels given to fit must both be strings, or both be numbers.")
     return labels
 
@@ -106,42 +132,95 @@ def joined_classes(old: np.ndarray, more: np.ndarray) -> np.ndarray:
     return np.union1d(old, more) if len(more) else old
 
 
-def _is_missing(values: np.ndarray, unlabeled: Any) -> np.ndarray:
-    if values.dtype.kind == "f":
-        return np.isnan(values)
-    if values.dtype.kind == "U" and unlabeled is not None:  # An array of strings stores NaN as "nan".
-        if (missing := values == "nan").any() and unlabeled != "nan":
-            warn(
-                f"{missing.sum()} rows labelled 'nan' are taken as unlabelled. Pass unlabeled=None if 'nan' "
-                "is a class, or unlabeled='nan' to silence this warning.",
-            )
-        return missing
-    if values.dtype.kind != "O":
-        return np.zeros(len(values), dtype=bool)
-    # NaN differs from itself, and pandas' NA answers a comparison with itself.
-    return np.array(
-        [v is None or not isinstance(same := v == v, bool | np.bool_) or not same for v in values], bool
-    )
+def _distinct(values: np.ndarray, kept: set[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The different labels, and each row's place among them, or -1 if its label is missing.
 
-
-def _equals(values: np.ndarray, marker: Any) -> np.ndarray:
-    if marker is None:
-        return np.zeros(len(values), dtype=bool)
-    if values.dtype.kind in "OUT":  # An array of strings stores the marker -1 as "-1".
-        return np.asarray((values.astype(object) == marker) | (values.astype(object) == str(marker)), bool)
-    return np.asarray(values == marker, dtype=bool)
-
-
-def _class_values(values: np.ndarray) -> np.ndarray:
-    """Labels in a dtype that sorts: objects become numbers unless all are strings."""
+    Text comes as objects and, unless it is among `kept`, without the spaces around it.
+    """
     if values.dtype.kind == "c":
         raise ValueError("Unknown label type: y is complex. Give class labels.")
-    if values.dtype.kind != "O" or all(isinstance(value, str) for value in values):
-        return values
-    if all(isinstance(value, Real | np.bool_) for value in values):
-        return np.array(values.tolist())
-    kinds = sorted({type(value).__name__ for value in values})
+    if values.dtype.kind not in "OUST":
+        names, places = np.unique(values, return_inverse=True)
+        return names, np.where(names != names, -1, np.arange(len(names)))[places]
+    found: dict[Any, int] = {}
+    try:
+        places = np.array([found.setdefault(value, len(found)) for value in values.tolist()], np.intp)
+    except TypeError as error:
+        raise ValueError(
+            f"y holds collections of labels, as multi-label data does. {_MULTI_LABEL}"
+        ) from error
+    cleaned = [label if label in kept else _cleaned(label) for label in found]
+    renumbered = {label: place for place, label in enumerate(dict.fromkeys(cleaned))} | {None: -1}
+    names = np.fromiter(dict.fromkeys(cleaned), object)
+    return names, np.array([renumbered[label] for label in cleaned], np.intp)[places]
+
+
+def _cleaned(label: Any) -> Any:
+    """None for a missing label."""
+    if isinstance(label, str):
+        return label.strip().strip(_INVISIBLE).strip() or None
+    if isinstance(label, bytes):
+        return label.strip() or None
+    # NaN differs from itself, and pandas' NA answers a comparison with itself.
+    same = label == label
+    return label if isinstance(same, bool | np.bool_) and same else None
+
+
+def _read_minus_one(
+    names: np.ndarray, places: np.ndarray, has_missing: bool, hints: Hints
+) -> tuple[bool | None, np.ndarray]:
+    """Whether -1 is a class, or None if no row has it; and a mask of the rows that it marks."""
+    as_numbers = markers.numbers_of(names)
+    numbers = np.append(np.nan_to_num(as_numbers, nan=np.inf), np.nan)[places]
+    markers.refuse_usual_code(np.unique(numbers[numbers < 0]), hints)
+    is_minus_one = numbers == -1
+    if not is_minus_one.any():
+        return None, is_minus_one
+    marked = np.zeros(len(places), dtype=bool)
+    if hints.domain is not None and not hints.classes:
+        in_target = hints.domain < 0
+        if (is_minus_one | (places < 0))[in_target].all():  # The target is masked, whatever the sources hold.
+            marked = is_minus_one & in_target
+    if names.dtype.kind == "O":
+        is_text = np.array([*(markers.text_of(name) is not None for name in names), False])[places]
+        if is_text.any():  # A number cannot be a class among strings.
+            marked |= is_minus_one & ~is_text
+    numbers[marked] = np.nan
+    is_class = -1 in numbers and markers.is_minus_one_a_class(numbers, has_missing, hints)
+    return is_class, marked if is_class else is_minus_one
+
+
+def _class_values(labels: np.ndarray, given: np.dtype) -> np.ndarray:
+    """Labels in a dtype that sorts: objects become numbers unless all are text."""
+    if labels.dtype.kind != "O" or given.kind != "O":
+        return labels.astype(given)
+    if any(all(isinstance(label, kind) for label in labels) for kind in (str, bytes)):
+        return labels
+    if all(isinstance(label, Real | np.bool_) for label in labels):
+        return np.array(labels.tolist())
+    if any(isinstance(label, tuple | frozenset) for label in labels):
+        raise ValueError(f"y holds collections of labels, as multi-label data does. {_MULTI_LABEL}")
+    kinds = sorted({type(label).__name__ for label in labels})
     raise ValueError(f"Unknown label type: y holds {' and '.join(kinds)}. Give all strings or all numbers.")
+
+
+def _warn_of_lookalikes(classes: np.ndarray, earlier: list[Any]) -> None:
+    """They stay apart, since case can matter, as among letters. An earlier fit has named its own."""
+    if classes.dtype.kind not in "OUST":
+        return
+    spellings: dict[str, list[Any]] = {}
+    for label in dict.fromkeys([*earlier, *classes.tolist()]):
+        if (text := markers.text_of(label)) is not None:
+            key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+            spellings.setdefault(key, []).append(label)
+    known = set(earlier)
+    if alike := [group for group in spellings.values() if len(group) > 1 and not known.issuperset(group)]:
+        listed = "; ".join(" and ".join(map(repr, map(markers.text_of, group))) for group in alike[:10])
+        more = f"; and {len(alike) - 10:,} more" if len(alike) > 10 else ""
+        warn(
+            "These labels differ only in case, spacing or encoding, and are separate classes: "
+            f"{listed}{more}. If they mean the same, spell them alike."
+        )
 
 
 def _refuse_continuous(classes: np.ndarray, n_labelled: int) -> None:
@@ -161,11 +240,18 @@ def require_pairs(codes: np.ndarray, where: str = "y") -> None:
         raise ValueError(reason)
 
 
+def require_classes(codes: np.ndarray, where: str = "y") -> None:
+    """Like `require_pairs`, but every class may be a singleton."""
+    if not are_singletons(codes):
+        require_pairs(codes, where)
+
+
 def check_sample_weight(sample_weight: Any, n_rows: int, rows: np.ndarray) -> np.ndarray:
     """The weights of the listed rows."""
-    if np.shape(sample_weight) != (n_rows,):
+    sample_weight = as_array(sample_weight, "sample_weight")
+    if sample_weight.shape != (n_rows,):
         raise ValueError(f"sample_weight must hold one number for each of {n_rows} rows.")
-    weights = np.asarray(sample_weight, dtype=np.float64)[rows]
+    weights = sample_weight[rows].astype(np.float64)
     if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
         raise ValueError(
             "sample_weight must be finite, not negative and not all zero. If it holds domains, pass "

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from tml._inputs.containers import as_array
 from tml._inputs.features import LARGEST_VALUE
-from tml._inputs.pairs import check_pair_labels, check_tuples
-from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._inputs.pairs import check_pair_labels, check_tuples, tuple_array
+from tml._numerics.blocks import Rows, block_slices, float_dtype, read_rows
 from tml._numerics.user_warnings import warn
-from tml._ranking.matches import ABSENT, Records, exact_dtype
+from tml._ranking.matches import ABSENT, Records
 
 _UNEVEN_SPREADS, _SAMPLE_VALUES = 100.0, 2**20
 
@@ -17,9 +19,10 @@ def check_matches(
     X: Any, y: Any, preprocessor: Any, n_features: int | None, labels: np.ndarray
 ) -> tuple[Records, np.ndarray]:
     """The records, with every row that they name checked, and the labels met so far."""
+    X = tuple_array(X, triplets=True)
     table, indices = check_tuples(X, preprocessor, n_features, triplets=True)
     triplets, labels = as_triplets(indices, y, labels)
-    check_named_rows(table, indices, by_row=np.ndim(X) == 2 and not callable(preprocessor))
+    check_named_rows(table, indices, by_row=X.ndim == 2 and not callable(preprocessor))
     return Records(table, triplets), labels
 
 
@@ -40,8 +43,8 @@ def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
     """Only the rows that are named: a table may be too large to check whole."""
     dense = table.shape[0] <= indices.size
     named = np.flatnonzero(np.bincount(indices.ravel())) if dense else np.sort(indices.ravel())
-    for where in block_slices(len(named), 8 * table.shape[1]):
-        block = read_rows(table, named[where], exact_dtype(table))
+    for where in block_slices(len(named), 8 * (1 if sp.issparse(table) else table.shape[1])):
+        block = _values_of(table, named[where])
         squares = np.einsum("ij,ij->i", block, block)
         suspect = ~((squares > 1e-30) & (squares < 1e30))  # One product clears nearly every row.
         sizes = np.abs(block[suspect], dtype=np.float64).max(axis=1)
@@ -51,6 +54,13 @@ def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
             raise ValueError(
                 f"{place} holds NaN or infinity, or its largest value is outside 1e-100 to 1e100."
             )
+
+
+def _values_of(table: Rows, rows: np.ndarray) -> np.ndarray:
+    """The listed rows. Of a sparse one, which may be very wide, only the size of its largest value."""
+    if not sp.issparse(table):
+        return read_rows(table, rows, float_dtype(table))
+    return abs(sp.csr_array(table[rows], dtype=np.float64)).max(axis=1).toarray().reshape(-1, 1)
 
 
 def warn_of_uneven_columns(records: Records, names: np.ndarray | None) -> None:
@@ -69,6 +79,8 @@ def warn_of_uneven_columns(records: Records, names: np.ndarray | None) -> None:
 
 def split_batch(batch: Any) -> tuple[Any, Any]:
     """X and y from either X or (X, y). Two pairs in a list are told from (X, y) by their equal shapes."""
-    if isinstance(batch, tuple | list) and len(batch) == 2 and np.shape(batch[0]) != np.shape(batch[1]):
-        return batch[0], batch[1]
+    if isinstance(batch, tuple | list) and len(batch) == 2:
+        first, second = map(as_array, batch)
+        if first.shape != second.shape:
+            return first, batch[1]
     return batch, None

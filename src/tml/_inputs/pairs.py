@@ -7,14 +7,20 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from tml._decisions.thresholds import require_both_kinds
-from tml._inputs.features import check_point_pairs, refuse_masked
+from tml._inputs.containers import as_array, as_table, refuse_masked
+from tml._inputs.features import check_point_pairs, wrong_width
+from tml._inputs.keys import RowsById, ids_of, positions_of, refuse_labels_as_third_column
 from tml._inputs.labels import label_array
 from tml._inputs.parameters import NON_NEGATIVE, number, one_of
 from tml._numerics.blocks import Rows
 from tml._streams.pair_batch import PairBatch
 
 _SHAPES = "X must hold pairs: (n_pairs, 2, n_features) points, or (n_pairs, 2) indices into preprocessor."
-_ROWS = " For labelled rows, see tml.draw_pairs."
+_CURES = (
+    "Pass a column of labels as y. Reshape your data to X[None] if it is one pair. For labelled rows, see "
+    "tml.draw_pairs."
+)
+_NOT_SAVED = "A loaded model has none until you call set_params(preprocessor=...)."
 _CODINGS = "y must mark similar pairs by 1 or True, and dissimilar ones by -1, 0 or False."
 
 
@@ -29,16 +35,15 @@ def tuple_array(X: Any, *, triplets: bool) -> np.ndarray:
     shapes = _shapes(triplets)
     refuse_masked(X)
     try:
-        X = np.asarray(X)
+        X = as_array(X)
     except ValueError as error:
-        raise ValueError(f"{shapes} Got rows of different lengths.") from error
+        raise ValueError(f"{shapes} {error}") from error
     size = X.shape[1] if X.ndim in (2, 3) else None
-    if size == 3 and not triplets:
-        raise ValueError(
-            f"{shapes} Got shape {X.shape}. Only the fits of tml.RankingTML take triplets.{_ROWS}"
-        )
-    if size not in (2, 3):
-        raise ValueError(f"{shapes} Got shape {X.shape}.{_ROWS}")
+    if size != 2 and not (size == 3 and triplets):
+        hint = " Only the fits of tml.RankingTML take triplets." if size == 3 else ""
+        raise ValueError(f"{shapes} Got shape {X.shape}.{hint} {_CURES}")
+    if X.ndim == 2 and size == 3:
+        refuse_labels_as_third_column(X)
     return X
 
 
@@ -51,17 +56,21 @@ def check_tuples(
     if X.ndim == 3:
         table = check_point_pairs(X, n_features, size).reshape(size * len(X), X.shape[2])
     elif preprocessor is None:
-        raise ValueError(f"{_shapes(triplets)} Got shape {X.shape}, but preprocessor is None.")
+        raise ValueError(f"{_shapes(triplets)} Got shape {X.shape}, but preprocessor is None. {_NOT_SAVED}")
     else:
         table = _call(preprocessor, X, n_features) if callable(preprocessor) else _table(preprocessor)
     if X.ndim == 3 or callable(preprocessor):
         indices = np.arange(size * len(X), dtype=np.int64).reshape(-1, size)
     else:
-        indices = check_indices(X, table.shape[0])
+        indices = positions_of(X, preprocessor, table.shape[0])
     if table.shape[1] == 0:
-        raise ValueError("The points have 0 features, but at least 1 is required.")
+        raise ValueError(
+            f"The rows have 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
+        )
     if n_features not in (None, table.shape[1]):
-        raise ValueError(f"preprocessor has {table.shape[1]} features, but the model has {n_features}.")
+        raise ValueError(
+            f"preprocessor has other features than the model. {wrong_width(table.shape[1], n_features)}"
+        )
     return table, indices
 
 
@@ -69,9 +78,15 @@ def _shapes(triplets: bool) -> str:
     return _SHAPES + " Triplets have 3 in place of 2." * triplets
 
 
-def _table(preprocessor: Any) -> Any:
-    table = preprocessor.tocsr() if sp.issparse(preprocessor) else np.asarray(preprocessor)
-    if table.dtype.kind == "O" and table.ndim == 2:
+def _table(preprocessor: Any) -> Rows:
+    """A preprocessor as an array or a CSR matrix. Its values are checked as they are read."""
+    try:
+        table = as_table(preprocessor)
+        refuse_masked(table)
+    except ValueError as error:
+        raise ValueError(f"preprocessor must be a 2-D table, as X of a fit on rows is. {error}") from error
+    table = table.tocsr() if sp.issparse(table) else as_array(table, stack=False)
+    if table.dtype.kind in "Oc" and table.ndim == 2:
         table = check_array(table, dtype=np.float64, ensure_all_finite=False, input_name="preprocessor")
     if table.ndim != 2 or table.dtype.kind not in "biuf":
         raise ValueError(
@@ -81,27 +96,20 @@ def _table(preprocessor: Any) -> Any:
     return table
 
 
+def stored_table(preprocessor: Any) -> Rows | RowsById:
+    """A preprocessor of any container as a file holds it."""
+    table, ids = _table(preprocessor), ids_of(preprocessor)
+    return table if ids is None else RowsById(np.asarray(ids), table)
+
+
 def _call(preprocessor: Any, keys: np.ndarray, n_features: int | None) -> Any:
     if len(keys) == 0:
         return np.empty((0, n_features or 1))
-    rows = check_array(preprocessor(keys.flatten()), accept_sparse="csr", input_name="preprocessor's result")
+    rows = as_table(preprocessor(keys.flatten()))
+    rows = check_array(rows, accept_sparse="csr", input_name="preprocessor's result")
     if rows.shape[0] != keys.size:
         raise ValueError(f"preprocessor returned {rows.shape[0]} rows for {keys.size} indices.")
     return _table(rows)
-
-
-def check_indices(indices: np.ndarray, n_rows: int, table: str = "preprocessor") -> np.ndarray:
-    if indices.dtype.kind == "O":
-        indices = np.array(indices.tolist()).reshape(indices.shape)
-    whole = indices.dtype.kind == "f" and bool((indices == np.round(indices)).all())
-    if indices.dtype.kind not in "iu" and not whole:
-        raise ValueError(f"Pair indices must be integers, without NaN; got dtype {indices.dtype}.")
-    # The kernel trusts these values, so it gets a copy that the caller cannot change.
-    indices = np.array(indices, order="C")
-    for extreme in (indices.min(), indices.max()) if indices.size else ():
-        if not 0 <= extreme < n_rows:
-            raise ValueError(f"The pair index {extreme} is out of range: {table} has {n_rows} rows.")
-    return indices.astype(np.int64, copy=False)
 
 
 def check_pair_labels(y: Any, n_pairs: int, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -151,4 +159,5 @@ def check_calibration(options: Any, y: Any) -> None:
             f"calibration_params must be a dict with keys among {list(defaults)}; got {options!r}."
         )
     check_criterion(**defaults | options)
-    require_both_kinds(np.asarray(y) == 1, "calibration_params")
+    is_similar = np.ones(1, dtype=bool) if y is None else label_array(y, None) == 1
+    require_both_kinds(is_similar, "calibration_params")

@@ -1,7 +1,7 @@
 """Source metrics given as matrices or as fitted learners."""
 
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,13 +9,23 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from tml._inputs.abilities import abilities_of
+from tml._inputs.containers import as_array
 from tml._inputs.linear_maps import linear_part
 from tml._kernels.eigen import eigh
+from tml._numerics.compaction import Compaction, moved_factor
 from tml._numerics.psd import graded_factor, psd_factor
 from tml._numerics.threads import share_out
 
 # Wide enough for a matrix that was stored in float32.
 _ROUNDING = 1e-5
+
+
+class Columns(NamedTuple):
+    """The columns of the rows that a source must fit."""
+
+    n_features: int
+    names: Any = None
+    compaction: Compaction | None = None
 
 
 def is_learner(source: Any) -> bool:
@@ -35,63 +45,86 @@ def source_list(source_metrics: Any) -> list[Any]:
     )
 
 
+def given_metrics(parameters: dict[str, Any]) -> list[Any]:
+    """The matrices and learners among an estimator's parameters that it starts from."""
+    starts = [parameters.get(name) for name in ("prior", "init")]
+    sources = source_list(parameters.get("source_metrics"))
+    return sources + [start for start in starts if not isinstance(start, str | None)]
+
+
+def inner_learner(source: Any) -> Any:
+    """The learner within a FrozenEstimator or one of our classifiers. It is None for plain distance."""
+    if isinstance(source, FrozenEstimator):
+        return inner_learner(source.estimator)
+    return inner_learner(source.learner_) if hasattr(source, "learner_") else source
+
+
+def columns_of_sources(sources: list[Any], n_features: int) -> list[np.ndarray] | None:
+    """The columns that each source was fitted to, or None if one of them may use any."""
+    learners = list(map(inner_learner, sources))
+    if all(getattr(own, "_compaction", None) and own.n_features_in_ == n_features for own in learners):
+        return [own._compaction["columns"] for own in learners]
+    return None
+
+
 def check_source_factors(
-    source_metrics: Any, n_features: int, names: Any = None, *, for_blend: bool = False, n_threads: int = 1
+    source_metrics: Any, target: Columns, *, for_blend: bool = False, n_threads: int = 1
 ) -> list[np.ndarray]:
-    """A factor F (n_features x rank, metric F Fᵀ) for each source. `names` are the target's columns.
+    """A factor F (metric F Fᵀ) for each source, with a row for each column that the target works on.
 
     A blend weighs plain distance itself, so `for_blend` leaves it out of a wide learner.
     """
     sources = source_list(source_metrics)
     return share_out(
-        lambda index: source_factor(sources[index], n_features, names, f"source_metrics[{index}]", for_blend),
+        lambda index: source_factor(sources[index], target, f"source_metrics[{index}]", for_blend),
         range(len(sources)),
         n_threads,
     )
 
 
-def source_factor(source: Any, n_features: int, names: Any, name: str, for_blend: bool = False) -> np.ndarray:
+def source_factor(source: Any, target: Columns, name: str, for_blend: bool = False) -> np.ndarray:
     if is_learner(source):
-        factor = _learner_factor(source, n_features, names, name, for_blend)
+        factor = _learner_factor(source, target, name, for_blend)
     else:
-        factor = _matrix_factor(check_symmetric(source, n_features, name), name)
+        factor = _matrix_factor(check_symmetric(source, target.n_features, name), name)
     if not factor.any():
         raise ValueError(f"{name} is all zero, so it says nothing about distances.")
     return factor
 
 
-def _learner_factor(learner: Any, n_features: int, names: Any, name: str, for_blend: bool) -> np.ndarray:
-    factor = _map_of(learner, name, for_blend)
+def _learner_factor(learner: Any, target: Columns, name: str, for_blend: bool) -> np.ndarray:
+    factor = map_of(learner, name, for_blend, target.compaction)
     if factor is None:
-        factor = np.eye(n_features)
-    if factor.ndim != 2 or len(factor) != n_features:
-        raise ValueError(f"{name} was fitted on {len(factor)} features, but X has {n_features}.")
+        factor = np.eye(target.n_features)
+    if target.compaction is None and (factor.ndim != 2 or len(factor) != target.n_features):
+        raise ValueError(f"{name} was fitted on {len(factor)} features, but X has {target.n_features}.")
     if not np.isfinite(factor).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     own_names = getattr(learner, "feature_names_in_", None)
-    if names is not None and own_names is not None and list(names) != list(own_names):
+    if target.names is not None and own_names is not None and list(target.names) != list(own_names):
         raise ValueError(f"{name} was fitted on other feature names than X has, or on another column order.")
     return np.ascontiguousarray(factor[:, factor.any(axis=0)])
 
 
-def _map_of(learner: Any, name: str, for_blend: bool = False) -> np.ndarray | None:
+def map_of(
+    learner: Any, name: str, for_blend: bool = False, compaction: Compaction | None = None
+) -> np.ndarray | None:
     """The matrix that the learner multiplies rows by, or None if it leaves them alone."""
-    if isinstance(learner, FrozenEstimator):
-        return _map_of(learner.estimator, name, for_blend)
-    if hasattr(learner, "learner_"):
-        return _map_of(learner.learner_, name, for_blend)
+    learner = inner_learner(learner)
     if isinstance(learner, Pipeline):
         steps = [step for _, step in learner.steps if is_learner(step)]
-        maps = [matrix for step in steps if (matrix := _map_of(step, name)) is not None]
+        maps = [matrix for step in steps if (matrix := map_of(step, name)) is not None]
         return reduce(np.matmul, maps) if maps else None
     if learner is None:
         return None
     if abilities_of(learner).per_task:
         raise ValueError(f"{name} holds a metric for each task. Pass learner.for_task(t), or its metrics_.")
-    if for_blend and (wide := getattr(learner, "_wide_map", None)) and wide["factor"].any():
-        return wide["factor"]
-    is_foreign = not hasattr(learner, "_abilities") and hasattr(learner, "n_features_in_")
-    if is_foreign and (matrix := linear_part(learner, learner.n_features_in_)) is not None:
+    is_ours, is_fitted = hasattr(learner, "_abilities"), hasattr(learner, "n_features_in_")
+    if is_ours and is_fitted and hasattr(type(learner), "_components"):
+        wide = getattr(learner, "_wide_map", None) if for_blend else None
+        factor = wide["factor"] if wide and wide["factor"].any() else learner._components.T
+        return moved_factor(factor, learner._compaction, compaction, learner.n_features_in_)
+    if not is_ours and is_fitted and (matrix := linear_part(learner, learner.n_features_in_)) is not None:
         return matrix
     if (components := getattr(learner, "components_", None)) is None:
         raise ValueError(
@@ -105,7 +138,7 @@ def _map_of(learner: Any, name: str, for_blend: bool = False) -> np.ndarray | No
 def check_symmetric(matrix: Any, n_features: int, name: str) -> np.ndarray:
     """A finite, exactly symmetric float64 copy of `matrix`, which may be indefinite."""
     try:
-        matrix = np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix)
+        matrix = matrix.toarray() if sp.issparse(matrix) else as_array(matrix, name)
         if matrix.dtype.kind == "c":
             raise TypeError("it is complex")
         matrix = matrix.astype(np.float64)

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tml._inputs.labels import Labels, check_labels, label_array
+from tml._inputs.containers import as_array
+from tml._inputs.labels import Labels, check_labels, require_classes, require_pairs
+from tml._inputs.markers import Hints
 from tml._numerics.user_warnings import warn
 
 # How a learner reads the domains. "pooled": any values, and all labelled rows answer. "transfer": a labelled
@@ -36,12 +38,10 @@ class Supervision(Labels):
         names = np.unique(self.domain[self.domain >= 0] if sources_only else self.domain).tolist()
         return {name: np.flatnonzero((self.domain == name) & (self.codes >= 0)) for name in names}
 
-    def codes_if_masked(self, unlabeled: Any) -> np.ndarray:
-        """Where -1 and +1 are the source's classes, a target that holds nothing but -1 has been masked."""
-        target_classes = self.classes[np.setdiff1d(self.codes[self.in_target], -1)].tolist()
-        if unlabeled == "auto" and target_classes in ([-1], ["-1"]):
-            return np.where(self.in_target, -1, self.codes)
-        return self.codes
+    def require_source(self, usable: np.ndarray, where: str) -> None:
+        """Adapting to a target needs no similar pair, so there one row of each class will do."""
+        require = require_classes if self.in_target.any() else require_pairs
+        require(self.codes[usable & ~self.in_target], where)
 
     def warn_if_no_target(self, learner: Any) -> None:
         if not self.in_target.any():
@@ -52,46 +52,50 @@ class Supervision(Labels):
 
 
 def read_supervision(
-    y: Any, sample_domain: Any, n_rows: int, unlabeled: Any, setting: Setting, use_target_labels: bool = False
+    y: Any,
+    sample_domain: Any,
+    n_rows: int,
+    unlabeled: Any,
+    setting: Setting,
+    use_target_labels: bool = False,
+    *,
+    expects_unlabelled: bool = False,
 ) -> Supervision:
     """Without `sample_domain`, the target is every row ("transfer") or each unlabelled one ("adaptation")."""
     if sample_domain is None:
-        labels = check_labels(y, n_rows, unlabeled)
+        hints = Hints(expects_unlabelled=expects_unlabelled or setting == "adaptation")
+        labels = check_labels(y, n_rows, unlabeled, hints)
         in_target = labels.codes < 0 if setting == "adaptation" else np.full(n_rows, setting == "transfer")
-        return Supervision(
-            labels.classes, labels.codes, labels.n_minus_ones, -in_target.astype(np.int64), setting
-        )
+        return Supervision(**vars(labels), domain=-in_target.astype(np.int64), setting=setting)
     domain, readable = check_domain(sample_domain, n_rows), None
-    if setting != "pooled" and (domain >= 0).all():
-        raise ValueError(f"sample_domain has no target row (no negative value). {DOMAIN_CONVENTION}")
+    if setting != "pooled":
+        require_target(domain)
     if setting == "adaptation":
         if (domain < 0).all():
             raise ValueError(
                 f"sample_domain has no source row (all values are negative). {DOMAIN_CONVENTION}"
             )
         readable = None if use_target_labels else domain >= 0
-    labels = check_labels(y, n_rows, unlabeled, readable)
-    if labels.n_minus_ones:
-        _warn_of_signed_domains(label_array(y, n_rows), labels.codes, domain)
-    # Whoever gives domains knows the convention for -1, and needs no warning.
-    return Supervision(labels.classes, labels.codes, 0, domain, setting)
+    labels = check_labels(y, n_rows, unlabeled, Hints(domain), readable)
+    return Supervision(**vars(labels), domain=domain, setting=setting)
 
 
-def _warn_of_signed_domains(y: np.ndarray, codes: np.ndarray, domain: np.ndarray) -> None:
-    """Two classes coded ±1 lose one of them where other domains make -1 the marker."""
-    rows = np.flatnonzero(codes >= 0)
-    ones = rows[(y[rows].astype(object) == 1) | (y[rows].astype(object) == "1")]
-    for name in np.setdiff1d(domain[ones], domain[np.setdiff1d(rows, ones)]):
-        if {-1, "-1"} & set(y[domain == name].tolist()):
-            warn(
-                f"The only labels of domain {name} are -1 and 1, and -1 is taken as unlabelled. Pass "
-                "unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
-            )
+def require_target(domain: np.ndarray) -> None:
+    if (domain >= 0).all():
+        raise ValueError(f"sample_domain has no target row (no negative value). {DOMAIN_CONVENTION}")
+
+
+def refuse_sources(domain: np.ndarray) -> None:
+    if (domain >= 0).any():
+        raise ValueError(
+            f"partial_fit adds only target rows, but sample_domain={domain.max()} names a source. Pass all "
+            f"rows to fit. {DOMAIN_CONVENTION}"
+        )
 
 
 def check_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
     """`sample_domain` as int64."""
-    domain = np.asarray(sample_domain)
+    domain = as_array(sample_domain, "sample_domain")
     if domain.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"sample_domain has shape {domain.shape}, but X has {n_rows} rows. {DOMAIN_CONVENTION}"

@@ -24,6 +24,11 @@ def read_rows(X: Rows, rows: slice | np.ndarray = slice(None), dtype: Any = np.f
     return np.ascontiguousarray(part.toarray() if sp.issparse(part) else part, dtype=dtype)
 
 
+def float_dtype(X: Rows) -> type:
+    """The narrower of float32 and float64 that holds X exactly, if X holds floats; else float64."""
+    return np.float32 if X.dtype.kind == "f" and X.dtype.itemsize <= 4 else np.float64
+
+
 def row_blocks(X: Rows, rows: np.ndarray | None = None) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield (position, dense block) over X, or over the listed rows of X."""
     for where in block_slices(X.shape[0] if rows is None else len(rows), X.shape[1]):

@@ -16,14 +16,20 @@ def originals(X: np.ndarray, codes: np.ndarray, n_threads: int = 1) -> np.ndarra
 
     Among near copies the choice depends on the values alone. A class that is one tight cluster is kept.
     """
+    distinct, position = exact_copies(X, codes)
+    return distinct[_near_originals(X[distinct], codes[distinct], n_threads)[position]]
+
+
+def exact_copies(X: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One of each set of equal rows with one code, ordered by value, and each row's place among those."""
     prints = fingerprints(X)
     order = np.lexsort((codes, prints))
     suspects = np.flatnonzero((np.diff(prints[order]) == 0) & (np.diff(codes[order]) == 0))
     is_new = np.ones(len(X), dtype=bool)
     is_new[suspects + 1] = (X[order[suspects]] != X[order[suspects + 1]]).any(axis=1)
-    distinct, position = order[is_new], np.empty(len(X), np.intp)
+    position = np.empty(len(X), np.intp)
     position[order] = np.cumsum(is_new) - 1
-    return distinct[_near_originals(X[distinct], codes[distinct], n_threads)[position]]
+    return order[is_new], position
 
 
 def distinct_rows(X: np.ndarray, codes: np.ndarray, n_threads: int = 1) -> np.ndarray:

@@ -74,6 +74,12 @@ def sample_by_class(
     return np.sort(np.argsort(turns, kind="stable")[:size])
 
 
+def are_singletons(codes: np.ndarray) -> bool:
+    """Whether there are several classes, each of one row, as embedded class names are."""
+    sizes = np.bincount(codes[codes >= 0])
+    return bool(sizes.sum() > 1 and sizes.max() == 1)
+
+
 def why_no_pairs(codes: np.ndarray, where: str = "y") -> str | None:
     """Why these rows lack a similar or a dissimilar pair, or None if they have both."""
     sizes = np.bincount(codes[codes >= 0])

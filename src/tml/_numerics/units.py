@@ -3,6 +3,7 @@
 import numpy as np
 
 _UNEVEN_RANGE_RATIO = 50.0
+_FEWEST_DIMENSIONS = 2
 
 
 def rough_units(sample: np.ndarray) -> np.ndarray:
@@ -31,6 +32,15 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows scaled to unit length; a zero row stays zero."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
     return rows / np.where(lengths > 0, lengths, 1.0)
+
+
+def suits_unit_length(rows: np.ndarray, n_components: int | None) -> bool:
+    """Unit length costs a dimension, which leaves only a sign of one, and only an angle of two."""
+    if min(rows.shape[1], n_components or rows.shape[1]) <= _FEWEST_DIMENSIONS:
+        return False
+    # A few rows nearly always settle it.
+    samples = (part - part[0] for part in (rows[:: len(rows) // 16 + 1], rows))
+    return any(np.linalg.matrix_rank(sample, rtol=1e-6) > _FEWEST_DIMENSIONS for sample in samples)
 
 
 def column_medians(rows: np.ndarray) -> np.ndarray:

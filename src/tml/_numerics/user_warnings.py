@@ -10,9 +10,12 @@ from contextvars import ContextVar
 _PASSED_THROUGH = frozenset({"tml", "sklearn", "skada", "joblib", "contextlib"})
 
 _given: ContextVar[set[str] | None] = ContextVar("given", default=None)
+_muted: ContextVar[bool] = ContextVar("muted", default=False)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    if _muted.get():
+        return
     if (given := _given.get()) is not None:
         if message in given:
             return
@@ -32,3 +35,13 @@ def each_warning_once() -> Iterator[None]:
         yield
     finally:
         _given.reset(token)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drops this library's warnings. Two threads in `catch_warnings` could leave all warnings off."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)

@@ -1,4 +1,4 @@
-"""The metric for a target whose labels give no pairs to learn from, or to hold out."""
+"""The metric of a target or a source whose labels give no pairs to learn from, or to hold out."""
 
 import numpy as np
 
@@ -16,6 +16,15 @@ _ROWS_FOR_SIZES = 2000
 _WIDEST_WHOLE_IDENTITY = 1024
 
 
+def singleton_factor(X: Rows, rows: np.ndarray, rescale: bool = True) -> np.ndarray:
+    """The metric of a source with one row of each class: it has only the directions in which they differ."""
+    sample = _centred_sample(X, rows)
+    units = np.ones(X.shape[1])
+    if rescale:
+        units = choose_units([(sample, np.arange(len(sample)))], np.random.default_rng(0))
+    return narrow_factor((sample / units).T / (np.linalg.norm(sample / units) or 1.0)) / units[:, None]
+
+
 def fall_back_on_sources(
     X: Rows, rows: np.ndarray, sources: list[np.ndarray], settings: PairSettings
 ) -> TargetFit:
@@ -24,8 +33,7 @@ def fall_back_on_sources(
     With rescaling, each first gives the listed rows the same variance.
     """
     count = len(sources)
-    sample = read_dense(X, rows[:: -(-len(rows) // _ROWS_FOR_SIZES)])
-    sample = sample - sample.mean(axis=0)
+    sample = _centred_sample(X, rows)
     share = tuning.UNTESTED_IDENTITY * settings.blend if count else 1.0
     parts = [np.zeros((X.shape[1], 0))]
     if count:
@@ -52,3 +60,8 @@ def fall_back_on_sources(
         np.zeros(count),
         Blend(0.0, share, np.full(count, (1 - share) / (count or 1))),
     )
+
+
+def _centred_sample(X: Rows, rows: np.ndarray) -> np.ndarray:
+    sample = read_dense(X, rows[:: -(-len(rows) // _ROWS_FOR_SIZES)])
+    return sample - sample.mean(axis=0)

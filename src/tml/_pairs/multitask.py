@@ -30,7 +30,14 @@ from tml._pairs.holdout import (
 )
 from tml._pairs.loss.task import Task, pool_tasks
 from tml._pairs.loss.wide_task import WideTask, pool_wide_tasks
-from tml._pairs.preparation import Selection, choose_frame, select_rows, task_in_frame, with_pairs
+from tml._pairs.preparation import (
+    Selection,
+    choose_frame,
+    require_room_to_fit,
+    select_rows,
+    task_in_frame,
+    with_pairs,
+)
 from tml._pairs.settings import Blend, FoldFit, Optimum, PairSettings, Weights
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.coupling import JointCoupling
@@ -142,6 +149,7 @@ def _prepare(
     """One frame for all tasks, in which each is centred and scaled on its own."""
     n_threads = 1 if is_dask(X) else settings.pairs.n_threads
     selections = share_out(lambda rows: select_rows(X, rows, codes[rows], settings), task_rows, n_threads)
+    require_room_to_fit(sum(len(selection.preview) for selection in selections), X.shape[1])
     # The first row comes off first, so that a constant column is exactly 0 in every task.
     shifted = [selection.preview - selection.preview[0] for selection in selections]
     frame, settings = choose_frame(

@@ -55,12 +55,16 @@ def select_rows(X: Rows, rows: np.ndarray, codes: np.ndarray, settings: PairSett
 
 
 def read_dense(X: Rows, rows: np.ndarray) -> np.ndarray:
+    require_room_to_fit(len(rows), X.shape[1])
+    return read_rows(X, rows)
+
+
+def require_room_to_fit(n_rows: int, width: int) -> None:
     require_memory(
-        4 * len(rows) * X.shape[1],
-        f"A fit on {len(rows):,} rows of {X.shape[1]:,} features",
+        6 * n_rows * width,
+        f"A fit on {n_rows:,} rows of {width:,} features",
         "Lower max_samples, or reduce the number of features first, for instance with TruncatedSVD.",
     )
-    return read_rows(X, rows)
 
 
 def units_of(selections: list[Selection], settings: PairSettings) -> np.ndarray:

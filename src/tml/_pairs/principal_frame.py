@@ -24,7 +24,7 @@ def make_frame(X: np.ndarray, units: np.ndarray, factors: list[np.ndarray], *, w
     width = X.shape[1]
     reach = reach_of(X, factors, whole_space=whole_space)
     require_memory(
-        (45 + 3 * len(factors)) * reach**2 + 3 * reach * width,
+        (45 + 3 * len(factors)) * reach**2 + (3 * reach + 5 * len(X)) * width,
         f"A metric on {reach:,} independent directions",
         "Reduce the number of features first, for instance with PCA, or lower max_samples.",
     )

@@ -17,7 +17,7 @@ import numpy as np
 
 from tml._numerics.memory import require_memory
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # As in PNG, the first and last bytes show up a transfer in text mode.
 MAGIC = b"\x89TML\r\n\x1a\n"
 PREAMBLE = struct.Struct("<8sIQQ")  # Magic, format version, bytes of JSON, bytes of arrays.

@@ -8,12 +8,17 @@ import sklearn
 
 from tml._estimators.base import Model
 from tml._inputs.fields import declared_fields
+from tml._inputs.pairs import stored_table
 from tml._numerics.user_warnings import warn
 from tml._persistence.classes import allowed_classes
+from tml._persistence.sources import as_maps
 from tml._persistence.values import Decoder, Encoder
 
 # scikit-learn has public setters for these two settings, but no public getters.
 _OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
+# Callbacks are code, and only watch a fit.
+_CALLBACKS = ("_skl_callbacks", "_skl_callbacks_to_teardown", "_callback_fit_ctx", "_parent_callback_ctx")
+_SOURCES = ("source_metrics", "prior")
 _ROUTED_METHODS = (
     "fit",
     "partial_fit",
@@ -61,6 +66,10 @@ def _check_state(estimator: Any, complaint: str, *, with_parameters: bool = True
 
 
 class ModelEncoder(Encoder):
+    def __init__(self, resumable: bool) -> None:
+        super().__init__()
+        self.resumable = resumable
+
     def describe(self, model: Any) -> dict[str, Any]:
         return {"scikit-learn": sklearn.__version__, "model": self.encode(model, type(model).__name__)}
 
@@ -68,9 +77,17 @@ class ModelEncoder(Encoder):
         if not hasattr(value, "get_params"):
             return super().encode_other(value, where)
         name = public_name(value, where)
-        _check_state(value, f"Cannot save {where}")
-        state = value._state_to_save() if isinstance(value, Model) else dict(vars(value))
+        if isinstance(value, Model):
+            _check_state(value, f"Cannot save {where}", with_parameters=False)
+            value = value._to_save(self.resumable)
+            _check_state(value, f"Cannot save {where}")
+        state = value.__getstate__() if isinstance(value, Model) else vars(value)
+        state = {key: item for key, item in state.items() if key not in _CALLBACKS}
         parameters = {key: state.pop(key) for key in _parameter_names(type(value))}
+        for key in parameters.keys() & _SOURCES:
+            parameters[key] = as_maps(parameters[key], f"{where}.{key}")
+        if parameters.get("preprocessor") is not None:
+            parameters["preprocessor"] = stored_table(parameters["preprocessor"])
         output, requests = state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None)
         for key in state:
             if not _is_state_name(type(value), key):
@@ -99,12 +116,12 @@ class ModelDecoder(Decoder):
         name = content["class"]
         estimator = self._construct(name, content["parameters"])
         state = {key: self.decode(item) for key, item in content["state"].items()}
-        if isinstance(estimator, Model):
-            state = estimator._upgrade_state(state, self.format_version)
         for key, item in state.items():
             if not _is_state_name(type(estimator), key):
                 raise ValueError(f"it is corrupt: {key!r} is not an attribute that a {name} stores.")
             vars(estimator)[key] = item
+        if isinstance(estimator, Model):
+            estimator.__dict__ = estimator._upgrade_state(estimator.__dict__)
         if content["output"] is not None:
             if content["output"] not in ("default", "pandas", "polars") and self.format_version > 1:
                 raise ValueError(f"it asks for output of the unknown kind {content['output']!r}.")

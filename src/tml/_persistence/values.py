@@ -4,11 +4,14 @@ Any other value is an object with one key, which names its kind.
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from tml._inputs.containers import as_array, is_frame
+from tml._inputs.keys import RowsById
 from tml._persistence.container import is_storable
 
 _BIT_GENERATORS = {
@@ -36,14 +39,19 @@ class Encoder:
             return items if kind is list else {"tuple": items}
         if kind is dict and all(isinstance(key, str) for key in value):
             return {"dict": {key: self.encode(item, f"{where}[{key!r}]") for key, item in value.items()}}
+        if isinstance(value, Mapping):
+            items = [self.encode([key, item], f"{where}[{key!r}]") for key, item in value.items()]
+            return {"mapping": items}
         if kind is bytes:
             return {"bytes": value.hex()}
         if isinstance(value, np.generic):
             return {"scalar": self._array(np.asarray(value), where)}
         if isinstance(value, np.ndarray) and not np.ma.is_masked(value):
             return self._array(np.asarray(value), where)
-        if hasattr(value, "columns") and hasattr(value, "to_numpy"):
-            return self._array(np.asarray(value), where)
+        if kind is RowsById:
+            return {"frame": self.encode(list(value), where)}
+        if is_frame(value) or hasattr(value, "detach") or hasattr(value, "to_numpy"):
+            return self._array(as_array(value), where)
         if sp.issparse(value):
             rows = sp.csr_array(value)
             return {"sparse": self.encode([rows.data, rows.indices, rows.indptr, rows.shape], where)}
@@ -96,6 +104,10 @@ class Decoder:
                 return tuple(self.decode(content))
             case "dict":
                 return {key: self.decode(item) for key, item in content.items()}
+            case "mapping":
+                return dict(self.decode(content))
+            case "frame":
+                return _frame(*self.decode(content))
             case "bytes":
                 return bytes.fromhex(content)
             case "scalar":
@@ -123,6 +135,12 @@ class Decoder:
 
     def decode_other(self, kind: str, content: Any) -> Any:
         raise ValueError(f"it holds a value of the unknown kind {kind!r}. It may come from a newer release.")
+
+
+def _frame(ids: np.ndarray, rows: np.ndarray) -> Any:
+    import pandas as pd  # Only a model that was given a pandas frame needs it.
+
+    return pd.DataFrame(rows, index=ids)
 
 
 def _sparse(data: np.ndarray, indices: np.ndarray, starts: np.ndarray, shape: tuple[int, int]) -> Any:

@@ -24,6 +24,14 @@ def dense(matrix: np.ndarray) -> Map:
     return Map(keep=0.0, inward=matrix, outward=None)
 
 
+def padded(linear: Map) -> Map:
+    """The map, with zeros after its outputs where they are fewer than its inputs."""
+    width, n_outputs = linear["inward"].shape
+    if linear["outward"] is not None or n_outputs >= width or linear["keep"]:
+        return linear
+    return Map(keep=0.0, inward=linear["inward"], outward=np.eye(n_outputs, width))
+
+
 def cast(linear: Map, dtype: Any) -> Map:
     inward, outward = linear["inward"], linear["outward"]
     return Map(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._kernels.sphere import gather_units
-from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.blocks import Rows, block_slices, float_dtype, read_rows
 from tml._numerics.sampling import fingerprint_weights
 
 ABSENT = -1
@@ -27,7 +27,7 @@ class Records:
     def compact(self) -> "Records":
         """The same over a copy of the rows that they name, with no value rounded."""
         named, triplets = _renumbered(self.triplets)
-        return Records(read_rows(self.table, named, exact_dtype(self.table)), triplets)
+        return Records(read_rows(self.table, named, float_dtype(self.table)), triplets)
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,9 @@ class Matches:
     non_matches: np.ndarray
 
 
-def exact_dtype(table: Rows) -> type:
-    return np.float32 if table.dtype == np.float32 else np.float64
-
-
 def read_units(table: Rows, named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The named rows at unit length in float32, and a number that tells them apart. A zero row's is 0."""
-    dtype = exact_dtype(table)
+    dtype = float_dtype(table)
     in_place = isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned
     if not (in_place and table.dtype == dtype):
         table, named = read_rows(table, named, dtype), np.arange(len(named))

@@ -5,7 +5,7 @@ on how the caller cuts the stream, and any state can be read, stored or abandone
 """
 
 from collections.abc import Iterator
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _LOWEST_RANK, _HIGHEST_RANK, _WIDTH_PER_RANK, _CANDIDATES_PER_RANK = 32, 64, 12,
 _MOST_HELD_OUT = 1 / 8
 _MOST_PARTS = 16  # Of the held-out matches, before they are joined and thinned.
 _KEPT_NON_MATCHES = 128
+_ENOUGH_FOR_A_THRESHOLD = 64  # Matches, to replace those from before a save.
 _GOLDEN = (5**0.5 - 1) / 2
 
 Waiting = tuple[Annotated[np.ndarray, "float[*, d]"], Annotated[np.ndarray, "int[*, 3]"]]
@@ -48,6 +49,8 @@ class Stream(TypedDict):
     held_out: tuple[HeldOut, ...]
     fitted: Annotated[np.ndarray, "float[*, 2, d]"]  # Some of the matches that `fit` saw.
     non_matches: Annotated[np.ndarray, "float[*, 2, d]"]  # The latest.
+    # Those of the results when the stream was saved without its rows.
+    earlier_distances: Annotated[np.ndarray, "float[2, *]"]
     loss: float
     n_components: int | None
     results: Results | None
@@ -66,10 +69,28 @@ def begin(width: int, sources: list[Map], n_components: int | None) -> Stream:
         held_out=(),
         fitted=none,
         non_matches=none,
+        earlier_distances=np.empty((2, 0)),
         loss=0.0,
         n_components=n_components,
         results=None,
     )
+
+
+def without_rows(state: Stream) -> Stream:
+    """A stream with the same results, which goes on from their map."""
+    learned = results(state)
+    return begin(state["fitted"].shape[2], [], state["n_components"]) | {
+        "start": learned["map"],
+        "source_weights": learned["source_weights"],
+        "n_seen": state["n_seen"],
+        "earlier_distances": learned["distances"],
+        "results": learned,
+    }
+
+
+def upgraded(state: Any) -> Any:
+    """A stream of any format as it is kept now. A damaged one is left for the checks to name."""
+    return {"earlier_distances": np.empty((2, 0))} | state if isinstance(state, dict) else state
 
 
 def after_fit(state: Stream, records: Records, n_threads: int, report: fit.Report) -> Stream:
@@ -92,6 +113,7 @@ def after_fit(state: Stream, records: Records, n_threads: int, report: fit.Repor
 
 def advance(state: Stream, records: Records) -> Iterator[Stream]:
     """Yield a valid state after each chunk of `records`. The last one has seen them all."""
+    state = state | {"start": maps.padded(state["start"])}
     while len(records):
         waiting = [triplets[:, 1] for _, triplets in state["waiting"]]
         coming = np.concatenate([*waiting, records.triplets[:_CHUNK_RECORDS, 1]])
@@ -125,7 +147,7 @@ def check_state(state: Stream) -> None:
     for table, triplets in state["waiting"]:
         if not ((triplets >= ABSENT) & (triplets < len(table))).all():
             raise ValueError("a waiting pair names a row that is not there.")
-    maps.check_map(state["start"], width)
+    maps.check_map(maps.padded(state["start"]), width)
     if state["results"] is not None:
         maps.check_map(state["results"]["map"], state["n_components"] or width)
     if learner is not None:
@@ -255,7 +277,13 @@ def _conclude(state: Stream) -> Results:
     ]
     known = distinct_matches(joined(samples + waiting))
     groups = credible_groups(known.matches, len(known.rows))
-    return make_results(linear, weights, known, groups, state["n_components"])
+    found, earlier = (
+        make_results(linear, weights, known, groups, state["n_components"]),
+        state["earlier_distances"],
+    )
+    if found["distances"].shape[1] < min(earlier.shape[1], _ENOUGH_FOR_A_THRESHOLD):
+        found["distances"] = earlier
+    return found
 
 
 def _waiting(state: Stream) -> Records:

@@ -27,6 +27,7 @@ class Adaptation:
     target_codes: np.ndarray
     view: View
     fell_back: bool
+    normalize: bool  # Whether new rows are scaled to unit length, about `origin`.
     history: dict[str, np.ndarray]
     last_change: float
     converged: bool
@@ -59,7 +60,7 @@ class _Alternation:
         n_threads = settings.n_threads
         self.floor = EIGENVALUE_FLOOR * settings.safeguards
         self.view = View(settings.within_weights[0], settings.normalize)
-        if settings.safeguards:
+        if settings.safeguards and len(domains.halves[1]):
             self.view = choose_view(problem, domains, settings.within_weights, settings.normalize, n_threads)
         self.alignment, self.shares = 1.0, domains.shares
         self.labeller: SpreadingLabeller | None = None
@@ -155,9 +156,10 @@ class _Alternation:
             factor, view = self.problem.unadapted(settings.n_components), View(view.within_weight, False)
         elif rule == "linear":
             factor, report["alignment"] = self._unaligned_factor(), 0.0
-        origin = np.zeros(len(factor))
-        if settings.normalize and not view.unit_length and rule != "nearest":
+        origin, fell_back = np.zeros(len(factor)), rule == "nearest"
+        normalize = settings.normalize and not fell_back
+        if normalize and not view.unit_length:
             origin = far_origin(domains, factor)
         return Adaptation(
-            factor, origin, labels, view, rule == "nearest", history, last_change, converged, report
+            factor, origin, labels, view, fell_back, normalize, history, last_change, converged, report
         )

@@ -74,7 +74,10 @@ class Domains:
 
     @cached_property
     def halves(self) -> tuple[np.ndarray, np.ndarray]:
-        """Known rows to fit, and others to judge, dealt alternately within each class. Neither is empty."""
+        """Known rows to fit, and others to judge, dealt alternately within each class.
+
+        There is none to judge where each class has one row.
+        """
         second = places_in_class(self.codes) % 2 == 1
         return np.flatnonzero(~second), np.flatnonzero(second)
 

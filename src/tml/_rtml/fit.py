@@ -8,6 +8,7 @@ import numpy as np
 from tml._numerics.blocks import Rows
 from tml._numerics.frame import Frame
 from tml._numerics.strangers import LEAST_CONFIDENCE
+from tml._numerics.units import suits_unit_length
 from tml._rtml.adaptation import Adaptation, adapt
 from tml._rtml.denoised_metric import MetricProblem
 from tml._rtml.domains import arrange
@@ -32,6 +33,8 @@ def learn_across_domains(
     """
     sample = draw_sample(X, given, in_target, usable, settings, generator)
     frame, rows = sample.frame, sample.rows
+    if not suits_unit_length(sample.coordinates, settings.n_components):
+        settings = replace(settings, normalize=False)
     domains, order = arrange(sample.coordinates, given[rows], in_target[rows], int(given.max()) + 1)
     problem = MetricProblem(sample.moments, settings.denoise_weight, settings.rank_weight, settings.rank)
     result = adapt(problem, domains, settings, advance)

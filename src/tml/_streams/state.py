@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, TypedDict, cast
 
 import numpy as np
 
 from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.psd import principal_components
+from tml._numerics.psd import narrow_factor, principal_components
 from tml._numerics.triangles import packed_length
 from tml._streams import chunks
 from tml._streams.exact import ExactRule
 from tml._streams.minibatch import MiniBatchRule, packed_state
 from tml._streams.pair_batch import PairBatch
 from tml._streams.rule import StreamRule
+
+_HISTORY = {"n_pairs", "objective"}
 
 
 class StreamSettings(TypedDict):
@@ -32,21 +34,35 @@ class Results(TypedDict):
     history: dict[str, np.ndarray]
 
 
+class Earlier(TypedDict):
+    """What a stream had learned when it was saved without its rows."""
+
+    results: Results
+    n_pairs: int
+
+
 class Stream(TypedDict):
     settings: StreamSettings
-    progress: chunks.Progress
+    earlier: Earlier | None
+    progress: chunks.Progress | None  # None from such a save until the next pairs come.
     labels: Annotated[np.ndarray, "number[*]"]  # Those met so far, in the caller's coding.
     results: Results | None
 
 
 def check_counts(state: Stream, width: int) -> None:
     """Raise ValueError if a stored stream disagrees with itself in a way that its shapes do not show."""
-    progress = state["progress"]
+    if len(state["labels"]) not in (1, 2):
+        raise ValueError("the stream does not have one label for each kind of pair.")
+    earlier, progress = state["earlier"], state["progress"]
+    if earlier is not None and (earlier["n_pairs"] < 1 or earlier["results"]["history"].keys() != _HISTORY):
+        raise ValueError("the count or the history of the stream's earlier pairs is wrong.")
+    if progress is None:
+        if earlier is None or state["results"] is None:
+            raise ValueError("the stream has neither a state nor a map.")
+        return
     learner: Any = progress["learner"]
     if progress["n_waiting"] != sum(len(signs) for _, signs in progress["waiting"]):
         raise ValueError("the count of waiting pairs is wrong.")
-    if len(state["labels"]) not in (1, 2):
-        raise ValueError("the stream does not have one label for each kind of pair.")
     exact = state["settings"]["batch_size"] == 1
     if exact == ("given" in learner):
         raise ValueError("the stream's state does not fit its rule.")
@@ -62,10 +78,36 @@ def check_counts(state: Stream, width: int) -> None:
 def upgraded(state: Any) -> Any:
     """A stream of any format as it is kept now. A damaged one is left for the checks to name."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
+        state = {"earlier": None} | state
         learner = state["progress"]["learner"]
         if "given" in learner and "metric" in learner:
             return state | {"progress": state["progress"] | {"learner": packed_state(learner)}}
     return state
+
+
+def n_pairs_seen(state: Stream) -> int:
+    if state["progress"] is not None:
+        return chunks.n_pairs_seen(state["progress"])
+    assert state["earlier"] is not None
+    return state["earlier"]["n_pairs"]
+
+
+def running_loss(state: Stream) -> float:
+    return float("nan") if state["progress"] is None else chunks.running_loss(state["progress"])
+
+
+def without_rows(state: Stream) -> Stream:
+    """The results alone. The rule's state holds recent pairs, and sums from which a few could be read."""
+    earlier = Earlier(results=results(state), n_pairs=n_pairs_seen(state))
+    return state | {"earlier": earlier, "progress": None}
+
+
+def _resumed(rule: StreamRule, earlier: Earlier) -> chunks.Progress:
+    """A rule that starts from the earlier metric, at the earlier position."""
+    components, history = earlier["results"]["components"], earlier["results"]["history"]
+    learner = rule.start(components.shape[1], [], components.T @ components)
+    points = tuple(zip(history["n_pairs"].tolist(), history["objective"].tolist(), strict=True))
+    return chunks.start_stream(learner) | {"n_learned": earlier["n_pairs"], "history": points}
 
 
 def _rule(settings: StreamSettings) -> StreamRule:
@@ -85,7 +127,7 @@ def begin(
     settings: StreamSettings, n_features: int, sources: list[np.ndarray], init: np.ndarray | None
 ) -> Stream:
     progress = chunks.start_stream(_rule(settings).start(n_features, sources, init))
-    return {"settings": settings, "progress": progress, "labels": np.empty(0), "results": None}
+    return Stream(settings=settings, earlier=None, progress=progress, labels=np.empty(0), results=None)
 
 
 def advance(
@@ -100,28 +142,34 @@ def advance(
             )
     rule, margin = _rule(settings), settings["margin"]
     for batch in batches:
-        for progress in chunks.advance(rule, state["progress"], batch, margin, n_threads):
-            state = {"settings": settings, "progress": progress, "labels": labels, "results": None}
+        start = state["progress"] or _resumed(rule, cast(Earlier, state["earlier"]))
+        for progress in chunks.advance(rule, start, batch, margin, n_threads):
+            state = state | {"settings": settings, "progress": progress, "labels": labels, "results": None}
             yield state
 
 
 def results(state: Stream) -> Results:
     """The results cost O(d³), so they are worked out when first read. Reading never steers the stream."""
     if state["results"] is None:
-        settings = state["settings"]
         with single_threaded_blas():
-            metric, history = chunks.conclude(_rule(settings), state["progress"], settings["margin"])
-            width = len(metric.factor)
-            components = principal_components(metric.factor, settings["n_components"] or width)
-            threshold = 1.0
-            # Dropping components shortens all distances, so the threshold shrinks with them.
-            if len(components) < width and (whole := np.linalg.norm(metric.sample @ metric.factor)) > 0:
-                threshold = float(np.linalg.norm(metric.sample @ components.T) / whole)
-        state["results"] = Results(
-            components=components,
-            threshold=threshold,
-            source_weights=metric.source_weights.copy(),
-            history=history,
-        )
+            state["results"] = _conclude(state)
     assert state["results"] is not None
     return state["results"]
+
+
+def _conclude(state: Stream) -> Results:
+    settings, earlier = state["settings"], state["earlier"]
+    assert state["progress"] is not None
+    metric, history = chunks.conclude(_rule(settings), state["progress"], settings["margin"])
+    factor, threshold, weights = metric.factor, 1.0, metric.source_weights
+    if earlier is not None:
+        # A pair weighs in proportion to its position, so this is the share of the pairs before the save.
+        share, old = (earlier["n_pairs"] / n_pairs_seen(state)) ** 2, earlier["results"]
+        threshold, weights = (share * old["threshold"] ** 2 + 1 - share) ** 0.5, old["source_weights"]
+        if settings["batch_size"] != 1:  # Table I's steps have all gone into the metric that it starts from.
+            factor = narrow_factor(np.hstack([share**0.5 * old["components"].T, (1 - share) ** 0.5 * factor]))
+    components = principal_components(factor, settings["n_components"] or len(factor))
+    # Dropping components shortens all distances, so the threshold shrinks with them.
+    if len(components) < len(factor) and (whole := np.linalg.norm(metric.sample @ factor)) > 0:
+        threshold *= float(np.linalg.norm(metric.sample @ components.T) / whole)
+    return Results(components=components, threshold=threshold, source_weights=weights.copy(), history=history)

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tml._estimators.base import Embedder, RequestsDomain, fit_context
+from tml._estimators.base import Embedder, RequestsDomain
+from tml._estimators.transactions import fit_context
 from tml._inputs.abilities import Abilities
-from tml._inputs.labels import require_pairs
 from tml._numerics.blocks import Rows, read_rows
 from tml._numerics.column_units import choose_units
 from tml._numerics.memory import require_memory
@@ -41,8 +41,9 @@ class Adapter(RequestsDomain, Embedder):
         Without `sample_domain`, the unlabelled rows are the target.
         """
         X, labels = self._read(X, y, sample_domain)
-        used = np.flatnonzero(self._usable_rows(X, labels, np.ones(X.shape[0], dtype=bool)))
-        require_pairs(labels.codes[used], "the source's y")
+        usable = self._usable_rows(X, labels, np.ones(X.shape[0], dtype=bool))
+        labels.require_source(usable, "the source's y")
+        used = np.flatnonzero(usable)
         rows, units = dense_rows(self, X, used, labels.codes, self._count_square_arrays())
         labels.warn_if_no_target(self)
         self._adapt(rows, units, labels.codes[used], labels.in_target[used])

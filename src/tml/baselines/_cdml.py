@@ -47,7 +47,7 @@ class CDML(Adapter, MetricLearner):
     scale : {"auto", None}, default="auto"
         "auto" standardises the columns if they share no unit, and leaves out far rows. None takes X as given.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+        The marker of unlabelled rows, as in `RDML`.
     n_threads : int or None, default=None
         Threads of the neighbour search. None is all usable cores.
 

@@ -35,7 +35,7 @@ class GFK(Adapter, MetricLearner):
     scale : {"auto", None}, default="auto"
         "auto" standardises the columns if they share no unit, and leaves out far rows. None takes X as given.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+        The marker of unlabelled rows, as in `RDML`.
 
     Attributes
     ----------
@@ -47,6 +47,7 @@ class GFK(Adapter, MetricLearner):
 
     subspace_size_: Report[int]
 
+    _n_buckets = 0
     _parameter_rules: ClassVar[dict[str, Rule]] = {"subspace_size": integer(1) | AUTO}
 
     def __init__(

@@ -6,8 +6,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._decisions.thresholds import require_both_kinds
-from tml._estimators.base import RequestsDomain, fit_context
+from tml._estimators.base import RequestsDomain
 from tml._estimators.pair_verification import PairVerifier
+from tml._estimators.transactions import fit_context
+from tml._inputs.containers import as_array, is_frame, take_rows
 from tml._inputs.features import check_features, check_n_components
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
@@ -16,11 +18,15 @@ from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer, make_generator
 from tml._inputs.sources import is_learner, source_factor
 from tml._kernels.eigen import eigh
 from tml._kernels.groups import chain_groups
+from tml._numerics.compaction import compact
+from tml._numerics.copies import exact_copies
 from tml._numerics.far_rows import far_rows, warn_of_far_rows
 from tml._numerics.frame import row_span
 from tml._numerics.memory import require_memory
 from tml._numerics.progress import progress
 from tml._numerics.user_warnings import warn
+from tml._pairs.preparation import read_dense
+from tml._streams.pair_batch import PairBatch
 from tml.baselines._base import dense_rows
 from tml.baselines._itml_pairs import Constraints, draw_constraints
 from tml.baselines._itml_solver import solve_itml
@@ -51,7 +57,7 @@ class ITML(RequestsDomain, PairVerifier):
         The metric to stay near. "covariance" is the inverse covariance of the rows. What a singular prior
         ignores stays ignored.
     preprocessor : array, memory map, sparse matrix, data frame or callable, default=None
-        The rows that index pairs refer to. With it, `fit` takes only pairs.
+        As in `OnlineTML`. With it, `fit` takes only pairs.
     slack_weight : float or "auto", default="auto"
         γ, the cost of moving a pair's bound. Higher values follow the pairs more closely, and need many more
         sweeps. "auto" gives all pairs together a weight of 8 for each dimension that the rows can span.
@@ -70,7 +76,7 @@ class ITML(RequestsDomain, PairVerifier):
     max_iter : int, default=1000
         The most sweeps over the pairs.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+        The marker of unlabelled rows, as in `RDML`.
     verbose : bool, default=False
         Show a progress bar.
     random_state : int, generator or None, default=None
@@ -156,7 +162,12 @@ class ITML(RequestsDomain, PairVerifier):
         """
         self.__dict__.pop("_calibrated_threshold", None)
         if self.preprocessor is not None or _holds_pairs(X):
-            return self._fit_pairs(X, y, calibration_params)
+            batch = check_pairs(X, self.preprocessor, None)
+            if sample_domain is not None:
+                raise ValueError("sample_domain applies only to a fit on rows, but X holds pairs.")
+            return self._fit_pairs(batch, y, calibration_params).calibrate_threshold(
+                X, y, **calibration_params or {}
+            )
         if calibration_params is not None:
             raise ValueError("calibration_params applies only to a fit on pairs, but X holds rows.")
         X, labels = self._read(X, y, sample_domain)
@@ -167,8 +178,7 @@ class ITML(RequestsDomain, PairVerifier):
         self._learn(rows, units, labels.codes[used], None)
         return self
 
-    def _fit_pairs(self, X: Any, y: Any, calibration_params: Any) -> Self:
-        batch = check_pairs(X, self.preprocessor, None)
+    def _fit_pairs(self, batch: PairBatch, y: Any, calibration_params: Any) -> Self:
         signs, self.classes_ = check_pair_labels(y, len(batch), None)
         require_both_kinds(signs > 0, "ITML")
         check_calibration(calibration_params, signs)
@@ -178,16 +188,21 @@ class ITML(RequestsDomain, PairVerifier):
             self.feature_names_in_ = names
         named = batch.rows()
         table = check_features(None, batch.table[named], reset=True)
-        pairs, far = np.searchsorted(named, batch.pairs), far_rows(table, np.arange(len(named)))
+        self._compaction = self._choose_compaction(table)
+        table = compact(table, self._compaction)
+        # Points repeat a row for each of its pairs. With equal rows as one, both forms are the same problem.
+        distinct, places = exact_copies(read_dense(table, np.arange(len(named))), np.zeros(len(named), int))
+        table, pairs = table[distinct], places[np.searchsorted(named, batch.pairs)]
+        far = far_rows(table, np.arange(len(distinct)))
         is_far = np.isin(pairs, far).any(axis=1) & (self.scale == "auto")
         warn_of_far_rows("pairs of X", np.flatnonzero(is_far), "ITML learns without them")
         used, pairs = np.unique(pairs[~is_far], return_inverse=True)
         pairs, signs = pairs.reshape(-1, 2), signs[~is_far].astype(np.float64)
-        codes = np.full(len(named), -1)
+        codes = np.full(len(distinct), -1)
         codes[used] = chain_groups(pairs[signs > 0], len(used))
         rows, units = dense_rows(self, table, used, codes, n_squares=6)
         self._learn(rows, units, codes[used], (pairs, signs))
-        return self.calibrate_threshold(X, y, **calibration_params or {})
+        return self
 
     def _learn(
         self, rows: np.ndarray, units: np.ndarray, codes: np.ndarray, given: Constraints | None
@@ -202,7 +217,7 @@ class ITML(RequestsDomain, PairVerifier):
                 raise ValueError("prior='covariance' needs rows that differ, but all are the same.")
             prior = axes[kept].T * (np.sqrt(len(rows) - 1) / sizes[kept]) / units[:, None]
         else:
-            prior = source_factor(self.prior, len(units), vars(self).get("feature_names_in_"), "prior")
+            prior = source_factor(self.prior, self._columns, "prior")
         return self._store_factor(prior @ self._learn_factor(rows * units @ prior, codes, given))
 
     def _learn_factor(self, X: np.ndarray, codes: np.ndarray, given: Constraints | None = None) -> np.ndarray:
@@ -268,7 +283,11 @@ class ITML(RequestsDomain, PairVerifier):
 
 
 def _holds_pairs(X: Any) -> bool:
-    return np.ndim(X[0]) == 2 if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2) == 3
+    if isinstance(X, list | tuple) and X:  # A list of tables has longer items.
+        return (first := as_array(X[0])).ndim == 2 and len(first) in (2, 3)
+    if is_frame(X) and X.shape[0] and X.shape[1] == 2:
+        return as_array(take_rows(X, np.arange(1))).ndim == 3
+    return getattr(X, "ndim", 2) == 3
 
 
 def _differences(points: np.ndarray, pairs: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ from tml._numerics.progress import progress
 from tml._numerics.psd import principal_components
 from tml._numerics.statistics import group_means
 from tml._numerics.threads import resolve_threads
-from tml._numerics.units import unit_rows
+from tml._numerics.units import suits_unit_length, unit_rows
 from tml._numerics.votes import nearest_codes
 from tml.baselines._base import Adapter
 
@@ -43,7 +43,9 @@ class _MeanMatcher(Adapter, CentredLearner):
         # Columns without a common unit have no common origin either.
         centre = X.mean(axis=0) * (units != 1).any()
         X -= centre
-        X = unit_rows(X) if self.normalize else X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
+        self._is_plain = not suits_unit_length(X, self.n_components)
+        normalize = self.normalize and not self._is_plain
+        X = unit_rows(X) if normalize else X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
         n_components = self.n_components or min(_PUBLISHED_COMPONENTS, X.shape[1])
         factor, changed = solve_jda(
             X,
@@ -52,7 +54,7 @@ class _MeanMatcher(Adapter, CentredLearner):
             n_components=n_components,
             ridge=self.ridge,
             linear_kernel=self.kernel == "linear",
-            finish=unit_rows if self.normalize else np.asarray,
+            finish=unit_rows if normalize else np.asarray,
             **rounds,
         )
         self.mean_ = centre * units
@@ -76,11 +78,12 @@ class TCA(_MeanMatcher):
         "linear" solves the problem on X Xᵀ in place of X, without forming it.
     normalize : bool, default=True
         Scale rows to unit length before the fit and after `transform`, as published. False scales X by one
-        common factor for the fit, and leaves `transform` linear.
+        common factor for the fit, and leaves `transform` linear. So does True with one or two components or
+        independent columns, where unit length would merge the classes.
     scale : {"auto", None}, default="auto"
         "auto" standardises the columns if they share no unit, and leaves out far rows. None takes X as given.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+        The marker of unlabelled rows, as in `RDML`.
 
     Attributes
     ----------
@@ -124,7 +127,7 @@ class JDA(_MeanMatcher):
     n_rounds : int, default=10
         The number of rounds. The labels need not settle; once they do, the remaining rounds are skipped.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+        The marker of unlabelled rows, as in `RDML`.
     n_threads : int or None, default=None
         Threads of the neighbour search. None is all usable cores.
     verbose : bool, default=False

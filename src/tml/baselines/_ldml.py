@@ -13,16 +13,18 @@ import numpy as np
 import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
-from tml._estimators.base import MetricLearner, RequestsDomain, fit_context
+from tml._estimators.base import MetricLearner, RequestsDomain
 from tml._estimators.keeps_sources import KeepsSources
+from tml._estimators.transactions import fit_context
 from tml._inputs.abilities import Abilities
 from tml._inputs.fields import Report
-from tml._inputs.labels import require_pairs
+from tml._inputs.labels import require_classes, require_pairs
 from tml._inputs.parameters import AUTO, NON_NEGATIVE, POSITIVE, Rule
 from tml._inputs.sources import check_source_factors
 from tml._kernels.eigen import eigh
 from tml._numerics.blocks import read_rows
 from tml._numerics.progress import progress
+from tml._numerics.sampling import are_singletons
 from tml._numerics.statistics import group_means
 from tml._numerics.user_warnings import warn
 from tml.baselines._base import dense_rows
@@ -59,7 +61,7 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
     max_iter : int, default=200
         The most alternations.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+        The marker of unlabelled rows, as in `RDML`.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -131,16 +133,17 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
         }
         require_pairs(labels.codes[target], "the target's y")
         labels.warn_of_dropped_rows()
-        factors = check_source_factors(
-            self.source_metrics, X.shape[1], getattr(self, "feature_names_in_", None)
-        )
+        factors = check_source_factors(self.source_metrics, self._columns)
         rows, units = dense_rows(
             self, X, target, labels.codes, n_squares=10 + 2 * (len(factors) + len(sources))
         )
         factors = [factor * units[:, None] for factor in factors]
         for source, own in sources.items():
-            require_pairs(labels.codes[own], f"the y of source {source}")
-            factors.append(ITML()._learn_factor(read_rows(X, own) / units, labels.codes[own]))
+            require_classes(labels.codes[own], f"the y of source {source}")
+            if are_singletons(labels.codes[own]):
+                factors.append(np.eye(X.shape[1]))  # ITML's prior, from which no similar pair moves it.
+            else:
+                factors.append(ITML()._learn_factor(read_rows(X, own) / units, labels.codes[own]))
         self._store_factor(self._learn_factor(rows, labels.codes[target], factors) / units[:, None])
         return self
 

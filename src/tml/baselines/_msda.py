@@ -34,7 +34,7 @@ class MSDA(Adapter):
         "auto" standardises the columns if they share no unit, then centres X and scales its entries to a
         mean square of 1, which suits tanh. None takes X as given.
     unlabeled : label, "auto" or None, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless all labels are ±1.
+        The marker of unlabelled rows, as in `RDML`.
 
     Attributes
     ----------
@@ -83,7 +83,7 @@ class MSDA(Adapter):
 
     @property
     def _n_features_out(self) -> int:
-        return (len(self.layers_) + 1) * self.n_features_in_
+        return (len(self.layers_) + 1) * self._width
 
     def _embed(self, block: np.ndarray) -> np.ndarray:
         outputs = [(block - self.mean_) / self.scale_]

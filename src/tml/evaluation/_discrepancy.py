@@ -7,6 +7,7 @@ import numpy as np
 from tml._inputs.features import check_features
 from tml._inputs.supervision import read_supervision
 from tml._numerics.blocks import row_blocks
+from tml._numerics.compaction import choose_compaction, compact
 from tml._numerics.statistics import group_means
 
 
@@ -26,14 +27,14 @@ def mean_discrepancy(
     relative : bool, default=False
         Divide by the total variance of X, so that embeddings of different sizes can be compared.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of rows with no label, beside None and NaN.
+        The marker of unlabelled rows, as in `RDML`.
 
     Returns
     -------
     discrepancy : float
     """
     X = check_features(None, X, reset=False)
-    n_rows = X.shape[0]
+    X, n_rows = compact(X, choose_compaction([X], n_buckets=0)), X.shape[0]
     if sample_domain is None:
         raise ValueError("mean_discrepancy needs sample_domain, to know which rows are the target's.")
     y = np.full(n_rows, np.nan) if y is None else y

@@ -23,7 +23,7 @@ class TargetKFold(DomainSplitter):
     n_splits : int, default=5
         The number of folds. Classes may have fewer rows than this.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of rows with no label, beside None and NaN.
+        The marker of unlabelled rows, as in `RDML`.
     random_state : int, Generator or None, default=None
         Seeds the shuffle. None is a fixed seed.
     """

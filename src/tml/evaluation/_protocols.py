@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from tml._inputs.features import with_known_size
+from tml._inputs.containers import with_known_size
 from tml._inputs.parameters import BOOLEAN, NONE, Rule, check_parameters, integer, make_generator, number
 from tml._inputs.supervision import read_supervision
 from tml._numerics.sampling import places_in_class
@@ -71,7 +71,7 @@ class FewLabelSplit(DomainSplitter):
     n_splits : int, default=10
         The number of random draws.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of rows with no label, beside None and NaN.
+        The marker of unlabelled rows, as in `RDML`.
     random_state : int, Generator or None, default=None
         Seeds the draws. None is a fixed seed.
     """
@@ -134,7 +134,7 @@ class AdaptationSplit(DomainSplitter):
     n_splits : int, default=20
         The number of random draws, where `per_class` is given.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of rows with no label, beside None and NaN.
+        The marker of unlabelled rows, as in `RDML`.
     random_state : int, Generator or None, default=None
         Seeds the draws. None is a fixed seed.
     """

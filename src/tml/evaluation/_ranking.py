@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tml._inputs.features import check_features
-from tml._inputs.pairs import check_indices
+from tml._inputs.containers import as_array
+from tml._inputs.features import check_queries_and_gallery
+from tml._inputs.keys import check_indices
 from tml._inputs.parameters import integer
 from tml._numerics.blocks import Rows, block_slices, read_rows, row_blocks
 
@@ -45,10 +46,7 @@ def ranking_scores(X: Any, matches: Any, X_gallery: Any = None, *, k: int = 10) 
         nDCG@k: the mean of the matches' summed 1 / log2(1 + rank), as a share of the best possible.
     """
     integer(1).check("k", k)
-    queries = check_features(None, X, reset=False)
-    gallery = queries if X_gallery is None else check_features(None, X_gallery, reset=False)
-    if queries.shape[1] != gallery.shape[1]:
-        raise ValueError(f"X has {queries.shape[1]} features, but X_gallery has {gallery.shape[1]}.")
+    queries, gallery = check_queries_and_gallery(X, X_gallery)
     pairs = _check_matches(matches, queries.shape[0], None if X_gallery is None else gallery.shape[0])
     asked, starts, owners = np.unique(pairs[:, 0], return_index=True, return_inverse=True)
     blocks = np.split(pairs, starts[_QUERIES::_QUERIES])
@@ -62,7 +60,7 @@ def _check_matches(matches: Any, n_queries: int, n_gallery: int | None) -> np.nd
     """Distinct pairs, sorted by query."""
     shape = "matches must have shape (n_matches, 2), each a query's row and a row that it should find"
     try:
-        pairs = np.asarray(matches)
+        pairs = as_array(matches)
     except ValueError as error:
         raise ValueError(f"{shape}; got lists of different lengths.") from error
     if pairs.ndim != 2 or pairs.shape[1] != 2 or len(pairs) == 0:

@@ -11,10 +11,11 @@ from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
 from tml._estimators.routing import fit_arguments, is_from_skada
-from tml._inputs.features import take_rows, with_known_size
+from tml._inputs.containers import take_rows, with_known_size
 from tml._inputs.labels import Labels, check_labels, label_array, read_like_classes
+from tml._inputs.markers import Hints
 from tml._inputs.supervision import check_domain
-from tml.evaluation._callers import answering_in, markers_of, scores_by_domain
+from tml.evaluation._callers import answering_in, markers_of, scores_by_domain, with_marker
 from tml.evaluation._protocols import count_rows
 
 
@@ -80,8 +81,16 @@ def evaluate(
     domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
     markers = [*markers_of(estimator), getattr(cv, "unlabeled", "auto")]
     marker = next((marker for marker in markers if marker != "auto"), "auto")
-    labels = check_labels(y, n_rows, marker)
+    # Any other estimator decides for itself whether -1 is a class.
+    has_marker = markers_of(estimator) or is_from_skada(estimator)
+    labels = check_labels(y, n_rows, marker if has_marker else None, Hints(domain))
+    # A split, with its hidden labels, could read -1 otherwise than the whole does.
+    if labels.minus_one_is_class is not None:
+        marker = None if labels.minus_one_is_class else -1
     given, blank = (_for_skada(labels), -1) if is_from_skada(estimator) else (y, None)
+    if marker != "auto":
+        cv = with_marker(cv, marker)
+        estimator = with_marker(estimator, marker) if blank is None else estimator
     values, fit_times = [], []
     for train, test in cv.split(X, y, domain):
         known, hidden = given[train], np.isin(train, test)
@@ -97,7 +106,8 @@ def evaluate(
             values.append(scorer(model, take_rows(X, test), given[test], **arguments))
             continue
         if blank is None:
-            truth = read_like_classes(y[test], len(test), getattr(model, "classes_", labels.classes), marker)
+            classes = np.asarray(getattr(model, "classes_", labels.classes)).tolist()
+            truth = read_like_classes(y[test], len(test), marker, Hints(classes=classes))
         else:
             truth = check_labels(given[test], len(test), blank)
         if len(scored := truth.labelled_rows) == 0:

@@ -8,7 +8,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from tml._estimators.routing import fit_arguments, in_domain, is_from_skada
 from tml._inputs.abilities import abilities_of
-from tml._inputs.features import take_rows, with_known_size
+from tml._inputs.containers import take_rows, with_known_size
 from tml._inputs.parameters import check_parameters
 from tml._inputs.supervision import read_supervision
 from tml.evaluation._callers import markers_of
@@ -29,7 +29,7 @@ class ReverseValidationScorer:
     Parameters
     ----------
     unlabeled : "auto", None or a label, default="auto"
-        The marker of rows with no label, beside None and NaN.
+        The marker of unlabelled rows, as in `RDML`.
     """
 
     def __init__(self, *, unlabeled: Any = "auto") -> None:

@@ -10,11 +10,14 @@ from tml._estimators.any_learner import embed_rows, for_queries
 from tml._estimators.base import Model
 from tml._estimators.classifier_base import Classifier
 from tml._inputs.abilities import abilities_of
-from tml._inputs.features import check_features, fetch_frame
+from tml._inputs.containers import as_table
+from tml._inputs.features import check_features
 from tml._inputs.labels import check_labels
+from tml._inputs.markers import Hints
 from tml._inputs.parameters import SHARED_RULES, integer, make_generator, one_of
 from tml._inputs.supervision import check_domain
 from tml._numerics.blocks import read_rows
+from tml._numerics.compaction import choose_compaction, compact_lazily
 from tml.plot._axes import legend, panels, pyplot
 
 _GREY = (0.72, 0.72, 0.72, 1.0)
@@ -52,7 +55,7 @@ def embedding(
     max_samples : int, default=2000
         Draw at most this many rows, chosen at random.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of unlabelled rows, besides None and NaN.
+        The marker of unlabelled rows, as in `RDML`.
     random_state : int, generator or None, default=None
         Seeds the sample and the projection. None is a fixed seed.
     ax : two matplotlib Axes, default=None
@@ -67,7 +70,7 @@ def embedding(
     integer(2).check("max_samples", max_samples)
     SHARED_RULES["random_state"].check("random_state", random_state)
     check_is_fitted(learner)
-    X = fetch_frame(X)
+    X = as_table(X)
     checked = check_features(learner if isinstance(learner, Model) else None, X, reset=False)
     learner = learner.learner_ if isinstance(learner, Classifier) else learner
     if abilities_of(learner).per_task:
@@ -78,11 +81,12 @@ def embedding(
             "pipeline[-1], with the rows pipeline[:-1].transform(X)."
         )
     n_rows = checked.shape[0]
-    labels = check_labels(y, n_rows, unlabeled)
     domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
+    labels = check_labels(y, n_rows, unlabeled, Hints(domain, abilities_of(learner).expects_unlabelled))
     random = make_generator(random_state)
     rows, seed = np.sort(random.permutation(n_rows)[:max_samples]), int(random.integers(2**31))
-    spaces = read_rows(checked, rows), embed_rows(for_queries(learner, checked, domain), X, checked, rows)
+    plain = compact_lazily(checked, choose_compaction([checked], n_buckets=0))
+    spaces = read_rows(plain, rows), embed_rows(for_queries(learner, checked, domain), X, checked, rows)
     planes = [_project(points, projection, seed) for points in spaces]
 
     axes, palette = panels(ax, 2, (4.6, 4.0)), _palette(len(labels.classes))

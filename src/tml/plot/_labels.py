@@ -48,7 +48,7 @@ def accuracy_by_labels(
     transductive : bool, default=False
         Also give the fits the scored rows, unlabelled. `STML` needs this if y has no unlabelled rows.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of unlabelled rows, besides None and NaN.
+        The marker of unlabelled rows, as in `RDML`.
     random_state : int, generator or None, default=None
         Seeds the draws. None is a fixed seed.
     ax : matplotlib Axes, default=None

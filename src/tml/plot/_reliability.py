@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tml._inputs.labels import read_like_classes
+from tml._inputs.markers import Hints
 from tml._inputs.parameters import SHARED_RULES, integer
 from tml.plot._axes import legend, panels, pyplot, tidy
 
@@ -30,7 +31,7 @@ def reliability(
     n_bins : int, default=10
         The most points on a curve. Each stands for about as many rows.
     unlabeled : "auto", None or a label, default="auto"
-        The marker of unlabelled rows, besides None and NaN. "auto" is -1, unless that is a class.
+        The marker of unlabelled rows, as in `RDML`.
     ax : matplotlib Axes, default=None
         Where to draw. None makes a figure.
 
@@ -59,7 +60,10 @@ def _curve(model: Any, X: Any, y: Any, n_bins: int, unlabeled: Any) -> tuple[np.
         raise ValueError(f"{type(model).__name__} has no predict_proba to draw.")
     check_is_fitted(model)
     chances = model.predict_proba(X)
-    labels = read_like_classes(y, len(chances), model.classes_, unlabeled)
+    decided = getattr(model, "_minus_one_is_class", None)
+    labels = read_like_classes(
+        y, len(chances), unlabeled, Hints(classes=model.classes_.tolist(), minus_one_is_class=decided)
+    )
     if len(rows := labels.labelled_rows) == 0:
         raise ValueError("y has no labelled row to draw.")
     stated, right = chances[rows].max(axis=1), model.classes_[chances[rows].argmax(axis=1)] == labels.of(rows)
