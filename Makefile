@@ -7,6 +7,7 @@ ARGS ?=
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 PYTEST := "$(BIN)/python" -m pytest
+TEST := OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 4 --dist worksteal
 export PATH := $(BIN):$(PATH)
 # Modules are compiled at their first import, which spares compiling the many that are never imported.
 unexport PYTHONPATH PYTHONDONTWRITEBYTECODE
@@ -14,14 +15,18 @@ unexport PYTHONPATH PYTHONDONTWRITEBYTECODE
 # Builds into the folder $(1), which keeps its objects between runs, and installs in the environment.
 build = $(PIP) install --no-build-isolation -Cbuild-dir=$(VENV)/$(1)
 
-.PHONY: demo test lint test-checked test-asan bench accuracy bench-save bench-compare bench-check install clean
+.PHONY: demo test test-slow lint test-checked test-asan bench accuracy bench-save bench-compare bench-check install clean
 .NOTPARALLEL:
 
 demo: install
 	"$(BIN)/python" -m tml
 
-test: $(VENV)/has-test $(VENV)/has-text install
-	OPENBLAS_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+test: $(VENV)/has-test install
+	$(TEST) $(ARGS)
+
+# The tests that `make test` leaves out. They download an embedding model.
+test-slow: $(VENV)/has-test $(VENV)/has-text install
+	$(TEST) -m slow $(ARGS)
 
 lint: $(VENV)/has-lint install
 	"$(BIN)/ruff" check
