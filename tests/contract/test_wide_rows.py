@@ -7,6 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 import tml
 from tests.contract import problems
@@ -156,6 +158,19 @@ def test_words_that_a_fit_never_saw_still_count_in_plain_distance():
     assert hashed_fit(Subject(OnlineTML))[0].transform(unseen).any(axis=1).all()
     model = MetricClassifier().fit(HASHED.X[:3], [0, 1, 2]).partial_fit(10 * unseen, [7, 8, 9])
     assert model.predict(10 * unseen).tolist() == [7, 8, 9]
+
+
+def test_a_pipeline_that_takes_sparse_rows_is_not_given_dense_ones(monkeypatch):
+    transform, given = Normalizer.transform, []
+    monkeypatch.setattr(
+        Normalizer, "transform", lambda self, X: given.append(sp.issparse(X)) or transform(self, X)
+    )
+    found, expected = (
+        tml.MetricKNN(make_pipeline(Normalizer(), RDML())).fit(rows.X, rows.truth).kneighbors(rows.X_new)[0]
+        for rows in (NARROW.mapped(sp.csr_array), HASHED)
+    )
+    assert all(given)
+    assert_close(found, expected)
 
 
 def test_the_measures_take_hashed_rows():

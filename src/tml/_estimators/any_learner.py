@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from tml._estimators.base import Embedder
@@ -19,9 +20,11 @@ from tml._estimators.row_map import RowMap
 from tml._inputs.abilities import abilities_of
 from tml._inputs.containers import is_frame, take_rows
 from tml._inputs.supervision import Supervision, read_supervision
-from tml._numerics.blocks import Rows, block_slices, read_rows
+from tml._numerics.blocks import Rows, block_slices, read_rows, sparse_rows
 from tml._numerics.dask_tasks import is_dask
 from tml._numerics.strangers import LEAST_CONFIDENCE
+
+_SPARSE_ROW_COST = 1024  # In dense values, to size a block by.
 
 
 @dataclass(frozen=True)
@@ -182,13 +185,21 @@ def embed_rows(learner: Any, X: Any, checked: Rows, rows: np.ndarray) -> np.ndar
     if isinstance(own := thawed(learner), Embedder):
         return own._embed_rows(checked, rows, np.float64)
     learner, domain = learner if isinstance(learner, InDomains) else (learner, None)
-    parts = []
-    for where in block_slices(len(rows), checked.shape[1]):
-        # A transformer may choose its columns by name.
-        block = take_rows(X, rows[where]) if is_frame(X) else read_rows(checked, rows[where])
+    parts, stays_sparse = [], sp.issparse(checked) and all(map(_takes_sparse_rows, steps_of(thawed(learner))))
+    for where in block_slices(len(rows), _SPARSE_ROW_COST if stays_sparse else checked.shape[1]):
+        if is_frame(X):  # A transformer may choose its columns by name.
+            block = take_rows(X, rows[where])
+        else:
+            block = (sparse_rows if stays_sparse else read_rows)(checked, rows[where])
         transform = in_domain(learner, "transform", None if domain is None else domain[rows[where]])
-        parts.append(_as_points(transform(block), learner, len(block)))
+        parts.append(_as_points(transform(block), learner, block.shape[0]))
     return np.concatenate(parts)
+
+
+def _takes_sparse_rows(step: Any) -> bool:
+    """A FunctionTransformer says that it does, whatever its function."""
+    has_tags = hasattr(step, "__sklearn_tags__") and not isinstance(step, FunctionTransformer)
+    return has_tags and get_tags(step).input_tags.sparse
 
 
 def _as_points(output: Any, learner: Any, n_rows: int) -> np.ndarray:

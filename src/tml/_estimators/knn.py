@@ -31,7 +31,7 @@ from tml._inputs.parameters import (
     make_generator,
     one_of,
 )
-from tml._numerics.blocks import Rows, read_rows
+from tml._numerics.blocks import Rows, read_rows, sparse_rows
 from tml._numerics.memory import require_memory
 from tml._numerics.sampling import sample_by_class
 from tml._numerics.sparse_search import is_worth_keeping_sparse
@@ -150,7 +150,7 @@ class MetricKNN(Classifier):
         for learner, members in split_by_task(self.learner_, domain, len(rows)):
             kept = members[sample_by_class(codes[members], self.max_references, generator, least=1)]
             references.require_enough(self.n_neighbors, len(kept))
-            embed = partial(_sparse_rows, data.X) if stays_sparse else data.embedder(learner)
+            embed = partial(sparse_rows, data.X) if stays_sparse else data.embedder(learner)
             if not stays_sparse:
                 references.require_room(len(kept), embed(rows[kept[:1]]).shape[1], "Or set max_references.")
             self._references.append(references.keep(embed(rows[kept]), rows[kept], codes[kept], self.dtype))
@@ -306,11 +306,7 @@ class MetricKNN(Classifier):
                 raise ValueError("a reference label is not among classes_.")
 
 
-def _sparse_rows(X: Rows, rows: np.ndarray) -> Rows:
-    return sp.csr_array(X[rows], dtype=np.float64)
-
-
 def _points(learner: Any, X: Any, checked: Rows, rows: np.ndarray, sparse: bool) -> Rows:
     if learner is None and sparse and sp.issparse(checked):
-        return _sparse_rows(checked, rows)
+        return sparse_rows(checked, rows)
     return embed_rows(learner, X, checked, rows)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from tml._inputs.containers import as_array
 from tml._inputs.features import LARGEST_VALUE
 from tml._inputs.pairs import check_pair_labels, check_tuples, tuple_array
-from tml._numerics.blocks import Rows, block_slices, float_dtype, read_rows
+from tml._numerics.blocks import Rows, block_slices, float_dtype, read_rows, sparse_rows
 from tml._numerics.user_warnings import warn
 from tml._ranking.matches import ABSENT, Records
 
@@ -60,7 +60,7 @@ def _values_of(table: Rows, rows: np.ndarray) -> np.ndarray:
     """The listed rows. Of a sparse one, which may be very wide, only the size of its largest value."""
     if not sp.issparse(table):
         return read_rows(table, rows, float_dtype(table))
-    return abs(sp.csr_array(table[rows], dtype=np.float64)).max(axis=1).toarray().reshape(-1, 1)
+    return abs(sparse_rows(table, rows)).max(axis=1).toarray().reshape(-1, 1)
 
 
 def warn_of_uneven_columns(records: Records, names: np.ndarray | None) -> None:

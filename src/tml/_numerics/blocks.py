@@ -24,6 +24,11 @@ def read_rows(X: Rows, rows: slice | np.ndarray = slice(None), dtype: Any = np.f
     return np.ascontiguousarray(part.toarray() if sp.issparse(part) else part, dtype=dtype)
 
 
+def sparse_rows(X: Rows, rows: np.ndarray) -> sp.csr_array:
+    """The listed rows of a sparse X, as float64."""
+    return sp.csr_array(X[rows], dtype=np.float64)
+
+
 def float_dtype(X: Rows) -> type:
     """The narrower of float32 and float64 that holds X exactly, if X holds floats; else float64."""
     return np.float32 if X.dtype.kind == "f" and X.dtype.itemsize <= 4 else np.float64

@@ -23,12 +23,20 @@ class Results(TypedDict):
 
 
 def make_results(
-    linear: Map, source_weights: np.ndarray, known: Matches, groups: np.ndarray, n_components: int | None
+    linear: Map,
+    source_weights: np.ndarray,
+    known: Matches,
+    groups: np.ndarray,
+    n_components: int | None,
+    n_reached: int | None = None,
 ) -> Results:
+    """`n_reached` counts the leading outputs in use, where the map began as one that was padded."""
     generator = np.random.default_rng(0)
     if n_components is not None:
         rows = known.rows[generator.permutation(len(known.rows))[: max(_MOST_ROWS, 2 * n_components)]]
-        basis = _principal_basis(linear, rows.astype(np.float64), n_components)
+        basis = _principal_basis(
+            unit_rows(maps.apply(linear, rows.astype(np.float64))), n_components, n_reached
+        )
         linear = maps.chain(linear, maps.dense(basis))
     # Turning a wide map to its own axes would undo its low rank.
     if n_components is not None or (linear["inward"].size and len(linear["inward"]) <= WIDEST_SQUARE):
@@ -47,19 +55,16 @@ def make_results(
     return Results(map=linear, source_weights=source_weights, distances=distances)
 
 
-def _principal_basis(linear: Map, rows: np.ndarray, n_components: int) -> np.ndarray:
-    """The orthonormal columns that keep most of the mapped rows' cosines.
-
-    Past their rank come the images of random rows, since a map of low rank reaches no other direction.
-    """
-    rows = unit_rows(maps.apply(linear, rows))
+def _principal_basis(rows: np.ndarray, n_components: int, n_reached: int | None) -> np.ndarray:
+    """The orthonormal columns that keep most of the rows' cosines. Random ones follow past their rank."""
     n_rows, width = rows.shape
     rank = min(n_components, n_rows)
     if n_rows >= width:
         leading = principal_components(eigh(rows.T @ rows)[1][:, -rank:] * np.arange(1, rank + 1), rank).T
     else:
         leading = principal_components(rows.T, rank).T
-    random = maps.apply(linear, np.random.default_rng(0).normal(size=(width, n_components)).T).T
+    random = np.random.default_rng(0).normal(size=(width, n_components))
+    random[n_reached or width :] = 0
     random[:, :rank] = leading + 1e-9 * random[:, :rank]
     return np.linalg.qr(random)[0]
 

@@ -277,10 +277,9 @@ def _conclude(state: Stream) -> Results:
     ]
     known = distinct_matches(joined(samples + waiting))
     groups = credible_groups(known.matches, len(known.rows))
-    found, earlier = (
-        make_results(linear, weights, known, groups, state["n_components"]),
-        state["earlier_distances"],
-    )
+    start, earlier = state["start"], state["earlier_distances"]
+    n_reached = start["inward"].shape[1] if start["keep"] == 0 else None
+    found = make_results(linear, weights, known, groups, state["n_components"], n_reached)
     if found["distances"].shape[1] < min(earlier.shape[1], _ENOUGH_FOR_A_THRESHOLD):
         found["distances"] = earlier
     return found
