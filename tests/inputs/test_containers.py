@@ -1,5 +1,8 @@
 """Embeddings in the forms in which people hold them."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,3 +79,11 @@ def test_pairs_may_be_two_columns_of_vectors_and_a_callable_may_give_one():
 def test_what_is_no_table_of_rows_is_named(table, cause):
     with pytest.raises(ValueError, match=cause):
         check_features(None, table, reset=True)
+
+
+def test_no_library_of_containers_is_imported_to_read_them():
+    imports = re.compile(r"^\s*(?:import|from) (\w+)", re.M)
+    sources = [path.read_text("utf-8") for path in Path(tml._inputs.__file__).parent.glob("*.py")]
+    imported = set(imports.findall("\n".join(sources)))
+    assert "numpy" in imported
+    assert not imported & {"datasets", "pandas", "polars", "pyarrow", "torch"}
