@@ -81,9 +81,8 @@ def familiarity_of(views: list[View]) -> Answerer:
         total = np.zeros(len(blocks[0]))
         for scorer, block in zip(scorers, blocks, strict=True):
             kernels, minima = scorer.kernels_and_minima(place(scorer.view, block))
-            total += scorer.view["kernel"]["familiarity"] * kernels.max(axis=1).sum(axis=0) - minima.min(
-                axis=0
-            )
+            weight = scorer.view["kernel"]["familiarity"]
+            total += weight * kernels.max(axis=1).sum(axis=0) - minima.min(axis=0)
         return total / len(views)
 
     return Answerer(familiarity)

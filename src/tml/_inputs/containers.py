@@ -103,9 +103,8 @@ def _fetched(values: Any) -> Any:
     """A PyTorch tensor, a Dask frame or series, or a table or column of `datasets`, as plain data."""
     if hasattr(type(values), "detach"):
         values = values.detach().cpu().to_dense()
-        return (
-            values.float() if values.is_floating_point() and values.element_size() < 4 else values
-        ).numpy()
+        is_narrow_float = values.is_floating_point() and values.element_size() < 4
+        return (values.float() if is_narrow_float else values).numpy()
     if hasattr(type(values), "npartitions") and not is_dask(values):
         return values.compute()
     if hasattr(type(values), "with_format"):

@@ -24,19 +24,18 @@ class RowsById(NamedTuple):
 def positions_of(keys: np.ndarray, preprocessor: Any, n_rows: int) -> np.ndarray:
     """The int64 positions of the rows that `keys` name."""
     ids = ids_of(preprocessor)
-    if keys.dtype.kind == "O" and not any(isinstance(key, str) for key in keys.flat):
-        keys = np.array(keys.tolist()).reshape(keys.shape)
     if ids is None or keys.size == 0:
         return check_indices(keys, n_rows)
+    if keys.dtype.kind == "O" and not any(isinstance(key, str) for key in keys.flat):
+        keys = np.array(keys.tolist()).reshape(keys.shape)
     are_numbers = keys.dtype.kind in "biuf"
     if are_numbers and ids.inferred_type not in ("integer", "floating"):
         return check_indices(keys, n_rows)
     found = _look_up(keys, ids)
     if are_numbers and ((keys >= 0) & (keys < n_rows) & (keys % 1 == 0)).all():
-        # Positions are meant if they name the same rows as ids would, or if most of them are no ids.
-        if (ids.is_unique and np.array_equal(found, keys)) or 2 * len(np.unique(keys[found >= 0])) <= len(
-            np.unique(keys)
-        ):
+        name_the_same_rows = ids.is_unique and np.array_equal(found, keys)
+        most_are_no_ids = 2 * len(np.unique(keys[found >= 0])) <= len(np.unique(keys))
+        if name_the_same_rows or most_are_no_ids:
             return check_indices(keys, n_rows)
         raise ValueError(
             "The integers in X could be positions in preprocessor or ids in its index, which name different "
@@ -55,12 +54,10 @@ def positions_of(keys: np.ndarray, preprocessor: Any, n_rows: int) -> np.ndarray
 def ids_of(table: Any) -> Any:
     """The index of a pandas frame or series, or None if it only counts the rows."""
     index: Any = getattr(table, "index", None)
-    if not hasattr(index, "get_indexer"):
+    if not hasattr(index, "get_indexer") or len(index) == 0:
         return None
-    counts_rows = index.inferred_type == "integer" and index.is_monotonic_increasing and index.is_unique
-    return (
-        None if len(index) == 0 or (counts_rows and (index[0], index[-1]) == (0, len(index) - 1)) else index
-    )
+    rises = index.inferred_type == "integer" and index.is_monotonic_increasing and index.is_unique
+    return None if rises and (index[0], index[-1]) == (0, len(index) - 1) else index
 
 
 def check_indices(indices: np.ndarray, n_rows: int, table: str = "preprocessor") -> np.ndarray:

@@ -61,6 +61,8 @@ def refuse_printed_null(
 
 def refuse_usual_code(numbers: np.ndarray, hints: Hints) -> None:
     """Beside other negative labels, such a code is one class among them."""
+    if not ((numbers < 0) & (numbers != -1)).any():  # Reading the classes is slow where they are many.
+        return
     known = numbers_of(np.array(hints.classes, dtype=object))
     negative = {number for part in (numbers, known) for number in part[part < 0].tolist()} - {-1}
     if len(negative) == 1 and (code := int(min(negative))) in _USUAL_CODES and code not in known:

@@ -26,7 +26,7 @@ _CODINGS = "y must mark similar pairs by 1 or True, and dissimilar ones by -1, 0
 
 def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
     """X as a batch whose signs are all +1. The rows of a table are checked later, as they are read."""
-    table, pairs = check_tuples(X, preprocessor, n_features)
+    table, pairs = check_tuples(tuple_array(X, triplets=False), preprocessor, n_features)
     return PairBatch(table, pairs, np.ones(len(pairs), np.int8))
 
 
@@ -48,10 +48,9 @@ def tuple_array(X: Any, *, triplets: bool) -> np.ndarray:
 
 
 def check_tuples(
-    X: Any, preprocessor: Any, n_features: int | None, *, triplets: bool = False
+    X: np.ndarray, preprocessor: Any, n_features: int | None, *, triplets: bool = False
 ) -> tuple[Rows, np.ndarray]:
-    """A table, and the int64 indices of X's pairs or triplets into it."""
-    X = tuple_array(X, triplets=triplets)
+    """A table, and the int64 indices of X's pairs or triplets into it. X comes from `tuple_array`."""
     size = X.shape[1]
     if X.ndim == 3:
         table = check_point_pairs(X, n_features, size).reshape(size * len(X), X.shape[2])

@@ -55,10 +55,13 @@ def _is_state_name(kind: type, key: str) -> bool:
     return key in declared_fields(kind) or not hides
 
 
-def _check_state(estimator: Any, complaint: str, *, with_parameters: bool = True) -> None:
+def _check_state(
+    estimator: Any, complaint: str, *, with_fields: bool = True, with_parameters: bool = True
+) -> None:
     try:
         if isinstance(estimator, Model) and "n_features_in_" in vars(estimator):
-            estimator._check_state()
+            if with_fields:
+                estimator._check_state()
             if with_parameters:
                 estimator._check_parameters_fit()
     except ValueError as error:
@@ -79,8 +82,8 @@ class ModelEncoder(Encoder):
         name = public_name(value, where)
         if isinstance(value, Model):
             _check_state(value, f"Cannot save {where}", with_parameters=False)
-            value = value._to_save(self.resumable)
-            _check_state(value, f"Cannot save {where}")
+            whole, value = value, value._to_save(self.resumable)
+            _check_state(value, f"Cannot save {where}", with_fields=value is not whole)
         state = value.__getstate__() if isinstance(value, Model) else vars(value)
         state = {key: item for key, item in state.items() if key not in _CALLBACKS}
         parameters = {key: state.pop(key) for key in _parameter_names(type(value))}
