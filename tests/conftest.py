@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from sklearn.preprocessing import normalize
 
 from bench.embeddings import Texts
-from tml._decisions import tuning as decisions_tuning
+from tml._classify import tuning as decisions_tuning
 from tml._ranking import tuning as ranking_tuning
 from tml.datasets._remotes import REMOTES
 

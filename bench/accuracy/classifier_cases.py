@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from bench.accuracy import classifier_trials as trials
 from bench.accuracy.pairs_cases import mean_of, shuffled, table
 from tml import TML, MetricClassifier
-from tml._decisions import tuning
+from tml._classify import tuning
 
 __all__ = ["CASES", "NEUTRAL", "tuning"]
 

@@ -26,8 +26,8 @@ import tml
 import tml.datasets
 from bench import figures
 from bench.figures import Figure
-from tml._numerics.blocks import block_slices
-from tml._numerics.threads import resolve_threads
+from tml._numerics.runtime.memory import block_slices
+from tml._numerics.runtime.threads import resolve_threads
 
 ROOT = Path(__file__).parents[2]
 METHODS = ("RDML", "TML", "STML", "RTML")

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.speed.test_hinge import loss, problem
 from tests.loopback import loopback_cluster
-from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.neighbors.search import nearest_neighbors
 from tml._pairs.loss.all_pairs import AllPairs
 
 GOAL = round(1 / 1.3, 3)

@@ -14,9 +14,8 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from tml import datasets
-from tml._numerics.psd import psd_factor
-from tml.baselines._itml_pairs import draw_constraints
-from tml.baselines._itml_solver import solve_itml
+from tml._numerics.linalg.psd import psd_factor
+from tml.baselines._itml_solver import draw_constraints, solve_itml
 
 
 class Peer:

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from bench.accuracy.classifier_trials import some_rows
 from tml import MetricKNN, datasets
-from tml._numerics.neighbors import class_neighbors, nearest_neighbors
+from tml._numerics.neighbors.search import class_neighbors, nearest_neighbors
 
 
 def table(n, d, seed=0):

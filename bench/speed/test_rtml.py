@@ -7,9 +7,8 @@ from sklearn.neighbors import kneighbors_graph
 
 from bench.accuracy import no_labels
 from tml import RTML, datasets, local_scaling_graph
-from tml._numerics.denoising import denoising_expectations
-from tml._numerics.graph import laplacian_scatter
-from tml._numerics.statistics import group_means
+from tml._numerics.linalg.statistics import denoising_expectations, group_means
+from tml._numerics.neighbors.graph import laplacian_scatter
 
 
 def overlapping_domains(n, d):

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from tests.reference import baselines as reference
 from tml import local_scaling_graph
 from tml.baselines import CDML, GFK, ITML, JDA, LDML, MSDA, TCA
-from tml.baselines._itml_pairs import draw_constraints
+from tml.baselines._itml_solver import draw_constraints
 
 SEEDS = st.integers(0, 999)
 few_examples = settings(max_examples=4)

@@ -9,8 +9,7 @@ from sklearn.datasets import load_wine
 from tests.contract.problems import blobs
 from tml import RDML, TML, MetricKNN, compare
 from tml._compare import few_labels
-from tml._compare.rivals import RIVALS
-from tml._compare.trial import Trial
+from tml._compare.trial import RIVALS, Trial
 from tml.evaluation import Scores
 
 

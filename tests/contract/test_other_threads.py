@@ -4,7 +4,6 @@ import copy
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
 
 import numpy as np
 import pytest
@@ -66,10 +65,8 @@ def test_no_pair_is_lost_when_threads_feed_a_stream_at_once(cls, problem):
 
 def test_a_fit_leaves_the_warning_filters_alone(problem, monkeypatch):
     """They belong to the process, so a change and its undoing in two threads can cross."""
-    fit_rtml, seen = RTML.fit, []
-    monkeypatch.setattr(
-        RTML, "fit", wraps(fit_rtml)(lambda *a, **k: seen.append(list(warnings.filters)) or fit_rtml(*a, **k))
-    )
+    learn, seen = RTML._learn, []
+    monkeypatch.setattr(RTML, "_learn", lambda *given: seen.append(list(warnings.filters)) or learn(*given))
     MetricClassifier(RTML(use_target_labels=True)).fit(problem.X, problem.truth, problem.domain)
     assert len(seen) > 1
     assert all(filters == warnings.filters for filters in seen)

@@ -94,7 +94,7 @@ HASHED = NARROW.mapped(spread)
 @pytest.fixture(autouse=True)
 def _few_buckets(monkeypatch):
     """Some baselines take seconds on the usual thousand."""
-    monkeypatch.setattr("tml._estimators.base.Model._n_buckets", 16)
+    monkeypatch.setattr("tml._base.model.Model._n_buckets", 16)
 
 
 @cache
@@ -190,6 +190,6 @@ def test_a_fit_that_would_run_out_of_memory_is_refused(subject, monkeypatch):
     subject.fit(problem, n_threads=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    monkeypatch.setattr("tml._numerics.memory.memory_limit", lambda: 0.75 * peak)
+    monkeypatch.setattr("tml._numerics.runtime.memory.memory_limit", lambda: 0.75 * peak)
     with pytest.raises(MemoryError):
         subject.fit(problem)

@@ -5,11 +5,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from tests.reference import rules as reference
-from tml._decisions import tuning
-from tml._decisions.kernel_ridge import fit_kernel_ridge
-from tml._decisions.mixture import Evidence, fit_mixture
-from tml._decisions.panel import sample_examples
-from tml._decisions.rules import GUESSED, LABELLED, SOURCE
+from tml._classify import tuning
+from tml._classify.mixture import Evidence, fit_mixture
+from tml._classify.rules import GUESSED, LABELLED, SOURCE, fit_kernel_ridge
+from tml._classify.task_model import sample_examples
 
 
 @given(st.integers(6, 72), st.sampled_from([6, 20, 100]), st.integers(0, 1000))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from tml import OnlineTML
-from tml._decisions.thresholds import best_threshold
+from tml._classify.thresholds import best_threshold
 
 
 def merit(accepted, similar, strategy, min_rate, beta):

@@ -19,8 +19,8 @@ import tml
 from tests.contract.problems import blobs
 from tests.contract.subjects import TRANSFORMERS, each, fit, learner_of
 from tests.loopback import loopback_cluster
-from tml._numerics.neighbor_lists import Table
-from tml._numerics.neighbors import class_neighbors, nearest_neighbors
+from tml._numerics.neighbors.lists import Table
+from tml._numerics.neighbors.search import class_neighbors, nearest_neighbors
 from tml._pairs.loss.all_pairs import AllPairs
 
 RNG = np.random.default_rng(0)
@@ -168,7 +168,7 @@ def test_dask_sees_the_size_of_a_table():
 
 
 def test_ties_across_many_chunks(client, monkeypatch):
-    monkeypatch.setattr("tml._numerics.dask_tasks._SHORTEST_CHUNK", 50)
+    monkeypatch.setattr("tml._numerics.runtime.dask_tasks._SHORTEST_CHUNK", 50)
     tied, lazy = X[:, :2].round(), LAZY[:, :2].round()
     assert_array_equal(
         nearest_neighbors(lazy, lazy, 60, n_threads=1, exclude_self=True),

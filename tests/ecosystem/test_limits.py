@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tml._numerics import blas_limit
-from tml._numerics.memory import memory_limit
-from tml._numerics.threads import ordered_map, share_out
+from tml._numerics.runtime import threads
+from tml._numerics.runtime.memory import memory_limit
+from tml._numerics.runtime.threads import ordered_map, share_out
 
 OVERLAP = """
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +21,7 @@ from sklearn.datasets import load_iris
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tml import RDML
-from tml._numerics.blas_limit import single_threaded_blas
+from tml._numerics.runtime.threads import single_threaded_blas
 
 def counts():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
@@ -62,7 +62,7 @@ def test_overlapping_holders_give_blas_back():
 
 
 def test_the_count_of_cpus_is_joblibs():
-    code = "from tml._numerics.threads import resolve_threads; assert resolve_threads(None) == 1"
+    code = "from tml._numerics.runtime.threads import resolve_threads; assert resolve_threads(None) == 1"
     in_fresh_process(code, LOKY_MAX_CPU_COUNT="1")
 
 
@@ -77,7 +77,7 @@ class PerThreadLibrary(threading.local):
 def test_a_limit_for_each_thread_reaches_the_workers(monkeypatch, spread):
     library, meeting = PerThreadLibrary(), threading.Barrier(2, timeout=30)
     controller = SimpleNamespace(lib_controllers=[library], limit=lambda limits: nullcontext())
-    monkeypatch.setattr(blas_limit, "_controller", lambda: controller)
+    monkeypatch.setattr(threads, "_controller", lambda: controller)
 
     def count(_):
         meeting.wait()

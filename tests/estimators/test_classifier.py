@@ -16,7 +16,8 @@ from sklearn.preprocessing import StandardScaler, normalize
 from bench.accuracy.classifier_trials import rival_scores, scores_of, some_rows
 from tests.contract.problems import blobs
 from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric
-from tml._decisions import answering, panel
+from tml._classify import prediction as answering
+from tml._classify import task_model as panel
 from tml.baselines import ITML, TCA
 
 X, Y = some_rows(*datasets.load_digits(return_X_y=True), None)
@@ -97,7 +98,6 @@ def test_rules_are_judged_on_rows_that_the_metric_has_not_seen(learner):
     assert model.choice_["n_held_out"] == 48
     assert model.choice_["log_loss"] > 0.6
     assert model.predict_proba(rows[1]).max(axis=1).mean() < 0.68
-    assert not hasattr(model.learner_, "_folds")
 
 
 @pytest.mark.parametrize("learner", [None, PCA(3), TCA(), FrozenEstimator(RDML().fit(SMALL.X, SMALL.truth))])

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 
 import tml
-from tml._decisions import references
+from tml._classify import references
 
 Y = np.arange(300) % 3
 X = np.random.default_rng(0).normal(size=(300, 5)) + np.eye(3, 5)[Y]

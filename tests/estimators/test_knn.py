@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tml
 from tml import RDML, RTML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML
-from tml._decisions import references
+from tml._classify import references
 
 X, y = load_wine(return_X_y=True)
 X = StandardScaler().fit_transform(X)
@@ -168,7 +168,7 @@ def test_every_row_is_a_reference_however_many_there_are():
 
 @pytest.mark.parametrize("make", [MetricKNN, lambda: tml.MetricClassifier(None)], ids=["knn", "classifier"])
 def test_references_that_do_not_fit_in_memory_are_refused_and_not_sampled(make, monkeypatch):
-    monkeypatch.setattr("tml._numerics.memory.memory_limit", lambda: 2 * X.nbytes)
+    monkeypatch.setattr("tml._numerics.runtime.memory.memory_limit", lambda: 2 * X.nbytes)
     with pytest.raises(MemoryError, match=f"Keeping {len(X)} reference rows"):
         make().fit(X, y)
 

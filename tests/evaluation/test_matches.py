@@ -22,7 +22,7 @@ def test_scores_are_the_twins_with_ties_and_in_any_blocks(seed, k, among_queries
     matches = matches[matches[:, 0] != matches[:, 1]]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tml.evaluation._ranking._QUERIES", 4)
-        patch.setattr("tml._numerics.blocks._BLOCK_VALUES", 30)
+        patch.setattr("tml._numerics.runtime.memory._BLOCK_VALUES", 30)
         found = ranking_scores(queries, matches, gallery, k=k)
     assert_allclose(found, twin.ranking_scores(queries, matches, gallery, k))
 

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.neighbors import nearest, nearest_by_class
-from tml._numerics import neighbor_lists, neighbors, sparse_search, tree_search
-from tml._numerics.neighbors import class_neighbors, nearest_neighbors
+from tml._numerics.neighbors import lists as neighbor_lists
+from tml._numerics.neighbors import search
+from tml._numerics.neighbors import tree as tree_search
+from tml._numerics.neighbors.search import class_neighbors, nearest_neighbors
 
 DTYPES = [np.float64, np.float32]
 cases = given(
@@ -126,11 +128,11 @@ def test_the_screen_loses_no_neighbour(distort, dtype, d, tree):
 )
 def test_a_tree_changes_no_bit(exclude_self, seed, n, d, k, n_threads, tied):
     X = draw(np.random.default_rng(seed), n, d, tied)
-    search = partial(nearest_neighbors, X, X, min(k, n), n_threads=n_threads, exclude_self=exclude_self)
-    with always_a_tree(), patch.object(neighbors, "tree_lists", wraps=neighbors.tree_lists) as tree:
-        found = search()
+    find = partial(nearest_neighbors, X, X, min(k, n), n_threads=n_threads, exclude_self=exclude_self)
+    with always_a_tree(), patch.object(search, "tree_lists", wraps=search.tree_lists) as tree:
+        found = find()
     assert tree.called
-    assert_array_equal(found, search())
+    assert_array_equal(found, find())
 
 
 def test_a_tree_serves_few_columns_and_lives_as_long_as_its_rows():
@@ -157,7 +159,7 @@ def test_a_tree_serves_few_columns_and_lives_as_long_as_its_rows():
 def test_sparse_rows_match_a_full_sort(exclude_self, seed, n, k, n_threads, tied, dtype, query_form):
     rng = np.random.default_rng(seed)
     X = (draw(rng, n, 40, tied) * (rng.random((n, 40)) < 0.15)).astype(dtype)
-    with patch.multiple(sparse_search, _GEMM_ADVANTAGE=0, _TASK_PRODUCTS=20_000):
+    with patch.multiple(search, _GEMM_ADVANTAGE=0, _SPARSE_TASK_PRODUCTS=20_000):
         found = nearest_neighbors(
             query_form(X), sp.csr_array(X), k, n_threads=n_threads, exclude_self=exclude_self
         )
@@ -168,7 +170,7 @@ def test_sparse_rows_match_a_full_sort(exclude_self, seed, n, k, n_threads, tied
 def test_sparse_rows_far_from_the_origin_lose_no_neighbour():
     X = np.hstack([np.random.default_rng(0).normal(size=(60, 2)) + 1e9, np.zeros((60, 400))])
     rows = sp.csr_array(X)
-    assert sparse_search.is_worth_keeping_sparse(rows)
+    assert search.is_worth_keeping_sparse(rows)
     assert_same_lists(nearest_neighbors(rows, rows, 3, n_threads=1), nearest(X, X, 3))
 
 

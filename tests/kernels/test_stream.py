@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.reference import stream as reference
 from tml._kernels.stream import fold, pair_differences, scatter_pass
-from tml._numerics.triangles import unpack
+from tml._streams.triangles import unpack
 
 FLOATS = st.sampled_from([np.float32, np.float64])
 

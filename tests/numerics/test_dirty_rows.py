@@ -9,13 +9,13 @@ from scipy.spatial.distance import cdist
 from sklearn import datasets
 
 from tml._numerics import tuning
-from tml._numerics.column_units import choose_units
-from tml._numerics.copies import originals
-from tml._numerics.far_rows import far_rows
-from tml._numerics.graph import neighbor_graph
-from tml._numerics.likelihood import held_out_distances, losses_by_sharpness
-from tml._numerics.psd import without_identity
-from tml._numerics.strangers import belonging
+from tml._numerics.cleaning.copies import originals
+from tml._numerics.cleaning.far_rows import far_rows
+from tml._numerics.cleaning.units import choose_units
+from tml._numerics.labels.likelihood import held_out_distances, losses_by_sharpness
+from tml._numerics.labels.spreading import belonging
+from tml._numerics.linalg.psd import without_identity
+from tml._numerics.neighbors.graph import neighbor_graph
 
 SEEDS = st.integers(0, 10_000)
 BUNDLED = ["iris", "wine", "breast_cancer", "digits"]

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.reference.graph import dense_graph, pairwise_scatter
 from tml import local_scaling_graph
 from tml._kernels.laplacian import laplacian_rows
-from tml._numerics import blocks
-from tml._numerics.graph import laplacian_scatter
+from tml._numerics.neighbors.graph import laplacian_scatter
+from tml._numerics.runtime import memory
 
 SHAPES = {
     "n": st.integers(2, 40),
@@ -37,7 +37,7 @@ def test_laplacian_scatter_ignores_offset_blocks_and_threads(monkeypatch):
     W = local_scaling_graph(X, 5)
     expected = laplacian_scatter(X, W)
     assert_allclose(laplacian_scatter(X + 1e6, W), expected, atol=1e-7)
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 28)
+    monkeypatch.setattr(memory, "_BLOCK_VALUES", 28)
     assert_allclose(laplacian_scatter(X, W), expected, atol=1e-11)
     assert_array_equal(laplacian_scatter(X, W, 3), laplacian_scatter(X, W, 1))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tml import pair_hinge_loss
-from tml._numerics.neighbors import nearest_neighbors
+from tml._numerics.neighbors.search import nearest_neighbors
 
 JOBS = {
     "pass": lambda X, n: pair_hinge_loss(X, np.arange(len(X)) % 3, np.eye(8), margin=0.5, n_threads=n),

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.reference.perceptron import table_one
 from tml._kernels.rank_one import rank_one_steps
-from tml._numerics.perceptron import run_perceptron
+from tml._numerics.linalg.perceptron import run_perceptron
 
 STARTS = ["zero", "identity", "low rank", "indefinite"]
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.graph import spreading_limit
 from tml import local_scaling_graph
-from tml._numerics.spreading import (
+from tml._numerics.labels.spreading import (
     balance_scores,
     best_classes,
     class_scores,

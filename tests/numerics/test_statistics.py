@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tml._numerics import blocks
-from tml._numerics.denoising import denoising_expectations
-from tml._numerics.statistics import group_means, scatter_matrix
+from tml._numerics.linalg.statistics import denoising_expectations, group_means
+from tml._numerics.runtime import memory
 
 
 @given(d=st.integers(1, 6), seed=st.integers(0, 99), one_rate=st.booleans())
@@ -26,14 +25,13 @@ def test_expectations_average_every_corrupted_copy(d, seed, one_rate):
 
 @pytest.mark.parametrize("layout", [np.asarray, np.float32, np.uint8, np.asfortranarray, sp.csr_array])
 def test_statistics_add_up_over_blocks(layout, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 35)
+    monkeypatch.setattr(memory, "_BLOCK_VALUES", 35)
     rng = np.random.default_rng(0)
     X, groups = rng.integers(256, size=(60, 5)).astype(float), rng.choice([-1, 0, 1, 3], 60)
     counts, means = group_means(layout(X), groups, 4, n_threads=2)
     assert_array_equal(counts, [(groups == group).sum() for group in range(4)])
     assert_allclose(means[[0, 1, 3]], [X[groups == group].mean(axis=0) for group in (0, 1, 3)])
     assert not means[2].any()
-    assert_allclose(scatter_matrix(layout(X), X.mean(axis=0), n_threads=2), 59 * np.cov(X.T))
 
 
 def test_a_group_out_of_range_is_refused():

@@ -7,9 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.row_work import map_rows, product
-from tml._numerics.threads import ordered_map, share_out, standing_helpers, stop_if_abandoned
+from tml._numerics.runtime.threads import (
+    map_rows,
+    ordered_map,
+    product,
+    share_out,
+    single_threaded_blas,
+    standing_helpers,
+    stop_if_abandoned,
+)
 
 
 def test_jobs_run_side_by_side_and_return_in_order():

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tml._pairs.guesses import pool_shares
 from tml._pairs.loss.pair_sets import random_pairs
+from tml._pairs.semi.self_training import pool_shares
 
 
 @given(st.lists(st.integers(1, 12), min_size=2, max_size=6).filter(lambda sizes: max(sizes) > 1))

@@ -12,13 +12,12 @@ import tml
 from tests.reference.pair_problems import target_problem
 from tests.reference.tasks import related_task
 from tml import RDML, STML, TML, MetricKNN, MultiTaskMetric
-from tml._numerics.sampling import places_in_class
+from tml._numerics.labels.sampling import places_in_class
 from tml._pairs import transfer
 from tml._pairs.loss.pair_sets import neighbor_pairs
 from tml._pairs.loss.task import PairOptions, make_task
 from tml._pairs.loss.wide_task import make_wide_task
-from tml._pairs.row_span import span_of
-from tml._pairs.subspace import low_rank_fit
+from tml._pairs.space.frames import low_rank_fit, rough_space
 
 
 def wide(seed, n=200, d=600):
@@ -89,11 +88,12 @@ def test_the_subspace_is_as_accurate_as_the_whole_space():
 
 def test_the_gap_certifies_the_problem_within_the_subspace(monkeypatch):
     pytest.importorskip("cvxpy")
-    tasks, original = [], transfer.task_in_basis
-    monkeypatch.setattr(transfer, "task_in_basis", lambda *given: tasks.append(original(*given)) or tasks[0])
+    found, original = [], transfer.tasks_to_solve
+    monkeypatch.setattr(transfer, "tasks_to_solve", lambda *given: found.append(original(*given)) or found[0])
     model = RDML(max_directions=3, pairs="all", ridge=0.01, margin=0.5, tol=1e-3, blend=False)
     model.fit(*related_task(0, 25, 10))
-    optimum = target_problem(tasks[0].X, tasks[0].codes, ridge=0.01, margin=0.5, pairs="all")[0].solve()
+    [(_, [task])] = found
+    optimum = target_problem(task.X, task.codes, ridge=0.01, margin=0.5, pairs="all")[0].solve()
     assert np.linalg.matrix_rank(model.metric_) <= 3
     assert optimum - 1e-6 <= model.objective_ <= optimum * (1 + model.duality_gap_) + 1e-6
 
@@ -127,12 +127,14 @@ def test_a_factor_on_the_span_of_few_rows_does_the_same_to_the_rows():
     X, y = wide(0, 100, 250)
     options = PairOptions("neighbors", 5, 0.5, True, rank=8)
     task = make_wide_task(X - X.mean(axis=0), y, options)
-    span = span_of(task, options)
+    span = rough_space(task, task.X, options)
+    assert span.rows.shape == (100, 100)
     factor = low_rank_fit(span.task, 0.02 * task.ridge_unit, 8)
     expected = span.task.X @ factor
-    assert_allclose(task.X @ span.factor_out(factor), expected, atol=0.01 * np.abs(expected).max())
+    assert_allclose(task.X @ span.frame.factor_out(factor), expected, atol=0.01 * np.abs(expected).max())
     assert_allclose(span.task.loss.distances(), task.loss.distances(), rtol=0.01)
-    assert span_of(make_wide_task(X[:, :150], y, options), options) is None
+    narrower = make_wide_task(X[:, :150], y, options)
+    assert rough_space(narrower, narrower.X, options).task is narrower
 
 
 def test_many_rows_find_their_neighbours_within_groups():

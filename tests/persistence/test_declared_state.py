@@ -10,10 +10,11 @@ import tml
 from tests.persistence.models import make_data, models
 from tests.promises.record_release import RELEASES
 from tests.promises.test_saved_models import opened
-from tml._estimators.base import MetricLearner
-from tml._estimators.transactions import fit_context
+from tml._base.learner import MetricLearner, RowLearner
+from tml._core.fit import Fit
+from tml._core.maps import LinearMap
 from tml._inputs.fields import declared_fields
-from tml._persistence.classes import allowed_classes
+from tml._persistence.estimators import allowed_classes
 
 DATA = make_data()
 
@@ -54,18 +55,15 @@ def test_old_files_and_pickles_are_migrated(monkeypatch, suffix):
     assert opened(RELEASES[0] / f"RDML{suffix}").n_iter_ == -1
 
 
-class Whitener(MetricLearner):
+class Whitener(RowLearner, MetricLearner):
     deviations_: Annotated[np.ndarray, "float[d]"]
 
     def __init__(self, *, n_components=None, unlabeled="auto"):
         self._keep(locals())
 
-    @fit_context
-    def fit(self, X, y, sample_domain=None):
-        X, _ = self._read(X, y, sample_domain)
+    def _learn(self, X, labels, keep_folds):
         self.deviations_ = X.std(axis=0)
-        self._store_factor(np.diag(1 / self.deviations_))
-        return self
+        return Fit(labels, [LinearMap(np.diag(1 / self.deviations_))])
 
 
 def test_a_new_learner_needs_only_its_class_and_an_export(monkeypatch, tmp_path, request):

@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import tml
 from tests.persistence.models import frame, make_data, models, outputs
-from tml._persistence.classes import allowed_classes
+from tml._persistence.estimators import allowed_classes
 
 DATA = make_data()
 X, Y, PAIRS, SIMILAR = (DATA[key] for key in ("X", "codes", "pairs", "similar"))

@@ -6,28 +6,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from tml._core.maps import LinearMap
 from tml._ranking import fit, maps
-from tml._ranking.groups import credible_groups
+from tml._ranking.matches import credible_groups
 
 ranks = st.sampled_from([None, 0, 1, 3])
 
 
 def random_map(rng, rank, d=14):
     if rank is None:
-        return maps.dense(rng.normal(size=(d, d)))
-    return maps.Map(
-        keep=rng.uniform(0.5, 2), inward=rng.normal(size=(d, rank)), outward=rng.normal(size=(rank, d))
-    )
+        return LinearMap(rng.normal(size=(d, d)))
+    return LinearMap(rng.normal(size=(d, rank)), rng.normal(size=(rank, d)), rng.uniform(0.5, 2))
 
 
 @given(st.integers(0, 99), ranks, ranks)
-def test_maps_combine_as_their_matrices_do(seed, first_rank, second_rank):
+def test_maps_shrink_and_mix_as_their_matrices_do(seed, first_rank, second_rank):
     rng, eye = np.random.default_rng(seed), np.eye(14)
     first, second = random_map(rng, first_rank), random_map(rng, second_rank)
-    a, b = maps.matrix_of(first), maps.matrix_of(second)
-    assert_allclose(maps.apply(maps.chain(first, second), eye), a @ b, atol=1e-10)
-    assert_allclose(maps.matrix_of(maps.part_of(first, 0.3)), 0.3 * a + 0.7 * eye, atol=1e-10)
-    root = maps.matrix_of(maps.root_of_mixture([first, second], np.array([0.2, 0.5])))
+    a, b = first.matrix(), second.matrix()
+    assert_allclose(maps.part_of(first, 0.3).matrix(), 0.3 * a + 0.7 * eye, atol=1e-10)
+    root = maps.root_of_mixture([first, second], np.array([0.2, 0.5])).matrix()
     assert_allclose(root @ root, 0.2 * a @ a.T + 0.5 * b @ b.T, atol=1e-9)
 
 

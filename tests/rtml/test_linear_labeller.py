@@ -8,7 +8,7 @@ from scipy.special import softmax
 from tests.reference.rtml import shifted_blobs, within_matrix
 from tests.rtml.test_shift import as_domains
 from tml._rtml import tuning
-from tml._rtml.linear_labeller import LinearLabeller
+from tml._rtml.pseudo_labels import LinearLabeller
 
 
 @pytest.mark.parametrize("n_classes", [4, 150])

@@ -6,10 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 from tests.reference.rtml import shifted_blobs
-from tml._rtml import shift as module
+from tml._rtml import safeguards as module
 from tml._rtml.domains import Domains, with_ridge
-from tml._rtml.safeguards import judge, reverse_agreement
-from tml._rtml.shift import measure_shift, shares_from_gap
+from tml._rtml.safeguards import judge, measure_shift, reverse_agreement, shares_from_gap
 
 
 def as_domains(X, y, domain):

@@ -3,9 +3,14 @@ import pytest
 from scipy.optimize import minimize
 
 from tests.reference.stream import log_ratio
-from tml._numerics.triangles import pack
-from tml._streams.closed_form import _log_ratio, cholesky_factor
-from tml._streams.mixture import _logistic_fit, mixture_weights, separating_distance
+from tml._streams.closed_form import (
+    _log_ratio,
+    _logistic_fit,
+    cholesky_factor,
+    mixture_weights,
+    separating_distance,
+)
+from tml._streams.triangles import pack
 
 
 def solved(similar, dissimilar, base, shrinkage):

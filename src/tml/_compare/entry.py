@@ -8,12 +8,12 @@ from tml._compare.few_labels import compare_few_labels
 from tml._compare.no_labels import compare_no_labels
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
-from tml._inputs.containers import as_table, column_names
-from tml._inputs.features import check_features
+from tml._inputs.containers import column_names
+from tml._inputs.features import check_frame
 from tml._inputs.parameters import SHARED_RULES, integer, make_generator
 from tml._inputs.sources import Columns, check_source_factors, source_list
 from tml._inputs.supervision import read_supervision
-from tml._numerics.compaction import choose_compaction, compact
+from tml._numerics.cleaning.compaction import choose_compaction, compact
 
 
 def compare(
@@ -67,11 +67,11 @@ def compare(
     integer(1).check("n_neighbors", n_neighbors)
     for name, value in {"unlabeled": unlabeled, "random_state": random_state, "verbose": verbose}.items():
         SHARED_RULES[name].check(name, value)
-    rows = check_features(None, table := as_table(X), reset=True)
+    rows, frame = check_frame(None, X, reset=True)
     labels = read_supervision(y, sample_domain, rows.shape[0], unlabeled, "transfer")
     codes, domain = labels.codes, labels.domain
     sources = source_list(source_metrics)
-    check_source_factors(sources, Columns(rows.shape[1], column_names(table) or None))
+    check_source_factors(sources, Columns(rows.shape[1], column_names(frame) or None))
     if not sources:
         rows = compact(rows, choose_compaction([rows], n_buckets=0))
     seed = int(make_generator(random_state).integers(2**63))

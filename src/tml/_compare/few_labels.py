@@ -8,9 +8,8 @@ import numpy as np
 from scipy.stats import binomtest
 from sklearn.preprocessing import FunctionTransformer
 
-from tml._compare.rivals import RIVALS
 from tml._compare.table import Comparison
-from tml._compare.trial import Trial
+from tml._compare.trial import RIVALS, Trial
 from tml._estimators.classifier import MetricClassifier
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
@@ -18,11 +17,11 @@ from tml._estimators.stml import STML
 from tml._estimators.tml import TML
 from tml._inputs.labels import require_classes
 from tml._inputs.sources import Columns, check_source_factors
-from tml._numerics.blocks import read_rows
-from tml._numerics.progress import progress
-from tml._numerics.psd import mean_factor, narrow_factor
-from tml._numerics.sampling import are_singletons, why_no_pairs
-from tml._pairs.fallback import singleton_factor
+from tml._numerics.labels.sampling import are_singletons, why_no_pairs
+from tml._numerics.linalg.psd import mean_factor, narrow_factor
+from tml._numerics.runtime.memory import read_rows
+from tml._numerics.runtime.messages import progress
+from tml._pairs.auto.fallback import singleton_factor
 from tml.evaluation._folds import TargetKFold, scorable_rows
 from tml.evaluation._repeats import Scores
 

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from tml._compare.rivals import RIVALS
 from tml._compare.table import Comparison
-from tml._compare.trial import Trial
+from tml._compare.trial import RIVALS, Trial
 from tml._estimators.classifier import MetricClassifier
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
-from tml._numerics.progress import progress
-from tml._numerics.sampling import renumber, stratified_folds, why_no_pairs
+from tml._numerics.labels.sampling import deal_folds, renumber, why_no_pairs
+from tml._numerics.runtime.messages import progress
 from tml.evaluation import ReverseValidationScorer, Scores
 
 _METHODS = {name: (rival, "source labels") for name, rival in RIVALS.items()} | {
@@ -67,6 +66,6 @@ def _halves(trial: Trial) -> list[tuple[np.ndarray, np.ndarray]]:
     random, splits = np.random.default_rng(trial.seed), []
     for _ in range(trial.n_splits):
         rows = random.permutation(np.flatnonzero(groups >= 0))
-        second = stratified_folds(renumber(groups[rows]), 2) == 1
-        splits.append((np.sort(rows[~second]), np.sort(rows[second])))
+        first, second = deal_folds(renumber(groups[rows]), 2)
+        splits.append((np.sort(rows[first]), np.sort(rows[second])))
     return splits

@@ -3,37 +3,59 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
 
-from tml._decisions import answering
-from tml._decisions import panel as panels
-from tml._decisions.panel import Panel
-from tml._estimators.any_learner import Data, embed_rows, fresh_learner, main_step
-from tml._estimators.base import Embedder
-from tml._estimators.classifier_base import LEARNER, SKADA_REQUESTS, Classifier
-from tml._estimators.classifier_fit import Fitted, fit_with, require_room_for_folds
-from tml._estimators.learner_choice import best_fit, suitable_learners, warn_if_minus_one_is_a_class
-from tml._estimators.transactions import fit_context, one_at_a_time, reads_one_state
-from tml._inputs.abilities import abilities_of
-from tml._inputs.answers import CLASS_WEIGHT, check_unknown, class_weights, with_unknown
+from tml._base.any_learner import fit_any, fresh_learner, main_step, needs_labels, own_step, refit_on_codes
+from tml._base.classifier import LEARNER, SKADA_REQUESTS, Classifier
+from tml._base.learner import Embedder
+from tml._base.model import fit_context, one_at_a_time, reads_one_state
+from tml._classify import prediction as answering
+from tml._classify import task_model as panels
+from tml._classify import tuning
+from tml._classify.fit import fit_rules
+from tml._classify.task_model import Panel
+from tml._core.fit import Data, Embed, Fit, Supervision
+from tml._estimators.rdml import RDML
+from tml._estimators.rtml import RTML
+from tml._estimators.stml import STML
+from tml._estimators.tml import TML
 from tml._inputs.fields import Report
 from tml._inputs.labels import joined_classes, label_array
-from tml._inputs.parameters import AUTO, Rule, make_generator, number
+from tml._inputs.parameters import (
+    AUTO,
+    CLASS_WEIGHT,
+    Rule,
+    check_unknown,
+    class_weights,
+    make_generator,
+    number,
+    with_unknown,
+)
+from tml._inputs.sources import has_tasks
 from tml._inputs.supervision import check_query_domain, read_supervision, refuse_sources, require_target
-from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.blocks import read_rows
-from tml._numerics.compaction import compact, compact_lazily
-from tml._numerics.far_rows import warn_of_far_rows
-from tml._numerics.memory import require_memory
-from tml._numerics.threads import resolve_threads
+from tml._numerics.cleaning.compaction import compact
+from tml._numerics.cleaning.far_rows import far_in_domains, warn_of_far_rows
+from tml._numerics.labels.sampling import why_no_pairs
+from tml._numerics.runtime.memory import require_memory
+from tml._numerics.runtime.messages import warn
+from tml._numerics.runtime.threads import resolve_threads, single_threaded_blas
+from tml._pairs.space.frames import has_narrow_span
 
 _FEWEST_FOR_A_THRESHOLD = 2
 
 # A task's panel, its maps from rows of X into each view, and its rows of X.
-_Task = tuple[Panel, list[panels.Embed], np.ndarray]
+_Task = tuple[Panel, list[Embed], np.ndarray]
+
+
+class _Fitted(NamedTuple):
+    learner: Any
+    fit: Fit
+    classes: np.ndarray
+    panels: list[Panel]
+    reports: list[dict[str, Any]]
 
 
 class MetricClassifier(Classifier):
@@ -130,26 +152,24 @@ class MetricClassifier(Classifier):
             0 or above names a source, and a negative value marks the target. None takes all rows as target.
         """
         data = self._read(X, y, sample_domain)
-        if data.domain is not None and not self._has_tasks(self.learner):
+        if data.domain is not None and not has_tasks(main_step(self.learner)):
             require_target(data.domain)
         self._compaction = self._choose_compaction(data.X)
         data = replace(data, plain=compact(data.X, self._compaction))
         learners, reason = self._learners(data)
-        require_room_for_folds(learners, data)
-        fits = [
-            fit_with(learner, data, self.unlabeled, resolve_threads(self.n_threads)) for learner in learners
-        ]
-        best = best_fit(fits)
+        _require_room_for_folds(learners, data)
+        fits = [self._fit_with(learner, data) for learner in learners]
+        best = min(fits, key=_cost)
         self.learner_, self.classes_, self._panels = best.learner, best.classes, best.panels
-        self._minus_one_is_class = best.minus_one_is_class
+        self._minus_one_is_class = best.fit.labels.minus_one_is_class
         self.choice_ = {
             "learner": _name(best),
             "reason": reason,
             "tried": {_name(fit): fit.reports[0]["log_loss"] for fit in fits if "log_loss" in fit.reports[0]},
         } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
         self._check_answers(self.classes_)
-        if sample_domain is None and isinstance(self.learner, str):
-            warn_if_minus_one_is_a_class(self.learner_)
+        if sample_domain is None and isinstance(self.learner, str) and isinstance(self.learner_, STML):
+            _warn_if_minus_one_is_a_class(best.fit)
         return self
 
     @one_at_a_time
@@ -173,7 +193,7 @@ class MetricClassifier(Classifier):
             return self.fit(X, y, sample_domain)
         checked, tasks = self._tasks(X, sample_domain)
         n_rows = checked.shape[0]
-        if sample_domain is not None and not self._has_tasks(self.learner_):
+        if sample_domain is not None and not has_tasks(self.learner_):
             refuse_sources(check_query_domain(sample_domain, n_rows))
         labels = self._read_like_fit(label_array(y, n_rows, warn_on_column=True), n_rows, sample_domain)
         if len(labels.classes) == 0:
@@ -278,7 +298,7 @@ class MetricClassifier(Classifier):
             return [fresh_learner(self.learner, self.unlabeled)], "It was given."
         labels = read_supervision(data.y, data.domain, len(data.y), self.unlabeled, "transfer")
         seed = None if self.random_state is None else int(make_generator(self.random_state).integers(2**31))
-        return suitable_learners(
+        return _suitable_learners(
             labels,
             unlabeled=self.unlabeled,
             n_threads=self.n_threads,
@@ -286,9 +306,16 @@ class MetricClassifier(Classifier):
             verbose=self.verbose,
         )
 
-    @staticmethod
-    def _has_tasks(learner: Any) -> bool:
-        return abilities_of(main_step(learner)).per_task
+    def _fit_with(self, learner: Any, data: Data) -> _Fitted:
+        fit, step = fit_any(learner, data, self.unlabeled, keep_folds=True), own_step(learner)
+        labels, far = fit.labels, np.zeros(0, np.intp)
+        if step is None or step.scale == "auto":
+            far = np.flatnonzero(far_in_domains(data.plain, labels.domain, labels.codes, labels.codes >= 0))
+        if step is None:  # Ours have warned.
+            warn_of_far_rows("rows of X", far, "MetricClassifier answers without them")
+        refit = partial(refit_on_codes, learner, data) if needs_labels(learner) else None
+        rules = fit_rules(fit, data, far, refit, resolve_threads(self.n_threads))
+        return _Fitted(learner, replace(fit, maps=[], folds=()), *rules)  # The maps are large, and done with.
 
     def _check_answers(self, classes: np.ndarray) -> None:
         check_unknown(self.unknown, classes)
@@ -304,13 +331,11 @@ class MetricClassifier(Classifier):
             )
 
     def _tasks(self, X: Any, sample_domain: Any) -> tuple[Any, list[_Task]]:
-        frame, checked, learners = self._check_queries(X, sample_domain)
-        plain: panels.Embed = partial(read_rows, compact_lazily(checked, self._compaction))
-        tasks: list[_Task] = []
-        for (learner, rows), panel in zip(learners, self._panels, strict=True):
-            learned = plain if learner is None else partial(embed_rows, learner, frame, checked)
-            tasks.append((panel, [learned, plain][: len(panel["views"])], rows))
-        return checked, tasks
+        data, maps = self._read_queries(X, sample_domain)
+        return data.X, [
+            (panel, [data.embedder(mapping), data.embedder(None)][: len(panel["views"])], rows)
+            for (mapping, rows), panel in zip(maps, self._panels, strict=True)
+        ]
 
     def _weights(self, panel: Panel) -> np.ndarray:
         if self.class_weight == "balanced":
@@ -344,5 +369,54 @@ class MetricClassifier(Classifier):
             panels.check(panel, len(self.classes_), [width, d])
 
 
-def _name(fit: Fitted) -> str:
+def _name(fit: _Fitted) -> str:
     return "plain distance" if fit.learner is None else type(fit.learner).__name__
+
+
+def _suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], str]:
+    """The learners to try, the likeliest first, and the reason in words. Each is given `options`."""
+    codes, in_target = labels.codes, labels.in_target
+    own, others = codes[in_target & (codes >= 0)], codes[~in_target & (codes >= 0)]
+    has_pool = (codes[in_target] < 0).any()
+    if why_no_pairs(own) and why_no_pairs(others):
+        return [None], "No class has two labelled rows, so there is no metric to learn."
+    if len(own) == 0:
+        return [RTML(**options)], "The sources have labels, and the target has none."
+    if len(others) == 0:
+        if has_pool and labels.in_target.all():
+            return [STML(**options)], "There are labelled and unlabelled rows, and no source."
+        return [RDML(**options)], "There are labelled rows, and no source."
+    learners = [STML(**options) if has_pool else TML(**options)]
+    reason = f"The target has labelled{' and unlabelled' * bool(has_pool)} rows, and there are sources"
+    if np.isin(own, others).all():
+        learners += [RTML(use_target_labels=True, **options)] * bool(has_pool)
+        learners += [RDML(**options)] * (why_no_pairs(own) is None)
+    if len(learners) > 1:
+        reason += " with all of its classes. Held-out labels chose among the learners that suit that"
+    return learners, f"{reason}."
+
+
+def _require_room_for_folds(learners: list[Any], data: Data) -> None:
+    """A metric of a few wide rows is as large as they are, and our learners keep one for each fold."""
+    n_rows, width = data.plain.shape
+    if own_step(learners[0]) is not None and has_narrow_span(data.plain, []):
+        what = f"Choosing a metric for {n_rows:,} rows of {width:,} features"
+        cure = "Reduce the features first, for instance with TruncatedSVD."
+        require_memory((9 + 2 * len(learners)) * n_rows * width, what, cure)
+
+
+def _cost(fit: _Fitted) -> float:
+    """The held-out loss. Where source rows are references, a metric of all rows gets the benefit of doubt."""
+    report = fit.reports[0]
+    is_pooled = isinstance(fit.learner, RDML) and "source rows" in report["answering"]
+    return report.get("log_loss", np.inf) - is_pooled * tuning.BENEFIT_OF_DOUBT / report.get("n_held_out", 1)
+
+
+def _warn_if_minus_one_is_a_class(fit: Fit) -> None:
+    """A scale from -1 upward looks like classes and unlabelled rows, until those prove like no class."""
+    labels = fit.labels
+    if labels.n_minus_ones and np.mean(fit.confident_codes[labels.codes < 0] < 0) > 1 / 2:
+        warn(
+            f"{labels.n_minus_ones} rows labelled -1 are taken as unlabelled, but most are like no class. "
+            "Pass unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
+        )

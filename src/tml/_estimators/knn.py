@@ -1,6 +1,6 @@
 """Nearest-neighbour classification and retrieval in a learned metric."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -9,18 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from tml._decisions import references
-from tml._estimators.any_learner import (
-    embed_rows,
-    fit_learner,
-    fresh_learner,
-    needs_labels,
-    split_by_task,
-    with_guesses,
-)
-from tml._estimators.base import Embedder
-from tml._estimators.classifier_base import LEARNER, Classifier
-from tml._estimators.transactions import fit_context, reads_one_state
+from tml._base.any_learner import fit_any, fresh_learner, needs_labels
+from tml._base.classifier import LEARNER, Classifier
+from tml._base.learner import Embedder
+from tml._base.model import fit_context, reads_one_state
+from tml._classify import references
+from tml._core.fit import rows_by_task
 from tml._inputs.parameters import (
     AUTO,
     BOOLEAN,
@@ -31,12 +25,11 @@ from tml._inputs.parameters import (
     make_generator,
     one_of,
 )
-from tml._numerics.blocks import Rows, read_rows, sparse_rows
-from tml._numerics.memory import require_memory
-from tml._numerics.sampling import sample_by_class
-from tml._numerics.sparse_search import is_worth_keeping_sparse
-from tml._numerics.spreading import class_scores, unit_sums
-from tml._numerics.threads import resolve_threads
+from tml._numerics.labels.sampling import sample_by_class
+from tml._numerics.labels.spreading import class_scores, unit_sums
+from tml._numerics.neighbors.search import is_worth_keeping_sparse
+from tml._numerics.runtime.memory import Rows, read_rows, require_memory, sparse_rows
+from tml._numerics.runtime.threads import resolve_threads
 
 
 class MetricKNN(Classifier):
@@ -105,15 +98,7 @@ class MetricKNN(Classifier):
         n_threads: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self.learner = learner
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.use_transduction = use_transduction
-        self.max_references = max_references
-        self.unlabeled = unlabeled
-        self.dtype = dtype
-        self.n_threads = n_threads
-        self.random_state = random_state
+        self._keep(locals())
 
     @fit_context
     def fit(self, X: Any, y: Any = None, sample_domain: Any = None) -> Self:
@@ -132,10 +117,9 @@ class MetricKNN(Classifier):
         self.learner_ = fresh_learner(self.learner, self.unlabeled)
         is_gallery = y is None and not needs_labels(self.learner_)
         data = self._read(X, y, sample_domain, unlabelled=is_gallery)
-        labels = fit_learner(self.learner_, data, self.unlabeled)
-        if self.use_transduction:
-            labels = replace(labels, codes=with_guesses(self.learner_, labels))
-        rows = np.arange(len(data.y)) if is_gallery else labels.answering_rows
+        fit = fit_any(self.learner_, data, self.unlabeled)
+        labels = replace(fit.labels, codes=fit.confident_codes) if self.use_transduction else fit.labels
+        rows = np.arange(len(data.y)) if is_gallery else labels.reference_rows
         if len(rows) == 0:
             raise ValueError("y has no labelled row that can answer for the target.")
         if is_gallery:
@@ -147,10 +131,10 @@ class MetricKNN(Classifier):
         stays_sparse = self.learner_ is None and sp.issparse(data.X) and is_worth_keeping_sparse(data.X)
         domain = None if data.domain is None else data.domain[rows]
         self._references = []
-        for learner, members in split_by_task(self.learner_, domain, len(rows)):
+        for mapping, members in zip(fit.maps, rows_by_task(fit.tasks, domain, len(rows)), strict=True):
             kept = members[sample_by_class(codes[members], self.max_references, generator, least=1)]
             references.require_enough(self.n_neighbors, len(kept))
-            embed = partial(sparse_rows, data.X) if stays_sparse else data.embedder(learner)
+            embed = partial(sparse_rows, data.X) if stays_sparse else data.embedder(mapping)
             if not stays_sparse:
                 references.require_room(len(kept), embed(rows[kept[:1]]).shape[1], "Or set max_references.")
             self._references.append(references.keep(embed(rows[kept]), rows[kept], codes[kept], self.dtype))
@@ -261,16 +245,16 @@ class MetricKNN(Classifier):
     ) -> tuple[int, Iterator[references.Found]]:
         if X is None:
             return self._search_references(k, codes=codes)
-        frame, checked, learners = self._check_queries(X, sample_domain)
+        data, maps = self._read_queries(X, sample_domain)
         integer(1).check("n_neighbors", k)
         tasks: list[Any] = [
-            (partial(_points, learner, frame, sparse=sp.issparse(own["points"])), rows, own)
-            for (learner, rows), own in zip(learners, self._references, strict=True)
+            (_reader(data.X, own) if mapping is None else mapping.transform, rows, own)
+            for (mapping, rows), own in zip(maps, self._references, strict=True)
             if len(rows)
         ]
         references.require_enough(k, min(len(own["rows"]) for *_, own in tasks))
         n_threads = resolve_threads(self.n_threads)
-        return checked.shape[0], references.search(checked, tasks, int(k), codes=codes, n_threads=n_threads)
+        return data.X.shape[0], references.search(data.X, tasks, int(k), codes=codes, n_threads=n_threads)
 
     def _search_references(self, k: int, *, codes: bool) -> tuple[int, Iterator[references.Found]]:
         check_is_fitted(self)
@@ -306,7 +290,6 @@ class MetricKNN(Classifier):
                 raise ValueError("a reference label is not among classes_.")
 
 
-def _points(learner: Any, X: Any, checked: Rows, rows: np.ndarray, sparse: bool) -> Rows:
-    if learner is None and sparse and sp.issparse(checked):
-        return sparse_rows(checked, rows)
-    return embed_rows(learner, X, checked, rows)
+def _reader(X: Rows, own: references.References) -> Callable[[Rows, np.ndarray], Rows]:
+    """Under plain distance, sparse queries stay sparse where the references have."""
+    return sparse_rows if sp.issparse(X) and sp.issparse(own["points"]) else read_rows

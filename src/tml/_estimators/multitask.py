@@ -3,33 +3,29 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import split_by_task
-from tml._estimators.base import Embedder, over_all_columns
-from tml._estimators.pair_learner import CoupledLearner
+from tml._base.learner import StoredWideMap, map_view, over_all_columns, stored_form
+from tml._base.model import reads_one_state
+from tml._base.pair_learner import CoupledLearner
+from tml._core.fit import Fit, Supervision, rows_by_task
+from tml._core.maps import LinearMap
 from tml._estimators.rdml import RDML
-from tml._estimators.transactions import fit_context, reads_one_state
-from tml._estimators.wide_components import hold
-from tml._inputs.abilities import Abilities
 from tml._inputs.features import check_features
 from tml._inputs.labels import require_pairs
 from tml._inputs.supervision import check_query_domain
-from tml._numerics.blocks import float_dtype
-from tml._numerics.memory import require_memory
-from tml._numerics.metric import Metric, WideMap, map_matrix
-from tml._numerics.threads import resolve_threads, share_out
+from tml._numerics.runtime.memory import Rows, float_dtype, require_memory
 from tml._pairs.multitask import learn_tasks
 
 
-class MultiTaskMetric(CoupledLearner, Embedder):
+class MultiTaskMetric(CoupledLearner):
     """One metric for each of several small tasks, learned together (Zhang and Yeung 2012, problem 3).
 
     The tasks are the values of `sample_domain`, whatever their sign. They may differ in size and in classes.
+    Without `sample_domain`, all rows are one task.
 
     Parameters
     ----------
@@ -57,13 +53,12 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         As in `TML`.
     """
 
-    n_components: int | None
-
     tasks_: Annotated[np.ndarray, "int[tasks]"]
-    task_components_: Annotated[np.ndarray, "float[tasks, *, d]"] = over_all_columns("task_components_")
-    _wide_maps: list[WideMap]  # In their place, for wide rows.
+    task_components_: Annotated[np.ndarray, "float[tasks, *, d]"] = over_all_columns(
+        "task_components_", lambda model: model._dense_components()
+    )
+    _wide_maps: list[StoredWideMap]  # In their place, for wide rows.
 
-    _abilities = Abilities(per_task=True)
     __metadata_request__transform = {"sample_domain": True}  # noqa: RUF012
 
     def __init__(
@@ -91,49 +86,43 @@ class MultiTaskMetric(CoupledLearner, Embedder):
     ) -> None:
         self._keep(locals())
 
-    @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn a metric for each value of `sample_domain`. Without it, all rows are one task."""
-        X, labels = self._read(X, y, sample_domain)
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         tasks = labels.labelled_rows_by_domain(sources_only=False)
         for task, rows in tasks.items():
-            require_pairs(labels.codes[rows], "y" if sample_domain is None else f"task {task}")
+            require_pairs(labels.codes[rows], f"task {task}" if labels.has_domains else "y")
         labels.warn_of_dropped_rows()
         self.tasks_ = np.array(list(tasks))
         usable = self._usable_rows(X, labels, labels.codes >= 0)
-        with self._settings(transfer_weight=self.transfer_weight) as settings:
+        with self._settings(keep_folds, transfer_weight=self.transfer_weight) as settings:
             metrics, optimum, folds = learn_tasks(
                 X, [rows[usable[rows]] for rows in tasks.values()], labels.codes, settings
             )
-        self._store_metrics(metrics)
-        self._store_optimum(optimum)
-        self._store_folds(folds)
-        self._warn_unless_converged(optimum.solution)
-        return self
-
-    def _store_metrics(self, metrics: list[Metric]) -> None:
-        """At one rank, so that all are held alike."""
-        rank = max(metric.factor.shape[1] for metric in metrics)
-        padded = [
+        rank = max(metric.factor.shape[1] for metric in metrics)  # At one rank, all are stored alike.
+        metrics = [
             replace(m, factor=np.pad(m.factor, ((0, 0), (0, rank - m.factor.shape[1])))) for m in metrics
         ]
-        held = share_out(
-            partial(hold, n_components=self.n_components), padded, resolve_threads(self.n_threads)
-        )
-        self._wide_maps = [each for each in held if isinstance(each, dict)]
-        if not self._wide_maps:
-            del self._wide_maps
-            self.task_components_ = np.array(held)
+        return replace(self._fit_of(labels, metrics, optimum, folds), tasks=self.tasks_)
+
+    def _store_maps(self, maps: list[Any]) -> None:
+        stored = list(map(stored_form, maps))
+        if maps[0].is_wide:
+            self._wide_maps = stored
+        else:
+            self.task_components_ = np.array(stored)
 
     @property
-    def _task_components(self) -> np.ndarray:
+    def _maps(self) -> list[LinearMap]:
+        stored = vars(self)["task_components_" if "task_components_" in vars(self) else "_wide_maps"]
+        return [map_view(each, self._compaction) for each in stored]
+
+    def _dense_components(self) -> np.ndarray:
         if "task_components_" in vars(self):
             return vars(self)["task_components_"]
         width = self._width
         require_memory(
             2 * len(self.tasks_) * width**2, f"Holding dense maps of {width:,} features", "Use for_task."
         )
-        return np.array([map_matrix(linear).T for linear in self._wide_maps])
+        return np.array([linear.matrix().T for linear in self._maps])
 
     def _absent_fields(self) -> set[str]:
         return {"task_components_" if "_wide_maps" in vars(self) else "_wide_maps"}
@@ -159,12 +148,10 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         if task not in self.tasks_.tolist():
             raise ValueError(f"There is no task {task!r}; fit saw {self.tasks_.tolist()}.")
         learner = RDML(**{name: getattr(self, name) for name in RDML().get_params()})
-        held = self._task_components if "task_components_" in vars(self) else self._wide_maps
-        learner._hold(deepcopy(held[self.tasks_.tolist().index(task)]))
-        for name in ("n_features_in_", "feature_names_in_", "_compaction", "ridge_", "n_iter_"):
-            if hasattr(self, name):
-                setattr(learner, name, getattr(self, name))
-        return learner
+        learner.__dict__.update(
+            {name: vars(self)[name] for name in ("ridge_", "n_iter_") if name in vars(self)}
+        )
+        return learner._with_map(deepcopy(self._maps[self.tasks_.tolist().index(task)]), self._columns)
 
     @reads_one_state
     def transform(self, X: Any, sample_domain: Any = None) -> np.ndarray:
@@ -175,12 +162,12 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         check_is_fitted(self)
         X = check_features(self, X, reset=False, lazily=sample_domain is None)
         domain = None if sample_domain is None else check_query_domain(sample_domain, X.shape[0])
-        tasks = split_by_task(self, domain, X.shape[0])
+        tasks, dtype = rows_by_task(self.tasks_, domain, 0 if domain is None else X.shape[0]), float_dtype(X)
         if domain is None:
-            return tasks[0][0]._embed_rows(X)
-        embedded = np.empty((X.shape[0], self._n_features_out), float_dtype(X))
-        for learner, rows in tasks:
-            embedded[rows] = learner._embed_rows(X, rows)
+            return self._maps[0].transform(X, dtype=dtype)
+        embedded = np.empty((X.shape[0], self._n_features_out), dtype)
+        for linear, rows in zip(self._maps, tasks, strict=True):
+            embedded[rows] = linear.transform(X, rows, dtype)
         return embedded
 
     def fit_transform(self, X: Any, y: Any = None, sample_domain: Any = None) -> np.ndarray:  # type: ignore[override]
@@ -193,7 +180,3 @@ class MultiTaskMetric(CoupledLearner, Embedder):
         if task is None and len(self.tasks_) > 1:
             raise ValueError(f"Pass get_metric a task, one of {self.tasks_.tolist()}.")
         return self.for_task(self.tasks_[0] if task is None else task).get_metric()
-
-    @property
-    def _n_features_out(self) -> int:
-        return self._width if "_wide_maps" in vars(self) else self._task_components.shape[1]

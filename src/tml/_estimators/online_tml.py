@@ -1,39 +1,33 @@
 """`OnlineTML`: a metric learned from a stream of pairs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.from_pairs import LearnsFromPairs
-from tml._estimators.row_map import RowMap
-from tml._estimators.transactions import one_at_a_time
-from tml._inputs.features import check_n_components
-from tml._inputs.pairs import both_classes, check_calibration, check_pair_labels, check_pairs, tuple_array
-from tml._inputs.parameters import AUTO, POSITIVE, Rule, check_parameters, integer
+from tml._base.learner import map_view
+from tml._base.model import one_at_a_time
+from tml._base.stream import NO_PAIRS, StreamLearner
+from tml._core.maps import LinearMap
+from tml._inputs.pairs import check_calibration, check_pair_labels, check_pairs, tuple_array
+from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer
 from tml._inputs.sources import check_source_factors, check_symmetric, source_list
-from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.blocks import Rows
-from tml._numerics.compaction import compact_lazily
-from tml._numerics.far_rows import far_rows, warn_of_far_rows
-from tml._numerics.memory import require_memory
-from tml._numerics.progress import progress
-from tml._numerics.psd import project_psd
-from tml._numerics.threads import resolve_threads
-from tml._numerics.triangles import packed_length
-from tml._numerics.user_warnings import warn
+from tml._numerics.cleaning.far_rows import far_rows, warn_of_far_rows
+from tml._numerics.linalg.psd import project_psd
+from tml._numerics.runtime.memory import require_memory
+from tml._numerics.runtime.messages import progress, warn
+from tml._numerics.runtime.threads import resolve_threads
 from tml._streams import state as stream_state
-from tml._streams.pair_batch import PairBatch
-from tml._streams.sorted_lists import in_random_order
+from tml._streams.pair_order import in_random_order
+from tml._streams.rule import PairBatch
 from tml._streams.state import Stream, StreamSettings
+from tml._streams.triangles import packed_length
 
 _MATCHES_ALONE = "To learn from matches alone, use tml.RankingTML."
 
 
-class OnlineTML(LearnsFromPairs):
+class OnlineTML(StreamLearner):
     """Learn a metric from a stream of similar and dissimilar pairs, in memory that does not grow.
 
     The result depends on the order of the pairs, but not on how they are cut into calls.
@@ -96,6 +90,7 @@ class OnlineTML(LearnsFromPairs):
         "learning_rate": POSITIVE | AUTO,
         "batch_size": integer(1) | AUTO,
     }
+    _family: ClassVar[Any] = stream_state
     _stream: Stream
 
     def __init__(
@@ -113,17 +108,7 @@ class OnlineTML(LearnsFromPairs):
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.source_metrics = source_metrics
-        self.init = init
-        self.learning_rate = learning_rate
-        self.margin = margin
-        self.scale = scale
-        self.batch_size = batch_size
-        self.preprocessor = preprocessor
-        self.n_components = n_components
-        self.dtype = dtype
-        self.n_threads = n_threads
-        self.verbose = verbose
+        self._keep(locals())
 
     @one_at_a_time
     def fit(self, X: Any, y: Any, calibration_params: Any = None) -> Self:
@@ -143,8 +128,10 @@ class OnlineTML(LearnsFromPairs):
         check_calibration(calibration_params, y)
         X = tuple_array(X, triplets=False)
         with progress(self.verbose, "OnlineTML", "pairs") as report:
-            batch = self._learn(X, y, afresh=True, report=report, may_shuffle=self.batch_size != 1)
-        stream_state.results(self._stream)
+            batch = self._learn(X, y, report, afresh=True)
+        if len(batch) == 0:
+            raise ValueError(NO_PAIRS)
+        self._results()
         self._warn_of_far_rows(batch, by_row=X.ndim == 2 and not callable(self.preprocessor))
         if self.batch_size != 1 and batch.signs.min() == batch.signs.max():
             warn(
@@ -156,100 +143,43 @@ class OnlineTML(LearnsFromPairs):
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Go on with more pairs, given as in `fit`, in their order. A refused batch changes nothing."""
-        self._learn(X, y, afresh=not hasattr(self, "_stream"))
-        return self
-
-    @one_at_a_time
-    def fit_stream(self, batches: Iterable[tuple[Any, Any]]) -> Self:
-        """Go on with each (X, y) of an iterable, as `partial_fit` does.
-
-        After Ctrl-C or an exception the model is valid, and `n_pairs_seen_` says where to resume.
-        """
-        with progress(self.verbose, "OnlineTML", "pairs") as report:
-            for batch in batches:
-                if not isinstance(batch, tuple | list) or len(batch) != 2:
-                    raise ValueError(
-                        f"Each batch must be a tuple (X, y); got a {type(batch).__name__}. {_MATCHES_ALONE}"
-                    )
-                self._learn(*batch, afresh=not hasattr(self, "_stream"), report=report, may_be_empty=True)
-        if not hasattr(self, "_stream"):
-            raise ValueError("The stream held no pairs. A generator can be read only once.")
-        return self
-
-    @property
-    def _components(self) -> np.ndarray:
-        return self._results()["components"]
-
-    @property
-    def source_weights_(self) -> np.ndarray:
-        return self._results()["source_weights"]
+        self._learn(X, y)
+        return self._require_pairs()
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
         return self._results()["history"]
 
     @property
-    def n_pairs_seen_(self) -> int:
-        check_is_fitted(self)
-        return stream_state.n_pairs_seen(self._stream)
+    def _map(self) -> LinearMap:
+        return map_view(self._results()["components"], self._compaction)
 
     @property
-    def classes_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return both_classes(self._stream["labels"])
-
-    def _snapshot(self) -> RowMap:
-        return RowMap(partial(_project, self._components.copy()), self._n_features_out, self._compaction)
+    def _labels(self) -> np.ndarray:
+        return self._stream["labels"]
 
     def _default_threshold(self) -> float:
         return self._results()["threshold"]
 
-    def _results(self) -> stream_state.Results:
-        check_is_fitted(self)
-        return stream_state.results(self._stream)
+    def _split_batch(self, batch: Any) -> tuple[Any, Any]:
+        if not isinstance(batch, tuple | list) or len(batch) != 2:
+            raise ValueError(
+                f"Each batch must be a tuple (X, y); got a {type(batch).__name__}. {_MATCHES_ALONE}"
+            )
+        return batch[0], batch[1]
 
-    def _learn(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        afresh: bool,
-        report: Callable[..., None] | None = None,
-        may_be_empty: bool = False,
-        may_shuffle: bool = False,
-    ) -> PairBatch:
-        """Check one batch, learn from it and return it."""
-        settings = self._settings()
-        batch = check_pairs(X, self.preprocessor, None if afresh else self.n_features_in_)
+    def _check_batch(self, X: Any, y: Any) -> tuple[PairBatch, np.ndarray]:
+        batch = check_pairs(X, self.preprocessor, vars(self).get("n_features_in_"))
         if y is None:
             raise ValueError(f"OnlineTML requires y to be passed, but the target y is None. {_MATCHES_ALONE}")
-        signs, labels = check_pair_labels(y, len(batch), None if afresh else self._stream["labels"])
-        if len(batch) == 0:
-            if afresh and not may_be_empty:
-                raise ValueError("X holds no pairs: found 0 samples, while a minimum of 1 is required.")
-            return batch
-        check_n_components(self.n_components, batch.table.shape[1])
-        before, batch = vars(self).copy(), replace(batch, signs=signs)
-        with single_threaded_blas():
-            if afresh:
-                attributes = self._fresh_attributes(settings, batch.table)
-            else:
-                self._check_table_names()
-                attributes = self.__dict__
-            batch = replace(batch, table=compact_lazily(batch.table, attributes.get("_compaction")))
-            state, threads = attributes["_stream"], resolve_threads(self.n_threads)
-            try:
-                parts = in_random_order(batch) if may_shuffle else [batch]
-                for new in stream_state.advance(state, settings, parts, labels, threads):
-                    self._hold(attributes, _stream=new)
-                    if report is not None and self.verbose:
-                        done = stream_state.n_pairs_seen(new) - stream_state.n_pairs_seen(state)
-                        report(done, loss=stream_state.running_loss(new))
-                    state = new
-            except Exception:  # Not Ctrl-C, which keeps what has been learned.
-                self.__dict__ = before
-                raise
-        return batch
+        signs, labels = check_pair_labels(y, len(batch), self._labels if hasattr(self, "_stream") else None)
+        return replace(batch, signs=signs), labels
+
+    def _advance(self, batch: PairBatch, labels: np.ndarray, is_whole_list: bool) -> Iterator[dict[str, Any]]:
+        parts = in_random_order(batch) if is_whole_list and self.batch_size != 1 else [batch]
+        n_threads = resolve_threads(self.n_threads)
+        for state in stream_state.advance(self._stream, self._settings(), parts, labels, n_threads):
+            yield {"_stream": state}
 
     def _warn_of_far_rows(self, batch: PairBatch, *, by_row: bool) -> None:
         far = far_rows(batch.table, batch.rows())
@@ -258,7 +188,6 @@ class OnlineTML(LearnsFromPairs):
         warn_of_far_rows(what, places, f"OnlineTML {fate}")
 
     def _settings(self) -> StreamSettings:
-        check_parameters(self)
         dtype = np.dtype(self.dtype).name
         if self.batch_size == 1 and dtype != "float64":
             raise ValueError("batch_size=1 is exact, and works only with dtype='float64'.")
@@ -271,17 +200,16 @@ class OnlineTML(LearnsFromPairs):
             dtype=dtype,
         )
 
-    def _fresh_attributes(self, settings: StreamSettings, table: Rows) -> dict[str, Any]:
-        fresh = self._fresh(table)
-        width = fresh._width
+    def _first_state(self) -> Stream:
+        width = self._width
         require_memory(
             (8 + 3 * len(source_list(self.source_metrics))) * float(width) ** 2,
             f"A stream of pairs with {width:,} features",
             "Reduce the features first, for instance by PCA or a random projection.",
         )
-        sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, fresh._columns)]
+        sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, self._columns)]
         init = None if self.init is None else project_psd(check_symmetric(self.init, width, "init"))
-        return vars(fresh) | {"_stream": stream_state.begin(settings, width, sources, init)}
+        return stream_state.begin(self._settings(), width, sources, init)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -290,12 +218,7 @@ class OnlineTML(LearnsFromPairs):
     def _stored_sizes(self) -> dict[str, int]:
         return super()._stored_sizes() | {"d (d + 1) / 2": packed_length(self._width)}
 
-    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
-        return state | {"_stream": stream_state.upgraded(state["_stream"])} if "_stream" in state else state
-
-    def _stream_without_rows(self) -> Stream:
-        return stream_state.without_rows(self._stream)
-
 
 def _project(components: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Release 0.2 pickled `get_metric()` with a reference to this function."""
     return block @ components.T

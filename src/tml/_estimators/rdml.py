@@ -4,18 +4,22 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from tml._estimators.pair_learner import PairLearner
-from tml._estimators.transactions import fit_context
-from tml._estimators.wide_components import WideMetricLearner
+from tml._base.learner import MetricLearner
+from tml._base.pair_learner import PairLearner
+from tml._core.fit import Fit, Supervision
+from tml._core.maps import LinearMap
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
+from tml._inputs.sources import Columns
+from tml._numerics.runtime.memory import Rows
 from tml._pairs.transfer import learn_target
 
 
-class RDML(PairLearner, WideMetricLearner):
+class RDML(PairLearner, MetricLearner):
     """A metric from one labelled data set (Jin, Wang and Zhou 2009).
 
-    It minimises a hinge loss over pairs of rows plus `ridge / 2 · ‖M‖²`, and stops on a duality gap.
+    It minimises a hinge loss over pairs of rows plus `ridge / 2 · ‖M‖²`, and stops on a duality gap. It
+    learns from every labelled row, whatever its domain.
 
     Parameters
     ----------
@@ -112,18 +116,19 @@ class RDML(PairLearner, WideMetricLearner):
     ) -> None:
         self._keep(locals())
 
-    @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn from every labelled row, whatever its domain."""
-        X, labels = self._read(X, y, sample_domain)
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         require_pairs(labels.codes)
         labels.warn_of_dropped_rows()
         rows = np.flatnonzero(self._usable_rows(X, labels, labels.codes >= 0))
-        with self._settings() as settings:
-            fit = learn_target(X, rows, labels.codes[rows], [], settings)
-        self._store_metric(fit.metric)
-        self.blend_ = np.array([fit.blend.identity, fit.blend.target])
-        self._store_optimum(fit.optimum)
-        self._store_folds([fit.folds])
-        self._warn_unless_converged(fit.optimum.solution)
+        with self._settings(keep_folds) as settings:
+            result = learn_target(X, rows, labels.codes[rows], [], settings)
+        self.blend_ = np.array([result.blend.identity, result.blend.target])
+        return self._fit_of(labels, [result.metric], result.optimum, [result.folds])
+
+    def _with_map(self, linear: LinearMap, columns: Columns) -> Self:
+        """This learner as if it had been fitted, for a user who is handed a map that it did not learn."""
+        self._store_maps([linear])
+        self.n_features_in_, self._compaction = columns.n_features, columns.compaction
+        if columns.names is not None:
+            self.feature_names_in_ = columns.names
         return self

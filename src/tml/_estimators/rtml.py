@@ -1,13 +1,13 @@
 """Robust transfer metric learning: a metric for a target that has no labels."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from tml._estimators.base import CentredLearner, RequestsDomain
-from tml._estimators.transactions import fit_context
-from tml._inputs.abilities import Abilities
+from tml._base.learner import CentredLearner, RowLearner
+from tml._core.fit import Fit, Supervision
+from tml._core.maps import LinearMap
 from tml._inputs.fields import Report
 from tml._inputs.parameters import (
     AUTO,
@@ -20,9 +20,10 @@ from tml._inputs.parameters import (
     make_generator,
     one_of,
 )
-from tml._numerics.choices import given_or
-from tml._numerics.progress import progress
-from tml._numerics.user_warnings import warn
+from tml._inputs.supervision import require_source
+from tml._numerics.runtime.memory import Rows
+from tml._numerics.runtime.messages import progress, warn
+from tml._numerics.tuning import given_or
 from tml._rtml.adaptation import Adaptation
 from tml._rtml.fit import learn_across_domains
 from tml._rtml.settings import RtmlSettings, resolve_settings
@@ -36,14 +37,14 @@ def _is_rates(value: Any) -> bool:
     return rates.dtype.kind in "iuf" and rates.ndim <= 1 and bool(((rates >= 0) & (rates < 1)).all())
 
 
-class RTML(RequestsDomain, CentredLearner):
+class RTML(RowLearner, CentredLearner):
     """A metric that carries source classes over to an unlabelled target (Ding and Fu 2017).
 
     The metric closes the gaps between the domains' means, overall and class by class, while it still restores
     rows whose features were dropped at random. The target is labelled in it, and the two steps alternate. By
     default the fit also measures the shift, adapts in proportion, and falls back on a linear rule or on
     Euclidean distance where that does better; `adaptation_` says what it decided. Several source domains are
-    pooled.
+    pooled. Without `sample_domain`, the unlabelled rows are the target.
 
     Parameters
     ----------
@@ -143,7 +144,7 @@ class RTML(RequestsDomain, CentredLearner):
     history_: Report[dict[str, np.ndarray]]
     n_iter_: Report[int]
 
-    _abilities = Abilities("adaptation", transduces=True)
+    _setting, _expects_unlabelled = "adaptation", True
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "denoise_weight": POSITIVE | AUTO,
         "rank_weight": NON_NEGATIVE | AUTO,
@@ -185,36 +186,10 @@ class RTML(RequestsDomain, CentredLearner):
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.n_components = n_components
-        self.denoise_weight = denoise_weight
-        self.rank_weight = rank_weight
-        self.corruption = corruption
-        self.class_wise = class_wise
-        self.within_class_weight = within_class_weight
-        self.pseudo_labels = pseudo_labels
-        self.class_balance = class_balance
-        self.safeguards = safeguards
-        self.normalize = normalize
-        self.scale = scale
-        self.use_target_labels = use_target_labels
-        self.solver = solver
-        self.subspace_size = subspace_size
-        self.max_samples = max_samples
-        self.unlabeled = unlabeled
-        self.tol = tol
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.random_state = random_state
-        self.n_threads = n_threads
+        self._keep(locals())
 
-    @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn the metric, and label the target, whose own labels are read only with `use_target_labels`.
-
-        Without `sample_domain`, the unlabelled rows are the target.
-        """
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         self._check_combination()
-        X, labels = self._read(X, y, sample_domain)
         rates = np.asarray(self.corruption, dtype=np.float64)
         if rates.ndim and len(rates) != self.n_features_in_:
             raise ValueError(
@@ -223,7 +198,7 @@ class RTML(RequestsDomain, CentredLearner):
         if rates.ndim and self._compaction is not None:
             rates = np.pad(rates[self._compaction["columns"]], (0, self._compaction["n_buckets"]))
         usable = self._usable_rows(X, labels, labels.in_target | (labels.codes >= 0))
-        labels.require_source(usable, "y" if sample_domain is None else "the source")
+        require_source(labels, usable, "the source" if labels.has_domains else "y")
         labels.warn_if_no_target(self)
         if self.use_target_labels and labels.in_target.any() and (labels.codes[labels.in_target] < 0).all():
             warn(
@@ -234,24 +209,19 @@ class RTML(RequestsDomain, CentredLearner):
             self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes)
         )
         with progress(self.verbose, "RTML", "round", settings.max_iter) as advance:
-            frame, result, codes, self.confidence_ = learn_across_domains(
-                X,
-                labels.codes,
-                labels.in_target,
-                usable,
-                settings,
-                make_generator(self.random_state),
-                advance,
+            frame, result, codes, confidence = learn_across_domains(
+                X, labels, usable, settings, make_generator(self.random_state), advance
             )
         self._warn_if_unsettled(result, settings)
-        self._store_factor(frame.factor_out(result.factor))
-        self.mean_, self.classes_ = frame.point(result.origin), labels.classes
-        self.transduction_ = labels.classes[codes]
+        self.classes_ = labels.classes
         self.denoise_weight_, self.within_class_weight_ = settings.denoise_weight, result.view.within_weight
         self.adaptation_, self.history_ = result.report, result.history
         self.n_iter_ = len(result.history["objective"])
         self._is_plain = bool(self.normalize and not result.normalize) or result.fell_back
-        return self
+        linear = LinearMap(frame.factor_out(result.factor), centre=frame.point(result.origin))
+        return Fit(
+            labels, [linear.on_principal_axes(self.n_components)], guesses=codes, confidence=confidence
+        )
 
     def _check_combination(self) -> None:
         closed_form = self.solver == "closed_form"

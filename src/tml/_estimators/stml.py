@@ -1,16 +1,17 @@
 """Semi-supervised transfer metric learning."""
 
-from typing import Annotated, Any, ClassVar, Self
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from tml._estimators.pair_learner import WEIGHT
+from tml._base.pair_learner import WEIGHT
+from tml._core.fit import Fit, Supervision
 from tml._estimators.tml import TML
-from tml._estimators.transactions import fit_context
-from tml._inputs.abilities import Abilities
 from tml._inputs.fields import Report
 from tml._inputs.parameters import AUTO, BOOLEAN, Rule, integer
-from tml._pairs.self_training import learn_with_pool
+from tml._numerics.runtime.memory import Rows
+from tml._pairs.semi.self_training import learn_with_pool
 
 
 class STML(TML):
@@ -62,7 +63,7 @@ class STML(TML):
     confidence_: Report[Annotated[np.ndarray, "float[*]"]]
     manifold_weight_: Report[float]
 
-    _abilities = Abilities("transfer", transduces=True)
+    _expects_unlabelled = True
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "manifold_weight": WEIGHT,
         "n_neighbors": integer(1),
@@ -103,15 +104,13 @@ class STML(TML):
     ) -> None:
         self._keep(locals())
 
-    @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn from all target rows, labelled or not. Without `sample_domain`, every row is a target row."""
-        X, labels = self._read(X, y, sample_domain)
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         sources = self._given_sources(labels)
-        if len(labels.answering_rows) == 0:
+        if len(labels.reference_rows) == 0:
             raise ValueError("The target has no labelled row. Label a few, or use RTML, which needs none.")
         usable = self._usable_rows(X, labels, labels.in_target | (labels.codes >= 0))
         with self._settings(
+            keep_folds,
             **self._transfer_settings(),
             manifold_weight=self.manifold_weight,
             n_graph_neighbors=self.n_neighbors,
@@ -119,12 +118,9 @@ class STML(TML):
             class_balance=self.class_balance,
         ) as settings:
             sources += self._learn_sources(X, labels, usable, settings)
-            self._can_learn(labels.codes[labels.answering_rows])
+            self._can_learn(labels.codes[labels.reference_rows])
             rows = np.flatnonzero(labels.in_target & usable)
-            fit, codes, confidence = learn_with_pool(X, rows, labels.codes, sources, settings)
-        self.transduction_ = labels.classes[codes]
-        self.confidence_ = np.where(labels.in_target & ~usable & (labels.codes < 0), 0.0, confidence)
-        self.manifold_weight_ = fit.optimum.weights.manifold
-        self._store_fit(fit)
-        self._warn_unless_converged(fit.optimum.solution)
-        return self
+            result, codes, confidence = learn_with_pool(X, rows, labels.codes, sources, settings)
+        confidence[labels.in_target & ~usable & (labels.codes < 0)] = 0
+        self.manifold_weight_ = result.optimum.weights.manifold
+        return replace(self._target_fit(labels, result), guesses=codes, confidence=confidence)

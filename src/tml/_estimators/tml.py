@@ -1,25 +1,23 @@
 """Transfer metric learning."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from tml._estimators.keeps_sources import KeepsSources
-from tml._estimators.pair_learner import CoupledLearner
-from tml._estimators.transactions import fit_context
-from tml._estimators.wide_components import WideMetricLearner
-from tml._inputs.abilities import Abilities
+from tml._base.learner import MetricLearner
+from tml._base.model import KeepsSources
+from tml._base.pair_learner import CoupledLearner
+from tml._core.fit import Fit, Supervision
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_classes, require_pairs
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, one_of
 from tml._inputs.sources import check_source_factors
-from tml._inputs.supervision import Supervision
-from tml._numerics.blocks import Rows
-from tml._numerics.sampling import are_singletons, why_no_pairs
-from tml._numerics.threads import resolve_threads, share_out
-from tml._numerics.user_warnings import warn
-from tml._pairs.fallback import fall_back_on_sources, singleton_factor
+from tml._numerics.labels.sampling import are_singletons, why_no_pairs
+from tml._numerics.runtime.memory import Rows
+from tml._numerics.runtime.messages import warn
+from tml._numerics.runtime.threads import resolve_threads, share_out
+from tml._pairs.auto.fallback import fall_back_on_sources, singleton_factor
 from tml._pairs.settings import PairSettings, TargetFit
 from tml._pairs.solver.batch import Solution
 from tml._pairs.solver.socp import require_socp
@@ -28,12 +26,13 @@ from tml._pairs.transfer import learn_target
 _PUBLISHED_LEARNING_RATE = 0.01
 
 
-class TML(CoupledLearner, WideMetricLearner, KeepsSources):
+class TML(CoupledLearner, MetricLearner, KeepsSources):
     """A metric for a target task with few labels, helped by related source tasks (Zhang and Yeung 2012).
 
     Sources are metrics in `source_metrics`, then the rows of each non-negative `sample_domain` in rising
     order. Their classes need not be the target's. A source with one row of each class gives the directions
-    in which those rows differ. With no source, this is `RDML`.
+    in which those rows differ. With no source, this is `RDML`. Without `sample_domain`, every row is a target
+    row. Unlabelled rows are left out.
 
     Parameters
     ----------
@@ -78,7 +77,7 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
     source_relevance_: Report[Annotated[np.ndarray, "float[*]"]]
     blend_: Report[Annotated[np.ndarray, "float[*]"]]
 
-    _abilities = Abilities("transfer")
+    _setting = "transfer"
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "solver": one_of("batch", "online"),
         "covariance_solver": one_of("exact", "socp"),
@@ -114,24 +113,19 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
     ) -> None:
         self._keep(locals())
 
-    @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn from the labelled target rows. Without `sample_domain`, every row is a target row."""
-        X, labels = self._read(X, y, sample_domain)
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         sources, usable = self._given_sources(labels), self._usable_rows(X, labels, labels.codes >= 0)
         rows = np.flatnonzero(usable & labels.in_target)
         labels.warn_of_dropped_rows()
-        with self._settings(**self._transfer_settings()) as settings:
+        with self._settings(keep_folds, **self._transfer_settings()) as settings:
             sources += self._learn_sources(X, labels, usable, settings)
             if self._can_learn(labels.codes[rows]):
-                fit = learn_target(X, rows, labels.codes[rows], sources, settings)
+                result = learn_target(X, rows, labels.codes[rows], sources, settings)
             else:
-                fit = fall_back_on_sources(
+                result = fall_back_on_sources(
                     X, np.flatnonzero(labels.in_target & (usable | (labels.codes < 0))), sources, settings
                 )
-        self._store_fit(fit)
-        self._warn_unless_converged(fit.optimum.solution)
-        return self
+        return self._target_fit(labels, result)
 
     def _given_sources(self, labels: Supervision) -> list[np.ndarray]:
         """The factors of `source_metrics`, once it is clear that there is something to learn from."""
@@ -179,8 +173,8 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
             if are_singletons(labels.codes[rows]):
                 return singleton_factor(X, rows, settings.pairs.rescale), None
             fit = learn_target(X, rows, labels.codes[rows], [], plain)
-            factor = fit.metric.source_factor() if settings.blend else fit.metric.whole_factor()
-            return factor, fit.optimum.solution
+            linear = fit.metric.as_map()
+            return linear.source_factor() if settings.blend else linear.matrix(), fit.optimum.solution
 
         domains = labels.labelled_rows_by_domain(sources_only=True)
         fits = share_out(learn, [rows[usable[rows]] for rows in domains.values()], settings.pairs.n_threads)
@@ -193,14 +187,11 @@ class TML(CoupledLearner, WideMetricLearner, KeepsSources):
 
     def _can_learn(self, codes: np.ndarray) -> bool:
         if reason := why_no_pairs(codes, "the target"):
-            mixed = ", mixed with plain distance" * self._blends()
-            message = f"{type(self).__name__} falls back on the mean of its sources{mixed}: {reason}"
-            warn(message)
+            mixed = ", mixed with plain distance" if self._blends() else ""
+            warn(f"{type(self).__name__} falls back on the mean of its sources{mixed}: {reason}")
         return reason is None
 
-    def _store_fit(self, fit: TargetFit) -> None:
-        self._store_metric(fit.metric)
-        self.source_relevance_ = fit.relevance
-        self.blend_ = np.append(fit.blend.sources, [fit.blend.identity, fit.blend.target])
-        self._store_optimum(fit.optimum)
-        self._store_folds([fit.folds])
+    def _target_fit(self, labels: Supervision, result: TargetFit) -> Fit:
+        self.source_relevance_ = result.relevance
+        self.blend_ = np.append(result.blend.sources, [result.blend.identity, result.blend.target])
+        return self._fit_of(labels, [result.metric], result.optimum, [result.folds])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from tml._numerics.dask_tasks import is_dask
+from tml._numerics.runtime.dask_tasks import is_dask
 
 _SEVERAL_TABLES = (
     "X holds several tables, but must be one table of rows. Stack them and their labels, and say which rows "

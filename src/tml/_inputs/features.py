@@ -7,11 +7,10 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from tml._inputs.containers import as_array, as_table, refuse_masked, with_known_size
-from tml._numerics.blocks import Rows
-from tml._numerics.compaction import choose_compaction, compact
-from tml._numerics.dask_tasks import is_dask
-from tml._numerics.memory import require_memory
+from tml._inputs.containers import as_array, as_table, is_frame, refuse_masked, with_known_size
+from tml._numerics.cleaning.compaction import choose_compaction, compact
+from tml._numerics.runtime.dask_tasks import is_dask
+from tml._numerics.runtime.memory import Rows, require_memory
 
 # Sums of squares of larger or smaller values leave the range of float64.
 LARGEST_VALUE = 1e100
@@ -23,7 +22,16 @@ def check_features(estimator: Any, X: Any, *, reset: bool, lazily: bool = False)
     Arrays keep their dtype and memory, and sparse input becomes CSR: read the result through `blocks`.
     `estimator` is None in plain functions. With `lazily`, a Dask array is checked only as it is computed.
     """
+    return _check_table(estimator, as_table(X), reset, lazily)
+
+
+def check_frame(estimator: Any, X: Any, *, reset: bool) -> tuple[Rows, Any]:
+    """The result of `check_features`, and X itself if it is a data frame."""
     X = as_table(X)
+    return _check_table(estimator, X, reset, False), X if is_frame(X) else None
+
+
+def _check_table(estimator: Any, X: Any, reset: bool, lazily: bool) -> Rows:
     if is_dask(X):
         X = _check_dask(X, lazily)
         return X if estimator is None else validate_data(estimator, X, reset=reset, skip_check_array=True)

@@ -24,7 +24,6 @@ import numpy as np
 T = TypeVar("T")
 
 Report = Annotated[T, "report"]  # A result that the model works without.
-Transient = Annotated[T, "transient"]  # Neither saved nor pickled.
 
 _KINDS = {"float": "f", "int": "i", "number": "biuf", "name": "OU", "label": "biufOUSTMm"}
 _SCALARS: dict[Any, Any] = {float: Real, int: Integral, Any: object}
@@ -42,8 +41,8 @@ def declared_fields(cls: type) -> dict[str, Any]:
     }
 
 
-def is_marked(hint: Any, mark: Any) -> bool:
-    return get_args(mark)[1] in getattr(hint, "__metadata__", ())
+def is_report(hint: Any) -> bool:
+    return "report" in getattr(hint, "__metadata__", ())
 
 
 def check_fields(
@@ -52,7 +51,7 @@ def check_fields(
     """Raise ValueError unless `state` fits `hints`. Names of sizes are entered in `sizes` as they are met."""
     for name, hint in hints.items():
         where = f"{within}[{name!r}]" if within else name
-        if state.get(name) is None and (is_marked(hint, Report) or is_marked(hint, Transient)):
+        if state.get(name) is None and is_report(hint):
             continue
         if name not in state:
             raise ValueError(f"{where} is missing.")

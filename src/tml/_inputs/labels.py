@@ -1,7 +1,6 @@
 """The one place where y is read: its classes, and its unlabelled rows."""
 
 import unicodedata
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -9,43 +8,18 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
+from tml._core.fit import Labels
 from tml._inputs import markers
 from tml._inputs.containers import as_array
 from tml._inputs.markers import Hints
-from tml._numerics.sampling import are_singletons, why_no_pairs
-from tml._numerics.user_warnings import warn
+from tml._numerics.labels.sampling import are_singletons, why_no_pairs
+from tml._numerics.runtime.messages import warn
 
 _MULTI_LABEL = (
     "Give one class label for each row. For multi-label data, wrap the classifier in scikit-learn's "
     "OneVsRestClassifier, and give it a column of 0 and 1 for each label."
 )
 _INVISIBLE = "\ufeff\u200b"  # A byte order mark and a space of no width, which `strip` leaves.
-
-
-@dataclass(frozen=True)
-class Labels:
-    """The user's classes, sorted, and each row's position among them, or -1 if it is unlabelled."""
-
-    classes: np.ndarray
-    codes: np.ndarray
-    minus_one_is_class: bool | None  # What `unlabeled="auto"` decided, if it met a -1.
-    n_minus_ones: int  # Rows that it took for unlabelled, with no `sample_domain` to say so.
-
-    @property
-    def labelled_rows(self) -> np.ndarray:
-        return np.flatnonzero(self.codes >= 0)
-
-    def of(self, rows: np.ndarray) -> np.ndarray:
-        """The user's labels of these labelled rows."""
-        return self.classes[self.codes[rows]]
-
-    def warn_of_dropped_rows(self) -> None:
-        """For supervised learners: -1 may have been meant as a class."""
-        if self.n_minus_ones:
-            warn(
-                f"{self.n_minus_ones} rows labelled -1 are taken as unlabelled and dropped. Pass "
-                "unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning."
-            )
 
 
 def label_array(y: Any, n_rows: int | None, *, warn_on_column: bool = False) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Source metrics given as matrices or as fitted learners."""
 
+import copy
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -8,16 +10,18 @@ import scipy.sparse as sp
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from tml._inputs.abilities import abilities_of
+from tml._core.maps import LinearMap
 from tml._inputs.containers import as_array
-from tml._inputs.linear_maps import linear_part
 from tml._kernels.eigen import eigh
-from tml._numerics.compaction import Compaction, moved_factor
-from tml._numerics.psd import graded_factor, psd_factor
-from tml._numerics.threads import share_out
+from tml._numerics.cleaning.compaction import Compaction, moved_factor
+from tml._numerics.linalg.psd import graded_factor, psd_factor
+from tml._numerics.runtime.memory import block_slices, require_memory
+from tml._numerics.runtime.threads import share_out
 
 # Wide enough for a matrix that was stored in float32.
 _ROUNDING = 1e-5
+_STEP = 2.0**10  # Long enough that a large mean does not round a step away.
+_PROBES = 4
 
 
 class Columns(NamedTuple):
@@ -30,6 +34,11 @@ class Columns(NamedTuple):
 
 def is_learner(source: Any) -> bool:
     return hasattr(source, "fit")
+
+
+def has_tasks(learner: Any) -> bool:
+    """Whether it learns a metric for each task. A `FrozenEstimator` says what its learner would."""
+    return hasattr(learner, "for_task")
 
 
 def source_list(source_metrics: Any) -> list[Any]:
@@ -117,14 +126,13 @@ def map_of(
         return reduce(np.matmul, maps) if maps else None
     if learner is None:
         return None
-    if abilities_of(learner).per_task:
+    if has_tasks(learner):
         raise ValueError(f"{name} holds a metric for each task. Pass learner.for_task(t), or its metrics_.")
-    is_ours, is_fitted = hasattr(learner, "_abilities"), hasattr(learner, "n_features_in_")
-    if is_ours and is_fitted and hasattr(type(learner), "_components"):
-        wide = getattr(learner, "_wide_map", None) if for_blend else None
-        factor = wide["factor"] if wide and wide["factor"].any() else learner._components.T
-        return moved_factor(factor, learner._compaction, compaction, learner.n_features_in_)
-    if not is_ours and is_fitted and (matrix := linear_part(learner, learner.n_features_in_)) is not None:
+    is_ours, is_fitted = hasattr(type(learner), "_map"), hasattr(learner, "n_features_in_")
+    if is_ours and is_fitted and isinstance(linear := learner._map, LinearMap):
+        factor = linear.source_factor() if for_blend else linear.matrix()
+        return moved_factor(factor, linear.compaction, compaction, learner.n_features_in_)
+    if not is_ours and is_fitted and (matrix := _linear_part(learner, learner.n_features_in_)) is not None:
         return matrix
     if (components := getattr(learner, "components_", None)) is None:
         raise ValueError(
@@ -166,3 +174,36 @@ def _matrix_factor(matrix: np.ndarray, name: str) -> np.ndarray:
             f"to {values[-1]:.3g}."
         )
     return psd_factor(matrix)
+
+
+def _linear_part(transformer: Any, width: int) -> np.ndarray | None:
+    """The A of a fitted `transform` that gives x A + b, or None if it is not of that form."""
+    nameless = copy.copy(transformer)
+    vars(nameless).pop("feature_names_in_", None)
+
+    def transform(rows: np.ndarray) -> np.ndarray:
+        mapped = nameless.transform(rows)
+        return np.asarray(mapped.toarray() if sp.issparse(mapped) else mapped, dtype=np.float64)
+
+    try:
+        return _fitted_matrix(transform, width, getattr(transformer, "components_", None))
+    except (ValueError, TypeError, AttributeError):  # It wants counts, text or names.
+        return None
+
+
+def _fitted_matrix(transform: Callable[[np.ndarray], np.ndarray], width: int, components: Any) -> Any:
+    origin = transform(np.zeros((1, width)))
+    probes = _STEP * np.random.default_rng(0).normal(size=(_PROBES, width))
+    moves = transform(probes.copy()) - origin
+
+    def explains(matrix: np.ndarray) -> bool:
+        return bool((np.abs(probes @ matrix - moves) <= _ROUNDING * np.abs(moves).max()).all())
+
+    if np.shape(components) == (origin.shape[1], width) and explains(own := np.array(components, float).T):
+        return own
+    if np.abs(transform(-probes) - origin + moves).max() > _ROUNDING * np.abs(moves).max():
+        return None
+    require_memory(width * origin.size, f"Reading a source of {width:,} features", "Pass fewer components.")
+    steps = (_STEP * np.eye(part.stop - part.start, width, part.start) for part in block_slices(width, width))
+    matrix = np.vstack([(transform(block) - origin) / _STEP for block in steps])
+    return matrix if explains(matrix) else None

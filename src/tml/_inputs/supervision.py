@@ -1,54 +1,19 @@
-"""`y` and `sample_domain` together: which rows are sources, which the target, and which can answer for it."""
+"""`y` and `sample_domain` together: which rows belong to the sources, and which to the target."""
 
-from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from tml._core.fit import Setting, Supervision
 from tml._inputs.containers import as_array
-from tml._inputs.labels import Labels, check_labels, require_classes, require_pairs
+from tml._inputs.labels import check_labels, require_classes, require_pairs
 from tml._inputs.markers import Hints
-from tml._numerics.user_warnings import warn
-
-# How a learner reads the domains. "pooled": any values, and all labelled rows answer. "transfer": a labelled
-# target, whose rows alone answer. "adaptation": labelled sources, which answer for an unlabelled target.
-Setting = Literal["pooled", "transfer", "adaptation"]
 
 DOMAIN_CONVENTION = (
     "sample_domain holds one integer for each row: 0 or above names a source, and a negative value "
     "marks the target."
 )
-
-
-@dataclass(frozen=True)
-class Supervision(Labels):
-    domain: np.ndarray
-    setting: Setting
-
-    @property
-    def in_target(self) -> np.ndarray:
-        return self.domain < 0
-
-    @property
-    def answering_rows(self) -> np.ndarray:
-        return np.flatnonzero((self.codes >= 0) & (self.in_target | (self.setting != "transfer")))
-
-    def labelled_rows_by_domain(self, *, sources_only: bool) -> dict[int, np.ndarray]:
-        names = np.unique(self.domain[self.domain >= 0] if sources_only else self.domain).tolist()
-        return {name: np.flatnonzero((self.domain == name) & (self.codes >= 0)) for name in names}
-
-    def require_source(self, usable: np.ndarray, where: str) -> None:
-        """Adapting to a target needs no similar pair, so there one row of each class will do."""
-        require = require_classes if self.in_target.any() else require_pairs
-        require(self.codes[usable & ~self.in_target], where)
-
-    def warn_if_no_target(self, learner: Any) -> None:
-        if not self.in_target.any():
-            warn(
-                f"{type(learner).__name__} found no target rows, so it fits without adapting. Mark them by a "
-                "negative sample_domain, or leave them unlabelled in y.",
-            )
 
 
 def read_supervision(
@@ -58,7 +23,6 @@ def read_supervision(
     unlabeled: Any,
     setting: Setting,
     use_target_labels: bool = False,
-    *,
     expects_unlabelled: bool = False,
 ) -> Supervision:
     """Without `sample_domain`, the target is every row ("transfer") or each unlabelled one ("adaptation")."""
@@ -66,7 +30,9 @@ def read_supervision(
         hints = Hints(expects_unlabelled=expects_unlabelled or setting == "adaptation")
         labels = check_labels(y, n_rows, unlabeled, hints)
         in_target = labels.codes < 0 if setting == "adaptation" else np.full(n_rows, setting == "transfer")
-        return Supervision(**vars(labels), domain=-in_target.astype(np.int64), setting=setting)
+        return Supervision(
+            **vars(labels), domain=-in_target.astype(np.int64), setting=setting, has_domains=False
+        )
     domain, readable = check_domain(sample_domain, n_rows), None
     if setting != "pooled":
         require_target(domain)
@@ -78,6 +44,12 @@ def read_supervision(
         readable = None if use_target_labels else domain >= 0
     labels = check_labels(y, n_rows, unlabeled, Hints(domain), readable)
     return Supervision(**vars(labels), domain=domain, setting=setting)
+
+
+def require_source(labels: Supervision, usable: np.ndarray, where: str) -> None:
+    """Adapting to a target needs no similar pair, so there one row of each class will do."""
+    require = require_classes if labels.in_target.any() else require_pairs
+    require(labels.codes[usable & ~labels.in_target], where)
 
 
 def require_target(domain: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-# The inner products of a tile, cut as `_numerics/tiling.py` says.
+# The inner products of a tile, cut as `_numerics/runtime/tiling.py` says.
 from cython cimport floating
 from libc.stdint cimport uintptr_t
 

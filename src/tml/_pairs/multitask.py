@@ -4,187 +4,121 @@ Its nuclear norm shares little between small tasks: one common metric costs abou
 So the default blends each task's optimum with a metric fitted to all tasks, as far as held-out rows agree.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tml._numerics.blocks import Rows
-from tml._numerics.choices import given_or
-from tml._numerics.dask_tasks import is_dask
-from tml._numerics.frame import Frame
-from tml._numerics.memory import require_memory
-from tml._numerics.metric import Metric
-from tml._numerics.sampling import why_no_pairs
-from tml._numerics.threads import share_out
+from tml._core.fit import FoldFit
+from tml._core.maps import Metric
+from tml._numerics.labels.sampling import why_no_pairs
+from tml._numerics.runtime.dask_tasks import is_dask
+from tml._numerics.runtime.memory import Rows, require_memory
+from tml._numerics.runtime.threads import share_out
+from tml._numerics.tuning import given_or
 from tml._pairs import tuning
-from tml._pairs.blend import blended_metric, choose_blend
-from tml._pairs.holdout import (
-    Fold,
-    choose_ridge,
-    cross_validate,
-    held_out_losses,
-    ridge_path,
-    ridge_trials,
-    snap,
-)
-from tml._pairs.loss.task import Task, pool_tasks
-from tml._pairs.loss.wide_task import WideTask, pool_wide_tasks
-from tml._pairs.preparation import (
-    Selection,
-    choose_frame,
-    require_room_to_fit,
-    select_rows,
-    task_in_frame,
-    with_pairs,
-)
-from tml._pairs.settings import Blend, FoldFit, Optimum, PairSettings, Weights
+from tml._pairs.auto.blend import blended_metric, choose_blend
+from tml._pairs.auto.holdout import Fold, choose_ridge, cross_validate, held_out_losses, ridge_trials, snap
+from tml._pairs.loss.task import PairOptions, pool_tasks
+from tml._pairs.loss.wide_task import pool_wide_tasks
+from tml._pairs.settings import Blend, Optimum, PairSettings, Weights
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.coupling import JointCoupling
 from tml._pairs.solver.dispatch import Dispatcher
 from tml._pairs.solver.problem import Problem
-from tml._pairs.subspace import choose_basis, low_rank_fit, task_in_basis
+from tml._pairs.solver.rough import rough_path
+from tml._pairs.space.frames import low_rank_fit
+from tml._pairs.space.tasks import (
+    FramedTask,
+    Selection,
+    choose_frame,
+    frame_task,
+    require_room_to_fit,
+    select_rows,
+    tasks_to_solve,
+)
 
 _POOLED_STOP = Stop(tol=0.03, max_iter=96)
 
 
-@dataclass(frozen=True)
-class _Member:
-    task: Task | WideTask
-    preview: np.ndarray
-    selection: Selection
-    frame: Frame  # Centred on this task.
-
-    @property
-    def codes(self) -> np.ndarray:
-        return self.selection.preview_codes
-
-
 def learn_tasks(
     X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
-) -> tuple[list[Metric], Optimum, list[tuple[FoldFit, ...]]]:
+) -> tuple[list[Metric], Optimum, list[list[FoldFit]]]:
     """A metric in the units of X for each list of labelled rows, the optimum behind them, and their folds."""
-    members, settings = _prepare(X, task_rows, codes, settings)
-    shares = len(members) > 1 and settings.transfer_weight != 0
-    weighs = settings.blend or (shares and isinstance(settings.transfer_weight, str))
+    members = _frame_tasks(X, task_rows, codes, settings)
+    transfers = len(members) > 1 and settings.transfer_weight != 0
+    needs_blend = settings.blend or (transfers and isinstance(settings.transfer_weight, str))
     ridge, transfer = 0.0, 0.0
-    if weighs or settings.choose_pairs or isinstance(settings.ridge, str):
-        pairs, folds, losses = cross_validate(
-            [(member.preview, member.codes) for member in members], settings
-        )
-        if pairs != settings.pairs.pairs:
-            settings = replace(settings, pairs=replace(settings.pairs, pairs=pairs))
-            members = [replace(m, task=with_pairs(m.task, m.preview, settings.pairs)) for m in members]
+    if needs_blend or settings.choose_pairs or isinstance(settings.ridge, str):
+        previews = [(member.preview, member.selection.preview_codes) for member in members]
+        pairs, folds, losses = cross_validate(previews, members[0].options, settings)
+        members = [member.with_pairs(pairs) for member in members]
         ridge = choose_ridge(losses) * float(np.mean([member.task.ridge_unit for member in members]))
-        if weighs:
-            pooled_ridge, blends, parts = _weigh(members, folds, int(losses.argmin()), shares, settings)
-        if weighs and shares:
+        if needs_blend:
+            pooled_ridge, blends, parts = _weigh(members, folds, int(losses.argmin()), transfers, settings)
+        if needs_blend and transfers:
             transfer = ridge * snap(max(float(np.mean([blend.sources for blend in blends])), 1e-3))
     weights = Weights(
         float(given_or(settings.ridge, ridge)), float(given_or(settings.transfer_weight, transfer))
     )
     optimum, factors = _solve_jointly(X, members, weights, settings)
-    kept: list[tuple[FoldFit, ...]] = [()] * len(members)
     if not settings.blend:
-        plain = zip(members, factors, strict=True)
-        return [Metric(member.frame.factor_out(F) / member.task.scale) for member, F in plain], optimum, kept
-    common = [_common_factor(members, pooled_ridge, settings)] if shares else []
-    metrics = [
-        blended_metric(member.frame, member.task, blend, factor, common)
-        for member, blend, factor in zip(members, blends, factors, strict=True)
-    ]
-    if settings.keep_folds:
-        kept = [_fold_fits(*each) for each in zip(members, blends, folds, parts, strict=True)]
-    return metrics, optimum, kept
-
-
-def _solve_jointly(
-    X: Rows, members: list[_Member], weights: Weights, settings: PairSettings
-) -> tuple[Optimum, list[np.ndarray]]:
-    """The optimum, and its factors in the frame. Wide tasks share one subspace."""
-    options, basis = settings.pairs, None
-    tasks = [member.task for member in members if isinstance(member.task, Task)]
-    if (rank := options.rank) is None:
-        starts = [task.start() for task in tasks]
-    else:
-        wide = [member.task for member in members if isinstance(member.task, WideTask)]
-        rough = share_out(lambda task: low_rank_fit(task, weights.ridge, rank), wide, options.n_threads)
-        basis = choose_basis(wide, rough, [], rank)
-        tasks = [
-            task_in_basis(X, m.selection, m.frame, task, basis, options)
-            for m, task in zip(members, wide, strict=True)
-        ]
-        starts = [basis.T @ factor for factor in rough]
-    optimum = Dispatcher(tasks, JointCoupling(), None, X.shape[1], settings).minimise(weights, starts)
-    return optimum, [factor if basis is None else basis @ factor for factor in optimum.solution.factors]
-
-
-def _common_factor(members: list[_Member], ridge: float, settings: PairSettings) -> np.ndarray:
-    pooled = _pooled([member.task for member in members], settings)
-    if isinstance(pooled, WideTask):
-        return low_rank_fit(pooled, ridge * pooled.ridge_unit, settings.pairs.rank or pooled.X.shape[1])
-    return solve(Problem([pooled], ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP).factors[0]
-
-
-def _pooled(tasks: list[Any], settings: PairSettings) -> Task | WideTask:
-    options = settings.pairs
-    return pool_tasks(tasks, options.n_threads) if options.rank is None else pool_wide_tasks(tasks, options)
-
-
-def _fold_fits(
-    member: _Member, blend: Blend, folds: list[Fold], parts: list[list[np.ndarray]]
-) -> tuple[FoldFit, ...]:
-    return tuple(
-        FoldFit(
-            member.selection.preview_rows[fold.held_out],
-            blended_metric(member.frame, member.task, blend, own, common),
-        )
-        for fold, (own, *common) in zip(folds, parts, strict=True)
+        return list(map(FramedTask.metric, members, factors)), optimum, []
+    common = [_common_factor(members, pooled_ridge)] if transfers else []
+    metrics = [blended_metric(*each, common) for each in zip(members, blends, factors, strict=True)]
+    return (
+        metrics,
+        optimum,
+        list(map(_fold_fits, members, blends, folds, parts)) if settings.keep_folds else [],
     )
 
 
-def _prepare(
+def _frame_tasks(
     X: Rows, task_rows: list[np.ndarray], codes: np.ndarray, settings: PairSettings
-) -> tuple[list[_Member], PairSettings]:
+) -> list[FramedTask]:
     """One frame for all tasks, in which each is centred and scaled on its own."""
     n_threads = 1 if is_dask(X) else settings.pairs.n_threads
     selections = share_out(lambda rows: select_rows(X, rows, codes[rows], settings), task_rows, n_threads)
     require_room_to_fit(sum(len(selection.preview) for selection in selections), X.shape[1])
     # The first row comes off first, so that a constant column is exactly 0 in every task.
     shifted = [selection.preview - selection.preview[0] for selection in selections]
-    frame, settings = choose_frame(
+    frame, options = choose_frame(
         np.vstack([rows - rows.mean(axis=0) for rows in shifted]), selections, [], settings
     )
-    width = settings.pairs.rank or frame.width
+    width = options.rank or frame.width
     require_memory(
         45 * len(task_rows) * width**2,
         f"Learning {len(task_rows)} metrics on {width:,} directions",
         "Reduce the number of features first, for instance with PCA.",
     )
 
-    def member(selection: Selection) -> _Member:
-        own = replace(frame, mean=selection.preview.mean(axis=0))
-        return _Member(*task_in_frame(X, selection, own, settings), selection, own)
+    def centred(selection: Selection) -> FramedTask:
+        return frame_task(X, selection, replace(frame, mean=selection.preview.mean(axis=0)), options)
 
-    return share_out(member, selections, n_threads), settings
+    return share_out(centred, selections, n_threads)
 
 
 def _weigh(
-    members: list[_Member], folds: list[list[Fold]], own_ridge: int, shares: bool, settings: PairSettings
+    members: list[FramedTask],
+    folds: list[list[Fold]],
+    own_ridge: int,
+    transfers: bool,
+    settings: PairSettings,
 ) -> tuple[float, list[Blend], list[list[list[np.ndarray]]]]:
     """The ridge of the common metric, if the tasks share one; each task's blend; and its parts by fold."""
-    ridge, n_threads = 0.0, settings.pairs.n_threads
+    ridge, options = 0.0, members[0].options
     common: list[list[np.ndarray]] = [[]] * max(map(len, folds))
-    if shares:
-        paths = share_out(
-            lambda i: ridge_path(_pooled([own[i].task for own in folds if i < len(own)], settings), settings),
-            range(len(common)),
-            n_threads,
-        )
+
+    def pooled_path(fold: int) -> list[np.ndarray]:
+        task = _pooled([own[fold].task for own in folds if fold < len(own)], options)
+        return rough_path(task, tuning.RIDGES, options.rank, settings.stop.report)
+
+    if transfers:
+        paths = share_out(pooled_path, range(len(common)), options.n_threads)
         pooled = [
             [replace(fold, factors=path) for fold, path in zip(own, paths, strict=False)] for own in folds
         ]
-        losses = held_out_losses(pooled, ridge_trials(), n_threads)
+        losses = held_out_losses(pooled, ridge_trials(), options.n_threads)
         ridge, common = choose_ridge(losses), [[path[losses.argmin()]] for path in paths]
     parts = [
         [[fold.factors[own_ridge], *others] for fold, others in zip(own, common, strict=False)]
@@ -192,10 +126,49 @@ def _weigh(
     ]
 
     def blend(index: int) -> Blend:
-        member, trust = members[index], np.ones(int(shares))
-        if why_no_pairs(member.codes):  # Its only pairs of one sign were copies or far rows.
-            identity = tuning.UNTESTED_IDENTITY if shares else 1.0
+        member, trust = members[index], np.ones(1 if transfers else 0)
+        if why_no_pairs(
+            member.selection.preview_codes
+        ):  # Its only pairs of one sign were copies or far rows.
+            identity = tuning.UNTESTED_IDENTITY if transfers else 1.0
             return Blend(0.0, identity, (1 - identity) * trust)
-        return choose_blend(member.task, member.preview, folds[index], parts[index], trust, n_threads)
+        return choose_blend(member, folds[index], parts[index], trust)
 
-    return ridge, share_out(blend, range(len(members)), n_threads), parts
+    return ridge, share_out(blend, range(len(members)), options.n_threads), parts
+
+
+def _solve_jointly(
+    X: Rows, members: list[FramedTask], weights: Weights, settings: PairSettings
+) -> tuple[Optimum, list[np.ndarray]]:
+    """The optimum, and its factors in the frame. Wide tasks share one subspace."""
+    rank, n_threads = members[0].options.rank, settings.pairs.n_threads
+    if rank is None:
+        starts = [member.task.start() for member in members]
+    else:
+        starts = share_out(lambda member: low_rank_fit(member.task, weights.ridge, rank), members, n_threads)
+    subspace, tasks = tasks_to_solve(X, members, starts, [])
+    solver = Dispatcher(tasks, JointCoupling(), None, X.shape[1], settings)
+    optimum = solver.minimise(weights, list(map(subspace.factor_in, starts)))
+    return optimum, list(map(subspace.factor_out, optimum.solution.factors))
+
+
+def _common_factor(members: list[FramedTask], ridge: float) -> np.ndarray:
+    options = members[0].options
+    pooled = _pooled([member.task for member in members], options)
+    if options.rank is not None:
+        return low_rank_fit(pooled, ridge * pooled.ridge_unit, options.rank)
+    return solve(Problem([pooled], ridge * pooled.ridge_unit), [pooled.start()], _POOLED_STOP).factors[0]
+
+
+def _pooled(tasks: list[Any], options: PairOptions) -> Any:
+    return pool_tasks(tasks, options.n_threads) if options.rank is None else pool_wide_tasks(tasks, options)
+
+
+def _fold_fits(
+    member: FramedTask, blend: Blend, folds: list[Fold], parts: list[list[np.ndarray]]
+) -> list[FoldFit]:
+    rows = member.selection.preview_rows
+    return [
+        FoldFit(rows[fold.held_out], blended_metric(member, blend, own, common).as_map())
+        for fold, (own, *common) in zip(folds, parts, strict=True)
+    ]

@@ -1,10 +1,12 @@
 """What a user may set for a pair learner, and what a fit gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tml._numerics.metric import Metric
+from tml._core.fit import FoldFit
+from tml._core.maps import Metric
 from tml._pairs.loss.task import PairOptions
 from tml._pairs.solver.batch import Solution, Stop
 
@@ -64,18 +66,9 @@ class Blend:
 
 
 @dataclass(frozen=True)
-class FoldFit:
-    """A rough likeness of a fit, made without the labels of some rows, which can therefore judge it."""
-
-    held_out: np.ndarray  # Rows of X.
-    metric: Metric  # In the units of X.
-    guesses: np.ndarray | None = None  # A class for each row of X, where the fit labels rows.
-
-
-@dataclass(frozen=True)
 class TargetFit:
     metric: Metric  # In the units of X.
     optimum: Optimum
     relevance: np.ndarray
     blend: Blend
-    folds: tuple[FoldFit, ...] = ()  # Only under `keep_folds`, and if a blend was chosen on them.
+    folds: Sequence[FoldFit] = ()  # Only under `keep_folds`, and if a blend was chosen on them.

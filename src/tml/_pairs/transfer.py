@@ -1,196 +1,177 @@
 """A metric for one target task: RDML; with sources, TML; with unlabelled rows, the published STML."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from tml._numerics.blocks import Rows
-from tml._numerics.choices import given_or
-from tml._numerics.frame import Frame
-from tml._numerics.graph import laplacian_scatter
-from tml._numerics.metric import Metric
-from tml._numerics.psd import mean_factor, narrow_factor, psd_factor, without_identity
-from tml._numerics.sampling import why_no_pairs
-from tml._numerics.threads import share_out
-from tml._pairs.blend import blended_metric, choose_blend, prior_trust, unit_factor
-from tml._pairs.fallback import fall_back_on_sources
-from tml._pairs.holdout import choose_ridge, cross_validate, snap
+from tml._core.fit import FoldFit
+from tml._core.maps import Metric
+from tml._numerics.labels.sampling import why_no_pairs
+from tml._numerics.linalg.psd import mean_factor, narrow_factor, psd_factor, without_identity
+from tml._numerics.neighbors.graph import laplacian_scatter
+from tml._numerics.runtime.memory import Rows
+from tml._numerics.runtime.threads import share_out
+from tml._numerics.tuning import given_or
+from tml._pairs.auto.blend import blended_metric, choose_blend, prior_trust, source_relevance, unit_factor
+from tml._pairs.auto.fallback import fall_back_on_sources
+from tml._pairs.auto.holdout import choose_ridge, cross_validate, snap
 from tml._pairs.loss.task import Task, make_task
-from tml._pairs.loss.wide_task import WideTask
-from tml._pairs.preparation import Selection, choose_frame, select_rows, task_in_frame, with_pairs
-from tml._pairs.relevance import source_relevance
-from tml._pairs.row_span import RowSpan, span_of
-from tml._pairs.settings import Blend, FoldFit, PairSettings, TargetFit, Weights
+from tml._pairs.settings import Blend, Optimum, PairSettings, TargetFit, Weights
 from tml._pairs.solver.batch import improve
 from tml._pairs.solver.coupling import SourceCoupling
 from tml._pairs.solver.dispatch import Dispatcher
 from tml._pairs.solver.problem import Problem, flat_metrics
 from tml._pairs.solver.rough import first_factor
-from tml._pairs.subspace import choose_basis, low_rank_fit, task_in_basis
+from tml._pairs.space.frames import RoughSpace, low_rank_fit, rough_space
+from tml._pairs.space.tasks import FramedTask, choose_frame, frame_task, select_rows, tasks_to_solve
 
 # The paper's two terms earn under half a point beside the blend, and harm when large, so "auto" is small.
 _TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
 _MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
-_UNREACHED = 1e-18
 # The start leaves out this share of its squared norm. The solver adds back the columns that it needs.
 _START_TAIL = 0.01
 
 
-@dataclass(frozen=True)
-class Target:
-    """The target task and its sources, in the task's units."""
+class _Sources:
+    """The factors of the sources, in the target's frame."""
 
-    frame: Frame
-    task: Task | WideTask
-    preview: np.ndarray
-    preview_codes: np.ndarray
-    sources: list[np.ndarray]
-    n_threads: int
-    span: RowSpan | None = None  # Where rough fits are cheaper than on the frame.
-    rough: np.ndarray | None = None  # A fold's factor on `own_preview`, to start from.
-    folds: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # Held-out rows of the preview, and the factor.
+    def __init__(self, factors: list[np.ndarray], target: FramedTask) -> None:
+        self.factors, self.n_threads = list(map(target.frame.factor_in, factors)), target.options.n_threads
+        if target.options.rescale:
+            self.factors = [unit_factor(target.task, factor) for factor in self.factors]
 
     @cached_property
-    def own_preview(self) -> np.ndarray:
-        """The preview without the trailing axes that only sources reach. Target-only fits need no more."""
-        if isinstance(self.task, WideTask):
-            return self.span.task.X if self.span else self.preview
-        energies = np.einsum("ij,ij->j", self.preview, self.preview)
-        reached = np.flatnonzero(energies > _UNREACHED * energies.max())
-        return np.ascontiguousarray(self.preview[:, : reached.max(initial=0) + 1])
-
-    @cached_property
-    def bare_sources(self) -> list[np.ndarray]:
-        """The sources as parts of a blend. It weighs the identity itself, so they must not force any in."""
-        return share_out(without_identity, self.sources, self.n_threads)
-
-    def widen(self, factor: np.ndarray) -> np.ndarray:
-        """A factor on `own_preview`, as one on the whole frame."""
-        if self.span:
-            return self.span.factor_out(factor)
-        return np.pad(factor, ((0, self.preview.shape[1] - len(factor)), (0, 0)))
-
-    def result(self, factor: np.ndarray, blend: Blend) -> Metric:
-        """The blend of the target's own factor, in the units of X."""
-        if blend.target < 1:
-            return blended_metric(self.frame, self.task, blend, factor, self.bare_sources)
-        return Metric(self.frame.factor_out(factor) / self.task.scale)
+    def for_blend(self) -> list[np.ndarray]:
+        """A blend weighs the identity itself, so its sources must not force any in."""
+        return share_out(without_identity, self.factors, self.n_threads)
 
 
-@dataclass(frozen=True)
-class Choice:
-    """What the held-out rows prefer."""
+class _Choice(NamedTuple):
+    """What cross-validation chose."""
 
+    target: FramedTask  # With the chosen kind of pairs.
+    space: RoughSpace
     ridge: float
     blend: Blend
+    start: np.ndarray | None = None  # A fold's factor in `space`.
+    folds: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # Held-out rows of X, and a factor in the frame.
 
 
 def learn_target(
     X: Rows,
     rows: np.ndarray,
     codes: np.ndarray,
-    sources: list[np.ndarray],
+    source_factors: list[np.ndarray],
     settings: PairSettings,
     graph: sp.csr_array | None = None,
 ) -> TargetFit:
-    """Learn from the listed rows of X and their classes. `sources` are factors in the units of X.
+    """Learn from the listed rows of X and their classes. The sources and the result are in the units of X.
 
     The metric should be smooth over `graph`, which joins all rows of a dense X, labelled or not.
     """
     selection = select_rows(X, rows, codes, settings)
     if why_no_pairs(selection.preview_codes):  # Its only pairs of one sign were copies or far rows.
-        return fall_back_on_sources(X, rows, sources, settings)
-    target, settings = prepare_target(X, selection, sources, settings, graph)
-    target = replace(target, span=span_of(target.task, settings.pairs))
-    target, choice, settings = _calibrate(target, settings)
-    ridge, task, frame = float(given_or(settings.ridge, choice.ridge)), target.task, target.frame
-    inner_sources, basis = target.sources, None
-    if isinstance(task, WideTask):
-        assert settings.pairs.rank is not None
-        rough_task = target.span.task if target.span else task
-        own = target.widen(low_rank_fit(rough_task, ridge, settings.pairs.rank, target.rough))
-        basis = choose_basis([task], [own], target.sources, settings.pairs.rank)
-        task, frame = task_in_basis(X, selection, frame, task, basis, settings.pairs), frame.within(basis)
-        inner_sources = [narrow_factor(basis.T @ source) for source in inner_sources]
-    else:
-        own = _alone(target, task, ridge, settings) if sources else task.start()
-    manifold = None
-    if graph is not None:
-        manifold = laplacian_scatter(frame.rows(X), graph, settings.pairs.n_threads) / target.task.scale**2
-    weights = _weights(task, inner_sources, manifold, choice, settings)
-    start = own if basis is None else basis.T @ own
-    if sources and weights.transfer > 0 and basis is None:
-        start = _with_sources(task, start, target.bare_sources)
-    coupling = SourceCoupling(flat_metrics(inner_sources)) if sources else None
-    optimum = Dispatcher([task], coupling, manifold, X.shape[1], settings).minimise(weights, [start])
-    [factor] = optimum.solution.factors
-    blend = choice.blend if settings.blend else Blend(1.0, 0.0, np.zeros(len(sources)))
-    return TargetFit(
-        target.result(factor if basis is None else basis @ factor, blend),
-        optimum,
-        source_relevance(own, target.sources, X.shape[1]) if sources else np.zeros(0),
-        blend,
-        tuple(FoldFit(selection.preview_rows[rows], target.result(F, blend)) for rows, F in target.folds),
-    )
-
-
-def prepare_target(
-    X: Rows,
-    selection: Selection,
-    sources: list[np.ndarray],
-    settings: PairSettings,
-    graph: sp.csr_array | None = None,
-) -> tuple[Target, PairSettings]:
+        return fall_back_on_sources(X, rows, source_factors, settings)
     spanned = selection.preview if graph is None else np.vstack([selection.preview, X])
-    frame, settings = choose_frame(spanned, [selection], sources, settings)
-    task, preview = task_in_frame(X, selection, frame, settings)
-    sources = [frame.factor_in(source) for source in sources]
-    if settings.pairs.rescale:
-        sources = [unit_factor(task, source) for source in sources]
-    return Target(frame, task, preview, selection.preview_codes, sources, settings.pairs.n_threads), settings
+    target = frame_task(X, selection, *choose_frame(spanned, [selection], source_factors, settings))
+    del spanned
+    sources = _Sources(source_factors, target)
+    choice = _choose(target, sources, settings)
+    del target  # The choice has it, perhaps with other pairs.
+    own = _fit_alone(choice, bool(source_factors), settings)
+    optimum, factor = _solve(X, choice, own, sources, graph, settings)
+    blend = choice.blend if settings.blend else Blend(1.0, 0.0, np.zeros(len(source_factors)))
+
+    def metric_of(factor: np.ndarray) -> Metric:
+        if blend.target < 1:
+            return blended_metric(choice.target, blend, factor, sources.for_blend)
+        return choice.target.metric(factor)
+
+    relevance = source_relevance(own, sources.factors, X.shape[1]) if source_factors else np.zeros(0)
+    folds = [FoldFit(held_out, metric_of(rough).as_map()) for held_out, rough in choice.folds]
+    return TargetFit(metric_of(factor), optimum, relevance, blend, folds)
 
 
-def _calibrate(target: Target, settings: PairSettings) -> tuple[Target, Choice, PairSettings]:
-    """The target and the settings with the chosen pairs, and the other choices.
-
-    They do not depend on the weights that are given, so that passing those back repeats a fit.
-    """
-    task, codes = target.task, target.preview_codes
-    sources = target.sources if settings.transfer_weight != 0 else []
-    weighs = settings.blend or (sources and isinstance(settings.transfer_weight, str))
-    blend = unblended = Blend(1.0, 0.0, np.zeros(len(target.sources)))
-    if not (weighs or settings.choose_pairs or isinstance(settings.ridge, str)):
-        return target, Choice(0.0, blend), settings
-    pairs, [folds], losses = cross_validate([(target.own_preview, codes)], settings)
-    changes: dict[str, Any] = {}
-    if pairs != settings.pairs.pairs:
-        settings = replace(settings, pairs=replace(settings.pairs, pairs=pairs))
-        task = changes["task"] = with_pairs(task, target.preview, settings.pairs)
-        changes["span"] = span_of(task, settings.pairs)
+def _choose(target: FramedTask, sources: _Sources, settings: PairSettings) -> _Choice:
+    """The pairs, the ridge and the blend. Given weights have no say, so passing them back repeats a fit."""
+    space, n_sources = rough_space(target.task, target.preview, target.options), len(sources.factors)
+    transfers = n_sources > 0 and settings.transfer_weight != 0
+    needs_blend = settings.blend or (transfers and isinstance(settings.transfer_weight, str))
+    blend = Blend(1.0, 0.0, np.zeros(n_sources))
+    if not (needs_blend or settings.choose_pairs or isinstance(settings.ridge, str)):
+        return _Choice(target, space, 0.0, blend)
+    pairs, [folds], losses = cross_validate(
+        [(space.rows, target.selection.preview_codes)], target.options, settings
+    )
     best = [fold.factors[losses.argmin()] for fold in folds]
-    if folds and settings.blend:  # Otherwise giving the weights, which skips the folds, would move it.
-        changes["rough"] = best[0] / folds[0].task.scale
-    own = [target.widen(factor) for factor in best]
-    if settings.keep_folds and settings.blend:
-        changes["folds"] = tuple(zip([fold.held_out for fold in folds], own, strict=True))
-    target = replace(target, **changes)
-    if weighs:
-        trust = np.zeros(0)
-        if sources:
-            trust = prior_trust(
-                narrow_factor(np.hstack(own or [first_factor(task, settings.pairs.rank)])), sources
-            )
-        parts = [[F, *target.bare_sources[: len(sources)]] for F in own]
-        blend = choose_blend(task, target.preview, folds, parts, trust, settings.pairs.n_threads)
-        blend = replace(blend, sources=blend.sources if sources else unblended.sources)
-    return target, Choice(choose_ridge(losses) * task.ridge_unit, blend), settings
+    own = list(map(space.frame.factor_out, best))
+    if pairs != target.options.pairs:
+        target = target.with_pairs(pairs)
+        space = rough_space(target.task, target.preview, target.options)
+    if needs_blend and transfers:
+        overall = narrow_factor(np.hstack(own or [first_factor(target.task, target.options.rank)]))
+        parts = [[factor, *sources.for_blend] for factor in own]
+        blend = choose_blend(target, folds, parts, prior_trust(overall, sources.factors))
+    elif needs_blend:
+        blend = replace(choose_blend(target, folds, [[F] for F in own], np.zeros(0)), sources=blend.sources)
+    choice = _Choice(target, space, choose_ridge(losses) * target.task.ridge_unit, blend)
+    if not (folds and settings.blend):  # Given weights skip the folds, so those must not move the start.
+        return choice
+    held_out = [target.selection.preview_rows[fold.held_out] for fold in folds]
+    kept = list(zip(held_out, own, strict=True)) if settings.keep_folds else []
+    return choice._replace(start=best[0] / folds[0].task.scale, folds=kept)
+
+
+def _fit_alone(choice: _Choice, has_sources: bool, settings: PairSettings) -> np.ndarray:
+    """A rough factor of the target's metric without the sources. It is fitted in the rough space."""
+    target, space, ridge = choice.target, choice.space, float(given_or(settings.ridge, choice.ridge))
+    if target.options.rank is not None:
+        return space.frame.factor_out(low_rank_fit(space.task, ridge, target.options.rank, choice.start))
+    if not has_sources:  # The solver is about to do just this.
+        return target.task.start()
+    task = space.task or make_task(
+        space.rows, target.selection.preview_codes, replace(target.options, rescale=False)
+    )
+    problem = Problem([task], ridge)
+    [factor] = improve(problem, improve(problem, [task.start()]) if choice.start is None else [choice.start])
+    return space.frame.factor_out(factor)
+
+
+def _solve(
+    X: Rows,
+    choice: _Choice,
+    own: np.ndarray,
+    sources: _Sources,
+    graph: sp.csr_array | None,
+    settings: PairSettings,
+) -> tuple[Optimum, np.ndarray]:
+    """The optimum of the convex problem, which is solved in the subspace, and its factor in the frame."""
+    target = choice.target
+    subspace, [task] = tasks_to_solve(X, [target], [own], sources.factors)
+    factors, start, manifold = sources.factors, subspace.factor_in(own), None
+    if subspace.basis is not None:
+        factors = [narrow_factor(subspace.factor_in(factor)) for factor in factors]
+    if graph is not None:
+        frame = target.frame.within(subspace.basis)
+        manifold = laplacian_scatter(frame.rows(X), graph, target.options.n_threads) / target.task.scale**2
+    weights = _weights(task, factors, manifold, choice, settings)
+    if factors and weights.transfer > 0 and subspace.basis is None:
+        start = _with_sources(task, start, sources.for_blend)
+    coupling = SourceCoupling(flat_metrics(factors)) if factors else None
+    optimum = Dispatcher([task], coupling, manifold, X.shape[1], settings).minimise(weights, [start])
+    return optimum, subspace.factor_out(optimum.solution.factors[0])
 
 
 def _weights(
-    task: Task, sources: list[np.ndarray], manifold: np.ndarray | None, choice: Choice, settings: PairSettings
+    task: Task,
+    sources: list[np.ndarray],
+    manifold: np.ndarray | None,
+    choice: _Choice,
+    settings: PairSettings,
 ) -> Weights:
     transfer, smoothness = 0.0, 0.0
     if sources:
@@ -203,16 +184,6 @@ def _weights(
         float(given_or(settings.transfer_weight, transfer)),
         float(given_or(settings.manifold_weight, smoothness)),
     )
-
-
-def _alone(target: Target, task: Task, ridge: float, settings: PairSettings) -> np.ndarray:
-    """A rough factor of the target's metric without the sources."""
-    X = target.own_preview
-    if X.shape != task.X.shape:
-        task = make_task(X, target.preview_codes, replace(settings.pairs, rescale=False))
-    problem = Problem([task], ridge)
-    [factor] = improve(problem, improve(problem, [task.start()]) if target.rough is None else [target.rough])
-    return target.widen(factor)
 
 
 def _with_sources(task: Task, own: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tml._numerics.memory import require_memory
+from tml._numerics.runtime.memory import require_memory
 
 FORMAT_VERSION = 3
 # As in PNG, the first and last bytes show up a transfer in text mode.

@@ -1,24 +1,32 @@
 """Estimators as JSON: a public class name, the constructor's arguments and the fitted attributes."""
 
 import inspect
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.frozen import FrozenEstimator
 
-from tml._estimators.base import Model
-from tml._inputs.fields import declared_fields
+from tml._base.learner import Embedder
+from tml._base.model import Model, shallow_copy
+from tml._core.maps import LinearMap
+from tml._estimators.rdml import RDML
+from tml._inputs.fields import declared_fields, is_report
 from tml._inputs.pairs import stored_table
-from tml._numerics.user_warnings import warn
-from tml._persistence.classes import allowed_classes
-from tml._persistence.sources import as_maps
+from tml._inputs.sources import Columns, inner_learner, is_learner, map_of
+from tml._numerics.runtime.messages import warn
 from tml._persistence.values import Decoder, Encoder
 
 # scikit-learn has public setters for these two settings, but no public getters.
 _OUTPUT, _REQUESTS = "_sklearn_output_config", "_metadata_request"
 # Callbacks are code, and only watch a fit.
 _CALLBACKS = ("_skl_callbacks", "_skl_callbacks_to_teardown", "_callback_fit_ctx", "_parent_callback_ctx")
-_SOURCES = ("source_metrics", "prior")
+_SOURCES = {
+    "source_metrics": None,
+    "prior": "identity",
+}  # The parameters that hold models, and their defaults.
 _ROUTED_METHODS = (
     "fit",
     "partial_fit",
@@ -87,8 +95,8 @@ class ModelEncoder(Encoder):
         state = value.__getstate__() if isinstance(value, Model) else vars(value)
         state = {key: item for key, item in state.items() if key not in _CALLBACKS}
         parameters = {key: state.pop(key) for key in _parameter_names(type(value))}
-        for key in parameters.keys() & _SOURCES:
-            parameters[key] = as_maps(parameters[key], f"{where}.{key}")
+        for key in parameters.keys() & _SOURCES.keys():
+            parameters[key] = _as_maps(parameters[key], f"{where}.{key}")
         if parameters.get("preprocessor") is not None:
             parameters["preprocessor"] = stored_table(parameters["preprocessor"])
         output, requests = state.pop(_OUTPUT, {}), state.pop(_REQUESTS, None)
@@ -160,3 +168,72 @@ class ModelDecoder(Decoder):
                 f"This {name} was fitted by scikit-learn {saved}, but {sklearn.__version__} is installed. "
                 "scikit-learn does not promise that it still works: check its results.",
             )
+
+
+@cache
+def allowed_classes() -> dict[str, type]:
+    """The only classes that a file may name. The keys are public names, so modules are free to move."""
+    # Imported here, so that `import tml` pays for none of them.
+    from sklearn.decomposition import PCA, TruncatedSVD
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.frozen import FrozenEstimator
+    from sklearn.impute import MissingIndicator, SimpleImputer
+    from sklearn.neighbors import NeighborhoodComponentsAnalysis
+    from sklearn.pipeline import Pipeline
+    from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+
+    # Each keeps plain arrays, and transforms in NumPy, so a bad file cannot reach compiled code through it.
+    borrowed = (
+        Pipeline,
+        FrozenEstimator,
+        SimpleImputer,
+        MissingIndicator,
+        StandardScaler,
+        MinMaxScaler,
+        MaxAbsScaler,
+        RobustScaler,
+        Normalizer,
+        PCA,
+        TruncatedSVD,
+        LinearDiscriminantAnalysis,
+        NeighborhoodComponentsAnalysis,
+    )
+    own = {
+        f"{module.__name__}.{name}": kind
+        for module in map(import_module, ("tml", "tml.baselines"))
+        for name in module.__all__
+        if isinstance(kind := getattr(module, name), type) and issubclass(kind, Model)
+    }
+    return own | {f"sklearn.{kind.__name__}": kind for kind in borrowed}
+
+
+def _as_maps(sources: Any, where: str) -> Any:
+    """A source, or a list of them, with the same metrics but none of the rows that a learner may hold."""
+    if isinstance(sources, list | tuple):
+        maps = [_as_maps(source, f"{where}[{index}]") for index, source in enumerate(sources)]
+        return maps if isinstance(sources, list) else tuple(maps)
+    if not is_learner(sources):
+        return sources
+    own = inner_learner(sources)
+    is_public = isinstance(own, Embedder) and type(own).__module__.startswith("tml.")
+    kept = _without_data(own) if is_public else _as_rdml(sources, where)
+    return FrozenEstimator(kept) if isinstance(sources, FrozenEstimator) else kept
+
+
+def _without_data(learner: Embedder) -> Embedder:
+    """A copy without the sources, rows and reports that its map does not need."""
+    defaults = {name: default for name, default in _SOURCES.items() if name in vars(learner)}
+    bare = shallow_copy(learner._to_save(resumable=False), **defaults)
+    for name, hint in declared_fields(type(learner)).items():
+        if is_report(hint) and name.endswith("_") and name != "feature_names_in_":
+            bare.__dict__.pop(name, None)
+    return bare
+
+
+def _as_rdml(source: Any, where: str) -> RDML:
+    """Any other source comes back as an `RDML` with the same map, since a user can read and reuse that."""
+    matrix = map_of(source, where)
+    matrix = np.eye(source.n_features_in_) if matrix is None else np.asfortranarray(matrix)
+    return RDML()._with_map(
+        LinearMap(matrix), Columns(len(matrix), getattr(source, "feature_names_in_", None))
+    )

@@ -9,17 +9,18 @@ from typing import Annotated, TypedDict
 
 import numpy as np
 
+from tml._core.maps import LinearMap
 from tml._kernels.eigen import eigh
 from tml._kernels.sphere import moved, off_sphere, onto_sphere
 from tml._ranking import maps, tuning
-from tml._ranking.maps import Map
+from tml._ranking.maps import StoredMap
 from tml._ranking.softmax import Contest, softmax_pass
 
 _FULL_STEP_WIDTH = 384  # Narrower maps have fewer directions to share a step, and take shorter ones.
 
 
 class Descent(TypedDict):
-    opening: Map
+    opening: StoredMap
     # A dense map, or `inward` and `outward`. Each stacks its weights, their velocity and their average.
     parts: list[Annotated[np.ndarray, "float[3, *, *]"]]
     n_steps: int
@@ -31,10 +32,10 @@ def begin(rows: np.ndarray, rank: int | None) -> Descent:
     if rank is None:
         weights = [np.eye(width)]
     else:
-        inward = _main_directions(maps.apply(opening, rows), min(rank, width))
+        inward = _main_directions(opening(rows), min(rank, width))
         weights = [inward, np.zeros(inward.shape[::-1])]
     parts = [np.array([part, 0 * part, part], np.float32, order="C") for part in weights]
-    return Descent(opening=opening, parts=parts, n_steps=0)
+    return Descent(opening=maps.stored(opening), parts=parts, n_steps=0)
 
 
 def step_length(width: int) -> float:
@@ -47,7 +48,7 @@ def step(
     """A new state, and the mean loss before the step."""
     weights, n_steps = [part[0] for part in state["parts"]], state["n_steps"] + 1
     loss, gradients = loss_and_gradients(
-        weights, maps.unit_images(state["opening"], rows), contest, n_threads
+        weights, maps.unit_images(maps.view(state["opening"]), rows), contest, n_threads
     )
     novelty = (tuning.RECENCY + 1) / (tuning.RECENCY + n_steps)
     parts = []
@@ -58,10 +59,10 @@ def step(
     return Descent(opening=state["opening"], parts=parts, n_steps=n_steps), loss / contest.n_matches
 
 
-def learned_map(state: Descent) -> Map:
+def learned_map(state: Descent) -> LinearMap:
     means = [part[2] for part in state["parts"]]
-    learned = maps.dense(means[0]) if len(means) == 1 else Map(keep=1.0, inward=means[0], outward=means[1])
-    return maps.chain(state["opening"], learned)
+    learned = LinearMap(means[0]) if len(means) == 1 else LinearMap(means[0], means[1], 1.0)
+    return maps.view(state["opening"]).then(learned)
 
 
 def loss_and_gradients(
@@ -85,15 +86,15 @@ def _evened(gradient: np.ndarray) -> np.ndarray:
     return mixing @ gradient if wide else gradient @ mixing
 
 
-def _opening(rows: np.ndarray) -> Map:
+def _opening(rows: np.ndarray) -> LinearMap:
     """Shrinks the rows' mean direction. Many embeddings fill a narrow cone, where the softmax is flat."""
     mean = rows.mean(axis=0, dtype=np.float64)
     cosine, widest = min(float(mean @ mean), 1 - 1e-6), tuning.WIDEST_COSINE
     if cosine <= widest:
-        return maps.identity(len(mean))
+        return LinearMap.identity(len(mean))
     direction = mean / np.linalg.norm(mean)
     kept = np.sqrt(widest * (1 - cosine) / (cosine * (1 - widest)))
-    return Map(keep=1.0, inward=direction[:, None], outward=(kept - 1) * direction[None])
+    return LinearMap(direction[:, None], (kept - 1) * direction[None], 1.0)
 
 
 def _main_directions(rows: np.ndarray, rank: int) -> np.ndarray:

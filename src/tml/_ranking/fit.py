@@ -7,11 +7,11 @@ from itertools import islice, repeat
 import numpy as np
 import scipy.sparse as sp
 
-from tml._numerics.frame import leading_eigenvectors, row_span
+from tml._core.maps import LinearMap
+from tml._numerics.linalg.frame import leading_eigenvectors, row_span
 from tml._ranking import descent, maps, tuning
 from tml._ranking.descent import Descent
 from tml._ranking.holdout import FEWEST_JUDGES, MOST_JUDGES, clear_winner, make_panel
-from tml._ranking.maps import Map
 from tml._ranking.matches import Matches
 from tml._ranking.softmax import Contest, make_contest
 
@@ -27,7 +27,7 @@ Report = Callable[..., None]
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
 
-def learn(known: Matches, groups: np.ndarray, start: Map, n_threads: int, report: Report) -> Map:
+def learn(known: Matches, groups: np.ndarray, start: LinearMap, n_threads: int, report: Report) -> LinearMap:
     """The best map, or `start` itself if none is clearly better."""
     folds = _folds(known.matches, len(known.rows))
     if not folds:
@@ -41,15 +41,15 @@ def learn(known: Matches, groups: np.ndarray, start: Map, n_threads: int, report
     if linear is None:
         return start
     if basis is not None:
-        change = maps.matrix_of(linear) - np.eye(len(rows))
+        change = linear.matrix() - np.eye(len(rows))
         kept = leading_eigenvectors(change @ change.T, tuning.FIT_RANK if width > _WIDEST_DENSE else width)
-        linear = Map(keep=1.0, inward=basis @ kept, outward=kept.T @ change @ basis.T)
-    return maps.chain(start, linear)
+        linear = LinearMap(basis @ kept, kept.T @ change @ basis.T, 1.0)
+    return start.then(linear)
 
 
 def _best_map(
     known: Matches, groups: np.ndarray, folds: Folds, descend: Callable[..., Iterator[Descent]]
-) -> Map | None:
+) -> LinearMap | None:
     panels = [make_panel(known, groups, held_out) for held_out, _ in folds]
     runs = [filter(_is_checkpoint, descend(known, groups, kept)) for _, kept in folds]
     before = np.concatenate([panel.scores(panel.rows) for panel in panels])
@@ -57,7 +57,7 @@ def _best_map(
     gains: list[np.ndarray] = []
     for states in zip(*runs, strict=True):
         learned = zip(panels, map(descent.learned_map, states), strict=True)
-        gains.append(np.concatenate([p.scores(maps.apply(linear, p.rows)) for p, linear in learned]) - before)
+        gains.append(np.concatenate([p.scores(linear(p.rows)) for p, linear in learned]) - before)
         n_worse = len(gains) - 1 - np.mean(gains, axis=1).argmax()
         if n_worse == 0:
             best = states[0]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tml._numerics.units import unit_rows
+from tml._numerics.linalg.statistics import unit_rows
 from tml._ranking import tuning
 from tml._ranking.matches import Matches
 

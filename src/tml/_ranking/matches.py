@@ -1,14 +1,18 @@
-"""Matches and non-matches: as the caller gave them, and among distinct unit rows."""
+"""Matches and non-matches: as the caller gave them, among distinct unit rows, and joined into groups."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from tml._kernels.groups import chain_groups
 from tml._kernels.sphere import gather_units
-from tml._numerics.blocks import Rows, block_slices, float_dtype, read_rows
-from tml._numerics.sampling import fingerprint_weights
+from tml._numerics.linalg.statistics import fingerprint_weights
+from tml._numerics.runtime.memory import Rows, block_slices, float_dtype, read_rows
+from tml._ranking import tuning
 
 ABSENT = -1
+_ROUNDS = 24
+_SMALLEST_OVERGROWN = 64
 
 
 @dataclass(frozen=True)
@@ -94,3 +98,32 @@ def _renumbered(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rising rows that are named, and `indices` as positions among them."""
     named, places = np.unique(np.append(indices, ABSENT), return_inverse=True)
     return named[1:], places[:-1].reshape(indices.shape) - 1
+
+
+def credible_groups(matches: np.ndarray, n_rows: int) -> np.ndarray:
+    """The groups that chains of matches join, with an overgrown one cut into its densely matched parts.
+
+    A few wrong matches among many join all rows, which would leave nothing to tell apart.
+    """
+    groups = chain_groups(matches, n_rows)
+    sizes = np.bincount(groups)
+    if sizes.max(initial=0) <= max(tuning.OVERGROWN * n_rows, _SMALLEST_OVERGROWN):
+        return groups
+    inside = groups == sizes.argmax()
+    return np.where(inside, _communities(matches[inside[matches[:, 0]]], n_rows), groups)
+
+
+def _communities(matches: np.ndarray, n_rows: int) -> np.ndarray:
+    """Label propagation (Raghavan, Albert and Kumara 2007). Each community is named by one of its rows."""
+    generator, labels = np.random.default_rng(0), np.arange(n_rows)
+    rows, partners = np.concatenate([matches, matches[:, ::-1]]).T
+    for _ in range(_ROUNDS):
+        # Were all to move at once, queries and their matches would only swap labels.
+        moves = (generator.random(n_rows) < 0.5)[rows]
+        keys, votes = np.unique(rows[moves] * n_rows + labels[partners[moves]], return_counts=True)
+        voters, offered = np.divmod(keys, n_rows)
+        noisy, most = votes + generator.random(len(votes)), np.zeros(n_rows)
+        np.maximum.at(most, voters, noisy)
+        wins = noisy == most[voters]
+        labels[voters[wins]] = offered[wins]
+    return labels

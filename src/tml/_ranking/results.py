@@ -4,26 +4,26 @@ from typing import Annotated, TypedDict
 
 import numpy as np
 
+from tml._core.maps import WIDEST_SQUARE, LinearMap
 from tml._kernels.eigen import eigh
-from tml._numerics.metric import WIDEST_SQUARE
-from tml._numerics.psd import principal_components
-from tml._numerics.units import unit_rows
+from tml._numerics.linalg.psd import principal_components
+from tml._numerics.linalg.statistics import unit_rows
 from tml._ranking import maps
 from tml._ranking.holdout import MOST_JUDGES
-from tml._ranking.maps import Map
+from tml._ranking.maps import StoredMap
 from tml._ranking.matches import Matches
 
 _MOST_ROWS = 2048
 
 
 class Results(TypedDict):
-    map: Map
+    map: StoredMap
     source_weights: Annotated[np.ndarray, "float[*]"]
     distances: Annotated[np.ndarray, "float[2, *]"]  # Of some matches, and of as many non-matches.
 
 
 def make_results(
-    linear: Map,
+    linear: LinearMap,
     source_weights: np.ndarray,
     known: Matches,
     groups: np.ndarray,
@@ -34,14 +34,11 @@ def make_results(
     generator = np.random.default_rng(0)
     if n_components is not None:
         rows = known.rows[generator.permutation(len(known.rows))[: max(_MOST_ROWS, 2 * n_components)]]
-        basis = _principal_basis(
-            unit_rows(maps.apply(linear, rows.astype(np.float64))), n_components, n_reached
-        )
-        linear = maps.chain(linear, maps.dense(basis))
+        basis = _principal_basis(unit_rows(linear(rows.astype(np.float64))), n_components, n_reached)
+        linear = linear.then(LinearMap(basis))
     # Turning a wide map to its own axes would undo its low rank.
-    if n_components is not None or (linear["inward"].size and len(linear["inward"]) <= WIDEST_SQUARE):
-        factor = maps.matrix_of(linear)
-        linear = maps.dense(principal_components(factor, factor.shape[1]).T)
+    if n_components is not None or (linear.inward.size and len(linear.inward) <= WIDEST_SQUARE):
+        linear = linear.on_principal_axes(linear.n_outputs)
     matches, others = (
         generator.permutation(pairs)[:MOST_JUDGES] for pairs in (known.matches, known.non_matches)
     )
@@ -52,7 +49,7 @@ def make_results(
     if len(matches) and len(others):
         count = max(len(matches), len(others))
         distances = np.array([np.resize(_distances(linear, known.rows, p), count) for p in (matches, others)])
-    return Results(map=linear, source_weights=source_weights, distances=distances)
+    return Results(map=maps.stored(linear), source_weights=source_weights, distances=distances)
 
 
 def _principal_basis(rows: np.ndarray, n_components: int, n_reached: int | None) -> np.ndarray:
@@ -69,6 +66,6 @@ def _principal_basis(rows: np.ndarray, n_components: int, n_reached: int | None)
     return np.linalg.qr(random)[0]
 
 
-def _distances(linear: Map, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    first, second = (unit_rows(maps.apply(linear, rows[side].astype(np.float64))) for side in pairs.T)
+def _distances(linear: LinearMap, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    first, second = (unit_rows(linear(rows[side].astype(np.float64))) for side in pairs.T)
     return np.linalg.norm(first - second, axis=1)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._kernels.softmax import scratch_size, softmax_block
-from tml._numerics.threads import ordered_map
-from tml._numerics.tiling import Buffers, in_place_length
+from tml._numerics.runtime.threads import ordered_map
+from tml._numerics.runtime.tiling import Buffers, in_place_length
 from tml._ranking import tuning
 
 _STRIP, _PANEL, _LARGE_DEPTH = 256, 64, 512

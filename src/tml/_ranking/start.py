@@ -3,32 +3,34 @@
 import numpy as np
 from scipy.special import softmax
 
+from tml._core.maps import LinearMap
 from tml._ranking import maps, tuning
 from tml._ranking.holdout import MOST_JUDGES, make_panel
-from tml._ranking.maps import Map
+from tml._ranking.maps import StoredMap
 from tml._ranking.matches import Matches
 
 _NEGLIGIBLE_WEIGHT = 0.01
 
 
-def weigh_sources(sources: list[Map], known: Matches, groups: np.ndarray) -> tuple[Map, np.ndarray]:
+def weigh_sources(
+    sources: list[StoredMap], known: Matches, groups: np.ndarray
+) -> tuple[LinearMap, np.ndarray]:
     """The start, and each source's share in it. No source has seen the matches, so all of them can judge.
 
     Several mixtures are averaged by their likelihood, which few matches leave near the even one.
     """
     width = known.rows.shape[1]
     if not sources:
-        return maps.identity(width), np.empty(0)
-    metrics = [maps.identity(width), *sources]
+        return LinearMap.identity(width), np.empty(0)
+    metrics = [LinearMap.identity(width), *map(maps.view, sources)]
     if len(known.matches) == 0:
         sizes = [
-            np.linalg.norm(m["inward"]) ** 2 / width if m["outward"] is None else m["keep"] ** 2
-            for m in metrics
+            np.linalg.norm(m.inward) ** 2 / width if m.outward is None else m.diagonal**2 for m in metrics
         ]
         weights = _mixture(np.ones(len(sources)), tuning.SOURCE_SHARES[0])
         return maps.root_of_mixture(metrics, weights / sizes), weights[1:]
     panel = make_panel(known, groups, np.random.default_rng(0).permutation(known.matches)[:MOST_JUDGES])
-    mapped = [maps.apply(metric, panel.rows.astype(np.float64)) for metric in metrics]
+    mapped = [metric(panel.rows.astype(np.float64)) for metric in metrics]
     sizes = [_spread(rows) for rows in mapped]
     mapped = [(rows / np.sqrt(size)).astype(np.float32) for rows, size in zip(mapped, sizes, strict=True)]
 

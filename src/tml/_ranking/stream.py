@@ -9,15 +9,22 @@ from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
+from tml._core.maps import LinearMap
 from tml._kernels.groups import chain_groups
-from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.blocks import Rows
+from tml._numerics.runtime.memory import Rows
 from tml._ranking import descent, fit, maps, tuning
 from tml._ranking.descent import Descent
-from tml._ranking.groups import credible_groups
 from tml._ranking.holdout import MOST_JUDGES, clear_winner, make_panel
-from tml._ranking.maps import Map
-from tml._ranking.matches import ABSENT, Records, distinct_matches, joined, read_units, row_prints
+from tml._ranking.maps import StoredMap
+from tml._ranking.matches import (
+    ABSENT,
+    Records,
+    credible_groups,
+    distinct_matches,
+    joined,
+    read_units,
+    row_prints,
+)
 from tml._ranking.results import Results, make_results
 from tml._ranking.softmax import make_contest
 from tml._ranking.start import weigh_sources
@@ -39,8 +46,8 @@ HeldOut = tuple[Annotated[np.ndarray, "float[n]"], Annotated[np.ndarray, "float[
 
 
 class Stream(TypedDict):
-    sources: list[Map]  # Until they are weighed.
-    start: Map
+    sources: list[StoredMap]  # Until they are weighed.
+    start: StoredMap
     source_weights: Annotated[np.ndarray, "float[*]"]
     descent: Descent | None
     n_seen: int
@@ -56,11 +63,11 @@ class Stream(TypedDict):
     results: Results | None
 
 
-def begin(width: int, sources: list[Map], n_components: int | None) -> Stream:
+def begin(width: int, sources: list[StoredMap], n_components: int | None) -> Stream:
     none = np.empty((0, 2, width), np.float32)
     return Stream(
         sources=sources,
-        start=maps.identity(width),
+        start=maps.stored(LinearMap.identity(width)),
         source_weights=np.empty(0),
         descent=None,
         n_seen=0,
@@ -76,9 +83,8 @@ def begin(width: int, sources: list[Map], n_components: int | None) -> Stream:
     )
 
 
-def without_rows(state: Stream) -> Stream:
+def without_rows(state: Stream, learned: Results) -> Stream:
     """A stream with the same results, which goes on from their map."""
-    learned = results(state)
     return begin(state["fitted"].shape[2], [], state["n_components"]) | {
         "start": learned["map"],
         "source_weights": learned["source_weights"],
@@ -86,6 +92,14 @@ def without_rows(state: Stream) -> Stream:
         "earlier_distances": learned["distances"],
         "results": learned,
     }
+
+
+def n_pairs_seen(state: Stream) -> int:
+    return state["n_seen"]
+
+
+def running_loss(state: Stream) -> float:
+    return state["loss"]
 
 
 def upgraded(state: Any) -> Any:
@@ -102,7 +116,7 @@ def after_fit(state: Stream, records: Records, n_threads: int, report: fit.Repor
     generator = np.random.default_rng(0)
     return state | {
         "sources": [],
-        "start": learned,
+        "start": maps.stored(learned),
         "source_weights": weights,
         "n_seen": len(records),
         "fitted": known.rows[generator.permutation(known.matches)[:MOST_JUDGES]],
@@ -132,15 +146,6 @@ def advance(state: Stream, records: Records) -> Iterator[Stream]:
         yield state
 
 
-def results(state: Stream) -> Results:
-    """They are worked out when first read. Reading never steers the stream."""
-    if state["results"] is None:
-        with single_threaded_blas():
-            state["results"] = _conclude(state)
-    assert state["results"] is not None
-    return state["results"]
-
-
 def check_state(state: Stream) -> None:
     """Raise ValueError if a stored stream disagrees with itself in a way that its declared shapes allow."""
     width, learner = state["fitted"].shape[2], state["descent"]
@@ -166,7 +171,7 @@ def _after_chunk(state: Stream, records: Records) -> Stream:
     state = state | {"waiting": ()}
     if state["sources"] and len((known := distinct_matches(records)).matches):
         start, weights = weigh_sources(state["sources"], known, chain_groups(known.matches, len(known.rows)))
-        state |= {"sources": [], "start": maps.cast(start, np.float64), "source_weights": weights}
+        state |= {"sources": [], "start": maps.stored(start), "source_weights": weights}
     non_matches = records.triplets[records.triplets[:, 2] != ABSENT, ::2]
     if len(non_matches):
         latest = _read_pairs(records.table, non_matches[:: -(-4 * len(non_matches) // _KEPT_NON_MATCHES)])
@@ -245,7 +250,7 @@ def _after_step(state: Stream, records: Records) -> Stream:
     contest = make_contest(
         groups, n_others + min(n_matches, _CANDIDATES_PER_RANK * rank), matches, non_matches
     )
-    rows = maps.unit_images(state["start"], rows[:n_used])
+    rows = maps.unit_images(maps.view(state["start"]), rows[:n_used])
     learner = learner or descent.begin(rows, rank)
     length = descent.step_length(rows.shape[1]) * min(len(matches) / _FEWEST_MATCHES, 1) ** 0.5
     learner, loss = descent.step(learner, rows, contest, length, 1, evenly=True)
@@ -255,19 +260,20 @@ def _after_step(state: Stream, records: Records) -> Stream:
     }
 
 
-def _conclude(state: Stream) -> Results:
+def conclude(state: Stream) -> Results:
+    """The results, were the stream to end here."""
     waiting = [_waiting(state)] if state["waiting"] else []
     if waiting:
         state = _after_chunk(state, waiting[0])
-    held_out, linear, weights = _held_out(state)[1], state["start"], state["source_weights"]
+    held_out, linear, weights = _held_out(state)[1], maps.view(state["start"]), state["source_weights"]
     judges = distinct_matches(_as_records(held_out, [0, 1, 2]))
     if state["sources"]:  # No match has come yet.
         linear, weights = weigh_sources(state["sources"], judges, np.empty(0))
     if state["descent"] is not None and len(judges.matches):
         panel = make_panel(judges, credible_groups(judges.matches, len(judges.rows)), judges.matches)
         learned = descent.learned_map(state["descent"])
-        options = [maps.chain(linear, maps.part_of(learned, share)) for share in tuning.SHARES]
-        before, *after = (panel.scores(maps.apply(option, panel.rows)) for option in (linear, *options))
+        options = [linear.then(maps.part_of(learned, share)) for share in tuning.SHARES]
+        before, *after = (panel.scores(option(panel.rows)) for option in (linear, *options))
         if (winner := clear_winner(np.array(after) - before)) is not None:
             linear = options[winner]
     samples = [

@@ -15,9 +15,8 @@ from tml._rtml import tuning
 from tml._rtml.denoised_metric import MetricProblem
 from tml._rtml.domains import Domains
 from tml._rtml.pseudo_labels import SpreadingLabeller, nearest_labels
-from tml._rtml.safeguards import EIGENVALUE_FLOOR, View, choose_view, far_origin, judge
+from tml._rtml.safeguards import EIGENVALUE_FLOOR, View, choose_view, far_origin, judge, measure_shift
 from tml._rtml.settings import RtmlSettings
-from tml._rtml.shift import measure_shift
 
 
 @dataclass(frozen=True)

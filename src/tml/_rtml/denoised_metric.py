@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from tml._kernels.eigen import eigh
-from tml._numerics.psd import psd_factor
+from tml._numerics.linalg.psd import psd_factor
 from tml._rtml.subspace import Moments
 
 _NULL_VARIANCE = 1e-14

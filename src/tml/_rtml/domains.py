@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tml._numerics.sampling import places_in_class, sample_by_class
-from tml._numerics.statistics import group_means
+from tml._numerics.labels.sampling import places_in_class, sample_by_class
+from tml._numerics.linalg.statistics import group_means
 from tml._rtml import tuning
 
 

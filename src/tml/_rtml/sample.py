@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tml._numerics.blocks import Rows
-from tml._numerics.column_units import choose_units
-from tml._numerics.copies import originals
-from tml._numerics.frame import Frame
-from tml._numerics.sampling import why_no_pairs
+from tml._numerics.cleaning.copies import originals
+from tml._numerics.cleaning.units import choose_units
+from tml._numerics.labels.sampling import why_no_pairs
+from tml._numerics.linalg.frame import Frame
+from tml._numerics.runtime.memory import Rows
 from tml._numerics.tuning import UNEVEN_RANGES
 from tml._rtml.domains import draw_rows
 from tml._rtml.settings import RtmlSettings

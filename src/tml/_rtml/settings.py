@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tml._numerics.choices import given_or
-from tml._numerics.threads import resolve_threads
+from tml._numerics.runtime.threads import resolve_threads
+from tml._numerics.tuning import given_or
 from tml._rtml import tuning
 from tml._rtml.subspace import LARGEST_EXACT_SIDE
 

@@ -8,12 +8,10 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._numerics.dask_tasks import is_dask, sum_row_blocks
-from tml._numerics.denoising import denoising_expectations
-from tml._numerics.frame import Frame, leading_eigenvectors
-from tml._numerics.memory import require_memory
-from tml._numerics.statistics import group_means
+from tml._numerics.linalg.frame import Frame, leading_eigenvectors
+from tml._numerics.linalg.statistics import denoising_expectations, group_means
+from tml._numerics.runtime.dask_tasks import is_dask, sum_row_blocks
+from tml._numerics.runtime.memory import Rows, block_slices, read_rows, require_memory
 
 # Past this side, an eigendecomposition takes too long for Ctrl-C, and subspace iteration takes over.
 LARGEST_EXACT_SIDE = 1500

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tml._numerics.neighbors import nearest_neighbors
-from tml._numerics.spreading import Scores, class_scores, scale_rows, unit_sums
+from tml._numerics.labels.spreading import Scores, class_scores, scale_rows, unit_sums
+from tml._numerics.neighbors.search import nearest_neighbors
 from tml._rtml import tuning
 
 Lists = tuple[np.ndarray, np.ndarray]  # Rising squared distances, and whose they are.

@@ -11,8 +11,7 @@ import numpy as np
 
 from tml._streams.exact import ExactState
 from tml._streams.minibatch import MiniBatchState
-from tml._streams.pair_batch import PairBatch
-from tml._streams.rule import StreamMetric, StreamRule
+from tml._streams.rule import PairBatch, StreamMetric, StreamRule
 
 # The history gains a point each time the stream grows by this factor, so it stays short.
 _HISTORY_GROWTH = 1.2

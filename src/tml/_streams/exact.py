@@ -11,10 +11,9 @@ from typing import Annotated, TypedDict
 import numpy as np
 
 from tml._kernels.rank_one import rank_one_steps
-from tml._numerics.perceptron import pairs_between_interrupts
-from tml._numerics.psd import graded_factor, mean_factor, psd_factor
-from tml._streams.pair_batch import PairBatch
-from tml._streams.rule import Differences, Square, StreamMetric
+from tml._numerics.linalg.perceptron import pairs_between_interrupts
+from tml._numerics.linalg.psd import graded_factor, mean_factor, psd_factor
+from tml._streams.rule import Differences, PairBatch, Square, StreamMetric
 
 _PUBLISHED_RATE = 0.01
 

@@ -13,8 +13,7 @@ from typing import Annotated, Any, TypedDict
 import numpy as np
 
 from tml._kernels.stream import fold, scatter_pass
-from tml._numerics.threads import ordered_map
-from tml._numerics.triangles import add_to_diagonal, pack, packed_length, unpack
+from tml._numerics.runtime.threads import ordered_map
 from tml._streams.closed_form import (
     Evidence,
     cholesky_factor,
@@ -23,8 +22,8 @@ from tml._streams.closed_form import (
     squared_distances,
     weighted_sum,
 )
-from tml._streams.pair_batch import PairBatch
-from tml._streams.rule import Differences, Square, StreamMetric
+from tml._streams.rule import Differences, PairBatch, Square, StreamMetric
+from tml._streams.triangles import add_to_diagonal, pack, packed_length, unpack
 
 # One dissimilar pair in so many counts wherever it lies. Else, with classes apart, only wrong labels would.
 _ALWAYS_COUNTED = 16

@@ -1,8 +1,18 @@
-"""Numbering the pairs of a set of rows, and shuffling those numbers without storing them."""
+"""Pairs in random order, without storing the order: drawn from labelled rows, or shuffled from a list."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from tml._numerics.labels.sampling import renumber
+from tml._numerics.linalg.statistics import column_medians
+from tml._numerics.runtime.memory import read_rows
+from tml._streams.rule import PairBatch
+
 _ROUNDS = 6
+_N_RUNS, _RUN_LENGTH = 16, 32
+_CHANCE = 3.0  # A random order gives a variance ratio above this less than once in a thousand lists.
+_BLOCK = 2**18
 
 
 def _scramble(values: np.ndarray) -> np.ndarray:
@@ -65,3 +75,55 @@ class ClassPairs:
         group = np.searchsorted(self.across_before, ranks, side="right") - 1
         later, own = np.divmod(ranks - self.across_before[group], self.sizes[group])
         return np.column_stack([self.starts[group] + own, self.ends[group] + later])
+
+
+class UniformDraw:
+    def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: int) -> None:
+        self.rows, self.codes, self.seed = rows, codes, seed
+        self.n_pairs = len(rows) * (len(rows) - 1) // 2
+
+    def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pairs = self.rows[pair_among(shuffled(positions, self.n_pairs, self.seed), len(self.rows))]
+        return pairs, np.where(self.codes[pairs[:, 0]] == self.codes[pairs[:, 1]], 1, -1)
+
+
+class BalancedDraw:
+    def __init__(self, rows: np.ndarray, codes: np.ndarray, seed: int) -> None:
+        # Classes go by their first row, so that the coding of the labels does not change the order.
+        groups = renumber(codes[rows])
+        self.rows, self.seed = rows[np.argsort(groups, kind="stable")], seed
+        self.numbering = ClassPairs(np.bincount(groups))
+        self.n_pairs = 2 * min(self.numbering.n_within, self.numbering.n_across)
+
+    def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        similar, numbering = positions % 2 == 0, self.numbering
+        pairs = np.empty((len(positions), 2), np.int64)
+        pairs[similar] = numbering.within(shuffled(positions[similar] // 2, numbering.n_within, self.seed))
+        pairs[~similar] = numbering.across(shuffled(positions[~similar] // 2, numbering.n_across, self.seed))
+        return self.rows[pairs], np.where(similar, 1, -1)
+
+
+def in_random_order(batch: PairBatch) -> Iterator[PairBatch]:
+    """The batch itself if its order seems random, so that `fit` equals `partial_fit`; else a shuffle."""
+    if not _is_sorted(batch):
+        yield batch
+        return
+    for start in range(0, len(batch), _BLOCK):
+        yield batch[shuffled(np.arange(start, min(start + _BLOCK, len(batch))), len(batch), seed=0)]
+
+
+def _is_sorted(batch: PairBatch) -> bool:
+    """Whether short runs of pairs differ more from each other, in signs or in points, than within."""
+    length = min(_RUN_LENGTH, len(batch) // _N_RUNS)
+    if length < 4:  # So few pairs make one step of the rule.
+        return False
+    starts = np.linspace(0, len(batch) - length, _N_RUNS).astype(np.intp)
+    runs = batch[(starts[:, None] + np.arange(length)).ravel()]
+    sides = (read_rows(batch.table, runs.pairs[:, side]) for side in (0, 1))
+    # Comparisons with the median are free of units and of wild rows.
+    for traits in (runs.signs[:, None] > 0, *(rows > column_medians(rows) for rows in sides)):
+        means = traits.reshape(_N_RUNS, length, -1).mean(axis=1)
+        within = (means * (1 - means)).mean(axis=0).sum() / (length - 1)
+        if means.var(axis=0, ddof=1).sum() > _CHANCE * within:
+            return True
+    return False

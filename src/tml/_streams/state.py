@@ -6,14 +6,12 @@ from typing import Annotated, Any, TypedDict, cast
 
 import numpy as np
 
-from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.psd import narrow_factor, principal_components
-from tml._numerics.triangles import packed_length
+from tml._numerics.linalg.psd import narrow_factor, principal_components
 from tml._streams import chunks
 from tml._streams.exact import ExactRule
 from tml._streams.minibatch import MiniBatchRule, packed_state
-from tml._streams.pair_batch import PairBatch
-from tml._streams.rule import StreamRule
+from tml._streams.rule import PairBatch, StreamRule
+from tml._streams.triangles import packed_length
 
 _HISTORY = {"n_pairs", "objective"}
 
@@ -96,9 +94,9 @@ def running_loss(state: Stream) -> float:
     return float("nan") if state["progress"] is None else chunks.running_loss(state["progress"])
 
 
-def without_rows(state: Stream) -> Stream:
+def without_rows(state: Stream, results: Results) -> Stream:
     """The results alone. The rule's state holds recent pairs, and sums from which a few could be read."""
-    earlier = Earlier(results=results(state), n_pairs=n_pairs_seen(state))
+    earlier = Earlier(results=results, n_pairs=n_pairs_seen(state))
     return state | {"earlier": earlier, "progress": None}
 
 
@@ -148,16 +146,8 @@ def advance(
             yield state
 
 
-def results(state: Stream) -> Results:
-    """The results cost O(d³), so they are worked out when first read. Reading never steers the stream."""
-    if state["results"] is None:
-        with single_threaded_blas():
-            state["results"] = _conclude(state)
-    assert state["results"] is not None
-    return state["results"]
-
-
-def _conclude(state: Stream) -> Results:
+def conclude(state: Stream) -> Results:
+    """The results, were the stream to end here. They cost O(d³)."""
     settings, earlier = state["settings"], state["earlier"]
     assert state["progress"] is not None
     metric, history = chunks.conclude(_rule(settings), state["progress"], settings["margin"])

@@ -1,15 +1,15 @@
 """What the baselines share: reading the rows, and the fit of those that adapt to an unlabelled target."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from tml._estimators.base import Embedder, RequestsDomain
-from tml._estimators.transactions import fit_context
-from tml._inputs.abilities import Abilities
-from tml._numerics.blocks import Rows, read_rows
-from tml._numerics.column_units import choose_units
-from tml._numerics.memory import require_memory
+from tml._base.learner import RowLearner
+from tml._core.fit import Fit, Supervision
+from tml._core.maps import Map
+from tml._inputs.supervision import require_source
+from tml._numerics.cleaning.units import choose_units
+from tml._numerics.runtime.memory import Rows, read_rows, require_memory
 
 
 def dense_rows(
@@ -29,30 +29,23 @@ def dense_rows(
     return dense / units, units
 
 
-class Adapter(RequestsDomain, Embedder):
-    """Learns from labelled source rows and unlabelled target rows. Subclasses give `_adapt`."""
+class Adapter(RowLearner):
+    """Adapts the pooled sources to the target, whose labels are never read. Subclasses give `_adapt`."""
 
-    _abilities = Abilities("adaptation")
+    _setting, _expects_unlabelled = "adaptation", True
 
-    @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Adapt the pooled sources to the target, whose labels are never read.
-
-        Without `sample_domain`, the unlabelled rows are the target.
-        """
-        X, labels = self._read(X, y, sample_domain)
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         usable = self._usable_rows(X, labels, np.ones(X.shape[0], dtype=bool))
-        labels.require_source(usable, "the source's y")
+        require_source(labels, usable, "the source's y")
         used = np.flatnonzero(usable)
         rows, units = dense_rows(self, X, used, labels.codes, self._count_square_arrays())
         labels.warn_if_no_target(self)
-        self._adapt(rows, units, labels.codes[used], labels.in_target[used])
-        return self
+        return Fit(labels, [self._adapt(rows, units, labels.codes[used], labels.in_target[used])])
 
     def _count_square_arrays(self) -> int:
         """How many d x d arrays the fit holds even where there are fewer rows than features."""
         return 0
 
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> None:
-        """Set the results from X, which has been divided by `units` and may be overwritten."""
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
+        """The map of X, which has been divided by `units` and may be overwritten."""
         raise NotImplementedError

@@ -12,13 +12,14 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from tml._estimators.base import MetricLearner
+from tml._base.learner import MetricLearner
+from tml._core.maps import LinearMap, Map
 from tml._inputs.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, number
 from tml._kernels.eigen import eigh
-from tml._numerics.frame import row_span
-from tml._numerics.graph import neighbor_graph
-from tml._numerics.statistics import group_means
-from tml._numerics.threads import resolve_threads
+from tml._numerics.linalg.frame import row_span
+from tml._numerics.linalg.statistics import group_means
+from tml._numerics.neighbors.graph import neighbor_graph
+from tml._numerics.runtime.threads import resolve_threads
 from tml.baselines._base import Adapter
 
 
@@ -78,20 +79,12 @@ class CDML(Adapter, MetricLearner):
         unlabeled: Any = "auto",
         n_threads: int | None = None,
     ) -> None:
-        self.discrepancy_weight = discrepancy_weight
-        self.label_ridge = label_ridge
-        self.diffusion_time = diffusion_time
-        self.n_neighbors = n_neighbors
-        self.ridge = ridge
-        self.n_components = n_components
-        self.scale = scale
-        self.unlabeled = unlabeled
-        self.n_threads = n_threads
+        self._keep(locals())
 
     def _count_square_arrays(self) -> int:
         return 6
 
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> None:
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
         graph = None
         if is_target.sum() > 1:
             graph = neighbor_graph(X[is_target], self.n_neighbors, n_threads=resolve_threads(self.n_threads))
@@ -113,7 +106,7 @@ class CDML(Adapter, MetricLearner):
         factor = span.whole_factor_out(
             vectors / np.sqrt(np.maximum(values, 0) + floor) @ vectors.T, floor**-0.5
         )
-        self._store_factor(factor / units[:, None])
+        return LinearMap(factor / units[:, None]).on_principal_axes(self.n_components)
 
 
 def _undiffuse(graph: sp.csr_array, X: np.ndarray, time: float) -> np.ndarray:

@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tml._estimators.base import MetricLearner
+from tml._base.learner import MetricLearner
+from tml._core.maps import LinearMap, Map
 from tml._inputs.fields import Report
 from tml._inputs.parameters import AUTO, Rule, integer
-from tml._numerics.frame import leading_eigenvectors, row_span
+from tml._numerics.linalg.frame import leading_eigenvectors, row_span
 from tml.baselines._base import Adapter
 
 _AUTO_SUBSPACE_SIZE = 20
@@ -58,12 +59,9 @@ class GFK(Adapter, MetricLearner):
         scale: str | None = "auto",
         unlabeled: Any = "auto",
     ) -> None:
-        self.subspace_size = subspace_size
-        self.n_components = n_components
-        self.scale = scale
-        self.unlabeled = unlabeled
+        self._keep(locals())
 
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> None:
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
         size = self.subspace_size
         if isinstance(size, str):
             size = int(np.clip(X.shape[1] // 2, 1, _AUTO_SUBSPACE_SIZE))
@@ -77,7 +75,8 @@ class GFK(Adapter, MetricLearner):
                 f"subspace_size={size} is above the limit, {rank}: the rank of the {poorer} rows."
             )
         self.subspace_size_ = rank
-        self._store_factor(geodesic_flow_factor(source[:, :rank], target[:, :rank]) / units[:, None])
+        factor = geodesic_flow_factor(source[:, :rank], target[:, :rank]) / units[:, None]
+        return LinearMap(factor).on_principal_axes(self.n_components)
 
 
 def principal_subspace(X: np.ndarray, k: int) -> np.ndarray:

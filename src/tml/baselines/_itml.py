@@ -5,10 +5,12 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from tml._decisions.thresholds import require_both_kinds
-from tml._estimators.base import RequestsDomain
-from tml._estimators.pair_verification import PairVerifier
-from tml._estimators.transactions import fit_context
+from tml._base.learner import RowLearner
+from tml._base.model import fit_context
+from tml._base.pair_verifier import PairVerifier
+from tml._classify.thresholds import require_both_kinds
+from tml._core.fit import Fit, Supervision
+from tml._core.maps import LinearMap, Map
 from tml._inputs.containers import as_array, is_frame, take_rows
 from tml._inputs.features import check_features, check_n_components
 from tml._inputs.fields import Report
@@ -18,18 +20,15 @@ from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer, make_generator
 from tml._inputs.sources import is_learner, source_factor
 from tml._kernels.eigen import eigh
 from tml._kernels.groups import chain_groups
-from tml._numerics.compaction import compact
-from tml._numerics.copies import exact_copies
-from tml._numerics.far_rows import far_rows, warn_of_far_rows
-from tml._numerics.frame import row_span
-from tml._numerics.memory import require_memory
-from tml._numerics.progress import progress
-from tml._numerics.user_warnings import warn
-from tml._pairs.preparation import read_dense
-from tml._streams.pair_batch import PairBatch
+from tml._numerics.cleaning.compaction import compact
+from tml._numerics.cleaning.copies import exact_copies
+from tml._numerics.cleaning.far_rows import far_rows, warn_of_far_rows
+from tml._numerics.linalg.frame import row_span
+from tml._numerics.runtime.memory import Rows, require_memory
+from tml._numerics.runtime.messages import progress, warn
+from tml._pairs.space.tasks import read_dense
 from tml.baselines._base import dense_rows
-from tml.baselines._itml_pairs import Constraints, draw_constraints
-from tml.baselines._itml_solver import solve_itml
+from tml.baselines._itml_solver import Constraints, draw_constraints, solve_itml
 
 _AUTO_PAIRS_PER_SQUARED_CLASS = 20
 _AUTO_PAIRS_RANGE = (1000, 20_000)
@@ -44,7 +43,7 @@ def _is_two_positive_numbers(value: Any) -> bool:
     return is_pair and all(map(POSITIVE.accepts, value))
 
 
-class ITML(RequestsDomain, PairVerifier):
+class ITML(RowLearner, PairVerifier):
     """Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007).
 
     The metric nearest to a prior, in LogDet divergence, that keeps similar pairs below one bound and
@@ -132,20 +131,8 @@ class ITML(RequestsDomain, PairVerifier):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.prior = prior
-        self.preprocessor = preprocessor
-        self.slack_weight = slack_weight
-        self.n_constraints = n_constraints
-        self.bounds = bounds
-        self.n_components = n_components
-        self.scale = scale
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.verbose = verbose
-        self.random_state = random_state
+        self._keep(locals())
 
-    @fit_context
     def fit(self, X: Any, y: Any, sample_domain: Any = None, calibration_params: Any = None) -> Self:
         """Learn from every labelled row, whatever its domain, or from a list of pairs.
 
@@ -160,25 +147,24 @@ class ITML(RequestsDomain, PairVerifier):
         calibration_params : dict, default=None
             For pairs, the arguments of `calibrate_threshold`, which runs on X and y.
         """
-        self.__dict__.pop("_calibrated_threshold", None)
         if self.preprocessor is not None or _holds_pairs(X):
-            batch = check_pairs(X, self.preprocessor, None)
-            if sample_domain is not None:
-                raise ValueError("sample_domain applies only to a fit on rows, but X holds pairs.")
-            return self._fit_pairs(batch, y, calibration_params).calibrate_threshold(
-                X, y, **calibration_params or {}
-            )
+            return self._fit_pairs(X, y, sample_domain, calibration_params)
         if calibration_params is not None:
             raise ValueError("calibration_params applies only to a fit on pairs, but X holds rows.")
-        X, labels = self._read(X, y, sample_domain)
+        return super().fit(X, y, sample_domain)
+
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         used = np.flatnonzero(self._usable_rows(X, labels, labels.codes >= 0))
         require_pairs(labels.codes[used])
         labels.warn_of_dropped_rows()
         rows, units = dense_rows(self, X, used, labels.codes, n_squares=6)
-        self._learn(rows, units, labels.codes[used], None)
-        return self
+        return Fit(labels, [self._learn_map(rows, units, labels.codes[used], None)])
 
-    def _fit_pairs(self, batch: PairBatch, y: Any, calibration_params: Any) -> Self:
+    @fit_context
+    def _fit_pairs(self, X: Any, y: Any, sample_domain: Any, calibration_params: Any) -> Self:
+        batch = check_pairs(X, self.preprocessor, None)
+        if sample_domain is not None:
+            raise ValueError("sample_domain applies only to a fit on rows, but X holds pairs.")
         signs, self.classes_ = check_pair_labels(y, len(batch), None)
         require_both_kinds(signs > 0, "ITML")
         check_calibration(calibration_params, signs)
@@ -201,15 +187,16 @@ class ITML(RequestsDomain, PairVerifier):
         codes = np.full(len(distinct), -1)
         codes[used] = chain_groups(pairs[signs > 0], len(used))
         rows, units = dense_rows(self, table, used, codes, n_squares=6)
-        self._learn(rows, units, codes[used], (pairs, signs))
-        return self
+        self._store_maps([self._learn_map(rows, units, codes[used], (pairs, signs))])
+        return self.calibrate_threshold(X, y, **calibration_params or {})
 
-    def _learn(
+    def _learn_map(
         self, rows: np.ndarray, units: np.ndarray, codes: np.ndarray, given: Constraints | None
-    ) -> None:
+    ) -> Map:
         """The divergence from a prior is that from the identity, in the prior's own coordinates."""
         if isinstance(self.prior, str) and self.prior == "identity":
-            return self._store_factor(self._learn_factor(rows, codes, given) / units[:, None])
+            factor = self._learn_factor(rows, codes, given) / units[:, None]
+            return LinearMap(factor).on_principal_axes(self.n_components)
         if isinstance(self.prior, str):
             _, sizes, axes = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
             kept = sizes > sizes[0] * max(rows.shape) * np.finfo(np.float64).eps
@@ -218,7 +205,8 @@ class ITML(RequestsDomain, PairVerifier):
             prior = axes[kept].T * (np.sqrt(len(rows) - 1) / sizes[kept]) / units[:, None]
         else:
             prior = source_factor(self.prior, self._columns, "prior")
-        return self._store_factor(prior @ self._learn_factor(rows * units @ prior, codes, given))
+        factor = prior @ self._learn_factor(rows * units @ prior, codes, given)
+        return LinearMap(factor).on_principal_axes(self.n_components)
 
     def _learn_factor(self, X: np.ndarray, codes: np.ndarray, given: Constraints | None = None) -> np.ndarray:
         """A factor of the metric of dense, labelled rows. It sets every result but `components_`."""
@@ -279,7 +267,8 @@ class ITML(RequestsDomain, PairVerifier):
         raise AttributeError("ITML has a threshold_ only after a fit on pairs.")
 
     def _absent_fields(self) -> set[str]:
-        return set() if "classes_" in vars(self) else {"classes_", "_calibrated_threshold"}
+        of_pairs = set() if "classes_" in vars(self) else {"classes_", "_calibrated_threshold"}
+        return super()._absent_fields() | of_pairs
 
 
 def _holds_pairs(X: Any) -> bool:

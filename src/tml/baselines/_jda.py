@@ -11,17 +11,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tml._estimators.base import CentredLearner
+from tml._base.learner import CentredLearner
+from tml._core.maps import LinearMap, Map
 from tml._inputs.fields import Report
 from tml._inputs.parameters import POSITIVE, Rule, integer, one_of
 from tml._kernels.eigen import eigh
-from tml._numerics.frame import leading_eigenvectors, row_span
-from tml._numerics.progress import progress
-from tml._numerics.psd import principal_components
-from tml._numerics.statistics import group_means
-from tml._numerics.threads import resolve_threads
-from tml._numerics.units import suits_unit_length, unit_rows
-from tml._numerics.votes import nearest_codes
+from tml._numerics.linalg.frame import leading_eigenvectors, row_span
+from tml._numerics.linalg.statistics import group_means, suits_unit_length, unit_rows
+from tml._numerics.neighbors.search import nearest_codes
+from tml._numerics.runtime.messages import progress
+from tml._numerics.runtime.threads import resolve_threads
 from tml.baselines._base import Adapter
 
 _PUBLISHED_COMPONENTS = 100
@@ -38,8 +37,8 @@ class _MeanMatcher(Adapter, CentredLearner):
 
     def _match_means(
         self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray, **rounds: Any
-    ) -> np.ndarray:
-        """Set `components_` and `mean_`; return the number of labels that each round changed."""
+    ) -> tuple[Map, np.ndarray]:
+        """The map, and the number of labels that each round changed."""
         # Columns without a common unit have no common origin either.
         centre = X.mean(axis=0) * (units != 1).any()
         X -= centre
@@ -57,9 +56,9 @@ class _MeanMatcher(Adapter, CentredLearner):
             finish=unit_rows if normalize else np.asarray,
             **rounds,
         )
-        self.mean_ = centre * units
-        self.components_ = principal_components(factor / units[:, None], n_components)
-        return changed
+        return LinearMap(factor / units[:, None], centre=centre * units).on_principal_axes(
+            n_components
+        ), changed
 
 
 class TCA(_MeanMatcher):
@@ -103,15 +102,10 @@ class TCA(_MeanMatcher):
         scale: str | None = "auto",
         unlabeled: Any = "auto",
     ) -> None:
-        self.n_components = n_components
-        self.ridge = ridge
-        self.kernel = kernel
-        self.normalize = normalize
-        self.scale = scale
-        self.unlabeled = unlabeled
+        self._keep(locals())
 
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> None:
-        self._match_means(X, units, codes, is_target)
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
+        return self._match_means(X, units, codes, is_target)[0]
 
 
 class JDA(_MeanMatcher):
@@ -158,23 +152,16 @@ class JDA(_MeanMatcher):
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.n_components = n_components
-        self.ridge = ridge
-        self.kernel = kernel
-        self.normalize = normalize
-        self.scale = scale
-        self.n_rounds = n_rounds
-        self.unlabeled = unlabeled
-        self.n_threads = n_threads
-        self.verbose = verbose
+        self._keep(locals())
 
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> None:
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
         n_threads = resolve_threads(self.n_threads)
         with progress(self.verbose, "JDA", "round", self.n_rounds - 1) as advance:
-            changed = self._match_means(
+            linear, changed = self._match_means(
                 X, units, codes, is_target, n_rounds=self.n_rounds, n_threads=n_threads, advance=advance
             )
         self.history_ = {"labels_changed": changed}
+        return linear
 
 
 def solve_jda(

@@ -7,31 +7,30 @@ positive definite. It is not convex: the two exact steps alternate from equal we
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
-from tml._estimators.base import MetricLearner, RequestsDomain
-from tml._estimators.keeps_sources import KeepsSources
-from tml._estimators.transactions import fit_context
-from tml._inputs.abilities import Abilities
+from tml._base.learner import MetricLearner, RowLearner
+from tml._base.model import KeepsSources
+from tml._core.fit import Fit, Supervision
+from tml._core.maps import LinearMap
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_classes, require_pairs
 from tml._inputs.parameters import AUTO, NON_NEGATIVE, POSITIVE, Rule
 from tml._inputs.sources import check_source_factors
 from tml._kernels.eigen import eigh
-from tml._numerics.blocks import read_rows
-from tml._numerics.progress import progress
-from tml._numerics.sampling import are_singletons
-from tml._numerics.statistics import group_means
-from tml._numerics.user_warnings import warn
+from tml._numerics.labels.sampling import are_singletons
+from tml._numerics.linalg.statistics import group_means
+from tml._numerics.runtime.memory import Rows, read_rows
+from tml._numerics.runtime.messages import progress, warn
 from tml.baselines._base import dense_rows
 from tml.baselines._itml import ITML
 
 
-class LDML(KeepsSources, RequestsDomain, MetricLearner):
+class LDML(KeepsSources, RowLearner, MetricLearner):
     """L-DML (Zha, Mei, Wang, Wang and Hua 2009): transfer from source metrics to a target with few labels.
 
     The metric is M = (Σ μ_k M_k⁻¹ + η_s S − η_d D)⁻¹. S and D are the scatters of the target's similar and
@@ -87,7 +86,7 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
     n_iter_: Report[int]
     history_: Report[dict[str, np.ndarray]]
 
-    _abilities = Abilities("transfer")
+    _setting = "transfer"
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "similar_weight": NON_NEGATIVE,
         "dissimilar_weight": NON_NEGATIVE | AUTO,
@@ -110,22 +109,9 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
         unlabeled: Any = "auto",
         verbose: bool = False,
     ) -> None:
-        self.source_metrics = source_metrics
-        self.similar_weight = similar_weight
-        self.dissimilar_weight = dissimilar_weight
-        self.weight_penalty = weight_penalty
-        self.source_ridge = source_ridge
-        self.n_components = n_components
-        self.scale = scale
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.verbose = verbose
+        self._keep(locals())
 
-    @fit_context
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
-        """Learn from the labelled target rows. Without `sample_domain`, every row is a target row."""
-        X, labels = self._read(X, y, sample_domain)
+    def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         usable = self._usable_rows(X, labels, labels.codes >= 0)
         target = np.flatnonzero(usable & labels.in_target)
         sources = {
@@ -144,8 +130,8 @@ class LDML(KeepsSources, RequestsDomain, MetricLearner):
                 factors.append(np.eye(X.shape[1]))  # ITML's prior, from which no similar pair moves it.
             else:
                 factors.append(ITML()._learn_factor(read_rows(X, own) / units, labels.codes[own]))
-        self._store_factor(self._learn_factor(rows, labels.codes[target], factors) / units[:, None])
-        return self
+        factor = self._learn_factor(rows, labels.codes[target], factors) / units[:, None]
+        return Fit(labels, [LinearMap(factor).on_principal_axes(self.n_components)])
 
     def _learn_factor(self, X: np.ndarray, codes: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
         rescale, width = self.scale == "auto", X.shape[1]

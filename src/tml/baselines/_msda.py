@@ -5,13 +5,16 @@
 H̃ is H with each entry zeroed with probability p. The constant is neither corrupted nor penalised.
 """
 
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import scipy.linalg
 
+from tml._core.maps import Map
 from tml._inputs.parameters import POSITIVE, Rule, integer, number
-from tml._numerics.denoising import denoising_expectations
+from tml._numerics.cleaning.compaction import Compaction
+from tml._numerics.linalg.statistics import denoising_expectations
 from tml.baselines._base import Adapter
 
 
@@ -65,29 +68,42 @@ class MSDA(Adapter):
         scale: str | None = "auto",
         unlabeled: Any = "auto",
     ) -> None:
-        self.corruption = corruption
-        self.n_layers = n_layers
-        self.ridge = ridge
-        self.scale = scale
-        self.unlabeled = unlabeled
+        self._keep(locals())
 
     def _count_square_arrays(self) -> int:
         return 5 + int(self.n_layers)
 
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> None:
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
         centre, size = np.zeros(X.shape[1]), 1.0
         if self.scale == "auto":
             centre, size = X.mean(axis=0), np.sqrt(X.var(axis=0).mean()) or 1.0
-        self.mean_, self.scale_ = centre * units, size * units
-        self.layers_ = denoising_layers((X - centre) / size, self.corruption, self.ridge, self.n_layers)
+        layers = denoising_layers((X - centre) / size, self.corruption, self.ridge, self.n_layers)
+        return StackedLayers(centre * units, size * units, layers)
+
+    def _store_maps(self, maps: list[Any]) -> None:
+        self.mean_, self.scale_, self.layers_ = maps[0].mean, maps[0].scale, maps[0].layers
 
     @property
-    def _n_features_out(self) -> int:
-        return (len(self.layers_) + 1) * self._width
+    def _map(self) -> Map:
+        return StackedLayers(self.mean_, self.scale_, self.layers_, self._compaction)
 
-    def _embed(self, block: np.ndarray) -> np.ndarray:
-        outputs = [(block - self.mean_) / self.scale_]
-        for layer in self.layers_:
+
+@dataclass(frozen=True, eq=False)
+class StackedLayers(Map):
+    """The scaled input beside the output of every layer. A pickled `get_metric()` holds one of these."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    layers: np.ndarray
+    compaction: Compaction | None = None
+
+    @property
+    def n_outputs(self) -> int:
+        return (len(self.layers) + 1) * len(self.mean)
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        outputs = [(block - self.mean) / self.scale]
+        for layer in self.layers:
             outputs.append(apply_layer(outputs[-1], layer))
         return np.hstack(outputs)
 

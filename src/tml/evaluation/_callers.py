@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from tml._estimators.routing import in_domain, requests, takes
+from tml._base.routing import in_domain, requests, takes
 
 _ANSWERS = ("predict", "predict_proba", "decision_function", "score")
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from tml._inputs.features import check_features
 from tml._inputs.supervision import read_supervision
-from tml._numerics.blocks import row_blocks
-from tml._numerics.compaction import choose_compaction, compact
-from tml._numerics.statistics import group_means
+from tml._numerics.cleaning.compaction import choose_compaction, compact
+from tml._numerics.linalg.statistics import group_means
+from tml._numerics.runtime.memory import row_blocks
 
 
 def mean_discrepancy(

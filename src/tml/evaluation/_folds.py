@@ -7,7 +7,7 @@ import numpy as np
 
 from tml._inputs.parameters import Rule, integer, make_generator
 from tml._inputs.supervision import read_supervision
-from tml._numerics.sampling import renumber, stratified_folds
+from tml._numerics.labels.sampling import deal_folds, renumber
 from tml.evaluation._protocols import DomainSplitter, Split
 
 
@@ -51,9 +51,8 @@ class TargetKFold(DomainSplitter):
                 f"n_splits={self.n_splits} is above the limit: the target has {len(rows)} labelled rows in "
                 "classes of two or more. For a target with no labels, see ReverseValidationScorer."
             )
-        folds = stratified_folds(renumber(codes[rows]), self.n_splits)
-        for fold in range(self.n_splits):
-            test = np.sort(rows[folds == fold])
+        for fold in deal_folds(renumber(codes[rows]), self.n_splits):
+            test = np.sort(rows[fold])
             yield np.setdiff1d(np.arange(n_rows), test, assume_unique=True), test
 
 

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from tml._inputs.matches import as_triplets, check_matches
-from tml._inputs.pairs import tuple_array
+from tml._inputs.pairs import as_triplets, check_matches, tuple_array
 from tml._inputs.parameters import Rule, check_parameters, integer, make_generator, number
 from tml._kernels.groups import chain_groups
 from tml._ranking.matches import ABSENT, row_prints

@@ -9,7 +9,7 @@ from sklearn.model_selection import BaseCrossValidator
 from tml._inputs.containers import with_known_size
 from tml._inputs.parameters import BOOLEAN, NONE, Rule, check_parameters, integer, make_generator, number
 from tml._inputs.supervision import read_supervision
-from tml._numerics.sampling import places_in_class
+from tml._numerics.labels.sampling import places_in_class
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -104,7 +104,7 @@ class FewLabelSplit(DomainSplitter):
         if (self.share is None) == (self.per_class is None):
             raise ValueError("FewLabelSplit needs exactly one of share and per_class.")
         labels = read_supervision(y, sample_domain, n_rows, self.unlabeled, "transfer")
-        codes, candidates = labels.codes, labels.answering_rows
+        codes, candidates = labels.codes, labels.reference_rows
         random = make_generator(self.random_state)
         for _ in range(self.n_splits):
             if self.share is None:

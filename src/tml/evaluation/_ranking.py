@@ -8,7 +8,7 @@ from tml._inputs.containers import as_array
 from tml._inputs.features import check_queries_and_gallery
 from tml._inputs.keys import check_indices
 from tml._inputs.parameters import integer
-from tml._numerics.blocks import Rows, block_slices, read_rows, row_blocks
+from tml._numerics.runtime.memory import Rows, block_slices, read_rows, row_blocks
 
 _QUERIES = 256  # In a block.
 

@@ -10,9 +10,10 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
-from tml._estimators.routing import fit_arguments, is_from_skada
+from tml._base.routing import fit_arguments, is_from_skada
+from tml._core.fit import Labels
 from tml._inputs.containers import take_rows, with_known_size
-from tml._inputs.labels import Labels, check_labels, label_array, read_like_classes
+from tml._inputs.labels import check_labels, label_array, read_like_classes
 from tml._inputs.markers import Hints
 from tml._inputs.supervision import check_domain
 from tml.evaluation._callers import answering_in, markers_of, scores_by_domain, with_marker

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tml._core.fit import Labels
 from tml._inputs.features import check_queries_and_gallery
-from tml._inputs.labels import Labels, check_labels
+from tml._inputs.labels import check_labels
 from tml._inputs.markers import Hints
 from tml._inputs.parameters import integer
-from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._numerics.memory import require_memory
-from tml._numerics.units import column_medians
+from tml._numerics.linalg.statistics import column_medians
+from tml._numerics.runtime.memory import Rows, block_slices, read_rows, require_memory
 
 
 class RetrievalScores(NamedTuple):

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from tml._estimators.routing import fit_arguments, in_domain, is_from_skada
-from tml._inputs.abilities import abilities_of
+from tml._base.routing import fit_arguments, in_domain, is_from_skada
 from tml._inputs.containers import take_rows, with_known_size
 from tml._inputs.parameters import check_parameters
+from tml._inputs.sources import has_tasks
 from tml._inputs.supervision import read_supervision
 from tml.evaluation._callers import markers_of
 from tml.evaluation._protocols import count_rows
@@ -75,8 +75,8 @@ class ReverseValidationScorer:
 
 def _needs_own_labels(estimator: Any) -> bool:
     """A learner that cannot fit an unlabelled target is given all rows as one domain."""
-    abilities = map(abilities_of, estimator.get_params().values())
-    return any(ability.setting == "transfer" or ability.per_task for ability in abilities)
+    parts = estimator.get_params().values()
+    return any(getattr(part, "_setting", None) == "transfer" or has_tasks(part) for part in parts)
 
 
 def _names_besides(estimator: Any, count: int) -> np.ndarray:

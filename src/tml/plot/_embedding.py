@@ -6,18 +6,17 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import embed_rows, for_queries
-from tml._estimators.base import Model
-from tml._estimators.classifier_base import Classifier
-from tml._inputs.abilities import abilities_of
-from tml._inputs.containers import as_table
-from tml._inputs.features import check_features
+from tml._base.any_learner import expects_unlabelled, maps_of
+from tml._base.classifier import Classifier
+from tml._base.model import Model
+from tml._core.fit import Data
+from tml._inputs.features import check_frame
 from tml._inputs.labels import check_labels
 from tml._inputs.markers import Hints
 from tml._inputs.parameters import SHARED_RULES, integer, make_generator, one_of
+from tml._inputs.sources import has_tasks
 from tml._inputs.supervision import check_domain
-from tml._numerics.blocks import read_rows
-from tml._numerics.compaction import choose_compaction, compact_lazily
+from tml._numerics.cleaning.compaction import choose_compaction, compact_lazily
 from tml.plot._axes import legend, panels, pyplot
 
 _GREY = (0.72, 0.72, 0.72, 1.0)
@@ -70,10 +69,9 @@ def embedding(
     integer(2).check("max_samples", max_samples)
     SHARED_RULES["random_state"].check("random_state", random_state)
     check_is_fitted(learner)
-    X = as_table(X)
-    checked = check_features(learner if isinstance(learner, Model) else None, X, reset=False)
+    checked, frame = check_frame(learner if isinstance(learner, Model) else None, X, reset=False)
     learner = learner.learner_ if isinstance(learner, Classifier) else learner
-    if abilities_of(learner).per_task:
+    if has_tasks(learner):
         raise ValueError("MultiTaskMetric has a space for each task. Pass learner.for_task(t) and its rows.")
     if learner is not None and not hasattr(learner, "transform"):
         raise ValueError(
@@ -82,11 +80,11 @@ def embedding(
         )
     n_rows = checked.shape[0]
     domain = None if sample_domain is None else check_domain(sample_domain, n_rows)
-    labels = check_labels(y, n_rows, unlabeled, Hints(domain, abilities_of(learner).expects_unlabelled))
+    labels = check_labels(y, n_rows, unlabeled, Hints(domain, expects_unlabelled(learner)))
     random = make_generator(random_state)
     rows, seed = np.sort(random.permutation(n_rows)[:max_samples]), int(random.integers(2**31))
-    plain = compact_lazily(checked, choose_compaction([checked], n_buckets=0))
-    spaces = read_rows(plain, rows), embed_rows(for_queries(learner, checked, domain), X, checked, rows)
+    data = Data(checked, frame, domain, compact_lazily(checked, choose_compaction([checked], n_buckets=0)))
+    spaces = [data.embedder(mapping)(rows) for mapping in (None, *maps_of(learner, data))]
     planes = [_project(points, projection, seed) for points in spaces]
 
     axes, palette = panels(ax, 2, (4.6, 4.0)), _palette(len(labels.classes))

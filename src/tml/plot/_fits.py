@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from tml._estimators.any_learner import main_step
-from tml._estimators.routing import steps_of
-from tml._inputs.abilities import abilities_of
+from tml._base.any_learner import main_step
+from tml._base.routing import steps_of
+from tml._inputs.sources import has_tasks
 from tml.plot._axes import panels, pyplot, tidy
 
 _MOST_ANNOTATED_TASKS = 12
@@ -40,9 +40,9 @@ def task_correlations(learner: Any, names: Sequence[str] | None = None, *, ax: A
     learner = _learner_with(learner, "task_correlation_")
     matrix = learner.task_correlation_.copy()
     n_tasks = len(matrix)
-    if not abilities_of(learner).per_task:
+    if not has_tasks(learner):
         matrix[:-1, :-1][~np.eye(n_tasks - 1, dtype=bool)] = np.nan
-    if names is None and abilities_of(learner).per_task:
+    if names is None and has_tasks(learner):
         names = [f"task {task}" for task in learner.tasks_]
     elif names is None:
         names = [*(f"source {index}" for index in range(n_tasks - 1)), "target"]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from tml._base.pair_verifier import PairVerifier
+from tml._base.routing import steps_of, thawed
 from tml._estimators.knn import MetricKNN
-from tml._estimators.pair_verification import PairVerifier
-from tml._estimators.routing import steps_of, thawed
 from tml._inputs.parameters import SHARED_RULES, make_generator
 from tml.evaluation import FewLabelSplit, evaluate
 from tml.plot._axes import legend, panels, pyplot, tidy

@@ -15,12 +15,10 @@ from typing import Any
 import numpy as np
 
 from tml._kernels.hinge import hinge_block
-from tml._numerics import dask_tasks
-from tml._numerics.blas_limit import single_threaded_blas
-from tml._numerics.blocks import Rows, read_rows
-from tml._numerics.memory import require_memory
-from tml._numerics.threads import ordered_map
-from tml._numerics.tiling import Buffers, choose_tiling
+from tml._numerics.runtime import dask_tasks
+from tml._numerics.runtime.memory import Rows, read_rows, require_memory
+from tml._numerics.runtime.threads import ordered_map, single_threaded_blas
+from tml._numerics.runtime.tiling import Buffers, choose_tiling
 
 _BLOCK_UNIT = 256
 _LARGEST_BLOCK = 2048

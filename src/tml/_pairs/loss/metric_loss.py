@@ -6,10 +6,9 @@ import numpy as np
 
 from tml._kernels import pair_list
 from tml._kernels.eigen import eigh
-from tml._numerics.blocks import Rows, block_slices, read_rows
-from tml._numerics.memory import require_memory
-from tml._numerics.threads import ordered_map
-from tml._numerics.units import column_medians
+from tml._numerics.linalg.statistics import column_medians
+from tml._numerics.runtime.memory import Rows, block_slices, read_rows, require_memory
+from tml._numerics.runtime.threads import ordered_map
 from tml._pairs.loss.all_pairs import AllPairs
 from tml._pairs.loss.pair_loss import ListedPairLoss
 from tml._pairs.loss.pair_sets import PairSet, weights_of_all_pairs

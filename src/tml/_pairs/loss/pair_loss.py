@@ -9,8 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tml._kernels import pair_list
-from tml._numerics.row_work import even_slices, product
-from tml._numerics.threads import share_out
+from tml._numerics.runtime.threads import even_slices, product, share_out
 from tml._pairs.loss.all_pairs import AllPairs, PairPass
 from tml._pairs.loss.pair_sets import PairSet
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tml._numerics.neighbors import class_neighbors
-from tml._numerics.sampling import ROWS_FOR_PAIRS, fingerprints, places_in_class
+from tml._numerics.labels.sampling import ROWS_FOR_PAIRS, places_in_class
+from tml._numerics.linalg.statistics import fingerprints
+from tml._numerics.neighbors.search import class_neighbors
 
 # Far above rounding, far below any real difference between two distances.
 _TIE_BREAK_SIZE = 1e-7

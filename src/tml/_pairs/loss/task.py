@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from tml._numerics.blocks import Rows, read_rows
-from tml._numerics.dask_tasks import sum_row_blocks
-from tml._numerics.psd import psd_factor
+from tml._numerics.linalg.psd import psd_factor
+from tml._numerics.runtime.dask_tasks import sum_row_blocks
+from tml._numerics.runtime.memory import Rows, read_rows
 from tml._pairs.loss.all_pairs import AllPairs
 from tml._pairs.loss.pair_loss import ListedPairLoss, PairLoss, PooledPairLoss, TiledPairLoss
 from tml._pairs.loss.pair_sets import PairSet, every_pair, neighbor_pairs, random_pairs, weights_of_all_pairs

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tml._numerics.psd import orthonormal_span
-from tml._numerics.statistics import group_means
+from tml._numerics.linalg.psd import orthonormal_span
+from tml._numerics.linalg.statistics import group_means
 from tml._pairs.loss.pair_loss import ListedPairLoss
 from tml._pairs.loss.pair_sets import PairSet, neighbor_pairs, random_pairs, weighted_like_all_pairs
 from tml._pairs.loss.task import PairOptions

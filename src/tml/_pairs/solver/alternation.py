@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tml._numerics.blocks import read_rows
-from tml._numerics.perceptron import run_perceptron
-from tml._numerics.psd import psd_factor
-from tml._numerics.user_warnings import warn
+from tml._numerics.linalg.perceptron import run_perceptron
+from tml._numerics.linalg.psd import psd_factor
+from tml._numerics.runtime.memory import read_rows
+from tml._numerics.runtime.messages import warn
 from tml._pairs.loss.task import Task
 from tml._pairs.settings import PairSettings
 from tml._pairs.solver.batch import Solution, solve

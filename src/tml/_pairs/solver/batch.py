@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from tml._numerics.threads import share_out
+from tml._numerics.runtime.threads import share_out
 from tml._pairs.solver.certificate import Certificate, Smoothing, certify
 from tml._pairs.solver.factor_space import Curvature, inverse_curvatures, revise_rank
 from tml._pairs.solver.lbfgs import Lbfgs

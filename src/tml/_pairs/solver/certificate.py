@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tml._kernels.eigen import eigh
-from tml._numerics.threads import share_out
+from tml._numerics.runtime.threads import share_out
 from tml._pairs.solver.problem import Problem, flat_metrics
 
 

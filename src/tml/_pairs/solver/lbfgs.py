@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tml._kernels.descent import lbfgs_direction
-from tml._numerics.threads import stop_if_abandoned
+from tml._numerics.runtime.threads import stop_if_abandoned
 
 _SUFFICIENT_DECREASE = 1e-4
 _MOST_BACKTRACKS = 20

@@ -1,0 +1,1 @@
+"""What real tables need before a fit: outliers, copies, mixed units and empty columns."""

@@ -1,0 +1,1 @@
+"""Samples and folds of labelled rows, and labels spread over a graph."""

@@ -1,0 +1,1 @@
+"""Matrices, their factors, coordinates, and statistics of rows."""

@@ -1,0 +1,66 @@
+"""Means, medians and other summaries of a table of rows."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+from tml._kernels.denoise import expectations
+from tml._kernels.groups import group_sums
+from tml._numerics.runtime.dask_tasks import sum_row_blocks
+from tml._numerics.runtime.memory import Rows
+
+_FEWEST_DIMENSIONS = 2
+
+
+def group_means(
+    X: Rows, groups: np.ndarray, n_groups: int, *, n_threads: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The number of rows in each group, and their mean (zero if none). Negative groups are skipped."""
+    groups = np.ascontiguousarray(groups, dtype=np.int64)
+    if isinstance(X, np.ndarray) and X.dtype == np.float64 and X.flags.c_contiguous:
+        counts, sums = group_sums(X, groups, n_groups)
+    else:
+        counts, sums = sum_row_blocks(partial(group_sums, n_groups=n_groups), X, groups, n_threads=n_threads)
+    return counts, sums / np.maximum(counts, 1)[:, None]
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to unit length; a zero row stays zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return rows / np.where(lengths > 0, lengths, 1.0)
+
+
+def suits_unit_length(rows: np.ndarray, n_components: int | None) -> bool:
+    """Unit length costs a dimension, which leaves only a sign of one, and only an angle of two."""
+    if min(rows.shape[1], n_components or rows.shape[1]) <= _FEWEST_DIMENSIONS:
+        return False
+    # A few rows nearly always settle it.
+    samples = (part - part[0] for part in (rows[:: len(rows) // 16 + 1], rows))
+    return any(np.linalg.matrix_rank(sample, rtol=1e-6) > _FEWEST_DIMENSIONS for sample in samples)
+
+
+def column_medians(rows: np.ndarray) -> np.ndarray:
+    """The upper ones, which are values of the columns, so that whole numbers stay whole."""
+    return np.sort(rows, axis=0)[len(rows) // 2]
+
+
+def fingerprints(X: np.ndarray) -> np.ndarray:
+    """One number for each row, from its values alone. Its rank is kept if X is scaled or moved."""
+    return np.einsum("ij,j->i", X, fingerprint_weights(X.shape[1]))
+
+
+@lru_cache(maxsize=4)
+def fingerprint_weights(width: int) -> np.ndarray:
+    """Shared between callers: do not write to it."""
+    return np.cos(np.arange(1.0, width + 1) ** 2)
+
+
+def order_by_value(X: np.ndarray) -> np.ndarray:
+    """An order of the rows that depends on their values alone."""
+    return np.argsort(fingerprints(X - X.mean(axis=0)), kind="stable")
+
+
+def denoising_expectations(scatter: np.ndarray, rates: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """U = E[XᵀX̃] and V = E[X̃ᵀX̃], given XᵀX and one dropout rate, or one for each feature."""
+    rates = np.ascontiguousarray(np.broadcast_to(rates, len(scatter)), dtype=np.float64)
+    return expectations(np.ascontiguousarray(scatter, dtype=np.float64), rates)

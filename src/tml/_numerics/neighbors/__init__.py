@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, and their graph."""

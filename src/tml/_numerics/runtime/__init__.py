@@ -1,0 +1,1 @@
+"""Memory, threads, clusters, and messages to the user."""

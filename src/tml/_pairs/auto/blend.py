@@ -1,0 +1,148 @@
+"""How much to trust the target's own metric, plain Euclidean distance, and each source.
+
+With few labels the hinge is satisfied long before the metric is right, and an average with the sources
+generalises better than any one optimum. The weights maximise the held-out likelihood of soft nearest
+neighbours under their sum, with a log-normal prior that holds them steady when the evidence is thin.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from tml._core.maps import Metric
+from tml._numerics import tuning as shared_tuning
+from tml._numerics.labels.likelihood import N_CANDIDATES, held_out_distances, nearest_columns
+from tml._numerics.linalg.psd import narrow_factor
+from tml._numerics.runtime.threads import product, share_out
+from tml._pairs import tuning
+from tml._pairs.auto.holdout import Fold
+from tml._pairs.loss.task import Task
+from tml._pairs.loss.wide_task import WideTask
+from tml._pairs.settings import Blend
+from tml._pairs.space.tasks import FramedTask
+
+_LEAST_IDENTITY = 1e-8  # A `Metric` holds its factor relative to plain distance.
+
+
+def choose_blend(
+    framed: FramedTask, folds: list[Fold], parts: list[list[np.ndarray]], trust: np.ndarray
+) -> Blend:
+    """The blend that does best on the folds of the task's preview.
+
+    `parts` holds, for each fold, the factor of its own metric and then those of the sources. `trust` holds
+    the sources' prior weights.
+    """
+    centre, precision = _prior(trust)
+    weights = centre
+    if folds:
+        distances, same = _candidates(framed, folds, parts, np.exp(centre))
+        bounds = [(low - 12, low + 12) for low in centre]
+        arguments = (distances, same, centre, precision)
+        weights = minimize(_loss, centre, arguments, "L-BFGS-B", jac=True, bounds=bounds, tol=1e-9).x
+    shares = np.exp(weights) / np.exp(weights).sum()
+    # A coarse grid keeps rounding in the data from reaching the metric.
+    shares = np.round(np.sqrt(shares), 2) ** 2
+    shares /= shares.sum()
+    return Blend(float(shares[0]), float(shares[1]), shares[2:])
+
+
+def blended_metric(framed: FramedTask, blend: Blend, target: np.ndarray, sources: list[np.ndarray]) -> Metric:
+    """The blend of factors in the frame, in the units of X."""
+    frame, task = framed.frame, framed.task
+    shares, factors = [blend.target, *blend.sources], [target, *sources]
+    parts = [np.sqrt(share) * unit_factor(task, F) for share, F in zip(shares, factors, strict=True) if share]
+    if frame.basis is None:
+        plain = np.sqrt(max(blend.identity, _LEAST_IDENTITY) / task.spread) / task.scale / frame.units
+        return Metric(frame.factor_out(np.hstack([target[:, :0], *parts])) / task.scale, plain)
+    if blend.identity:
+        parts.append(np.sqrt(blend.identity / task.spread) * np.eye(len(target)))
+    return framed.metric(narrow_factor(np.hstack(parts)))
+
+
+def unit_factor(task: Task | WideTask, factor: np.ndarray) -> np.ndarray:
+    """F scaled until the pairs' mean squared distance is about 1, or less if F barely sees those pairs."""
+    factor = factor / (np.abs(factor).max(initial=0.0) or 1.0)
+    isotropic = np.vdot(factor, factor) * task.spread / len(factor)
+    return factor / np.sqrt(0.95 * task.mean_distance(factor) + 0.05 * isotropic or 1.0)
+
+
+def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the precision of the log weights."""
+    centre = np.log(np.r_[1, 1 / tuning.BLEND_RATIO, tuning.BLEND_RATIO * trust])
+    # Each weight strays on its own, with the other sources' if it is one, and with all, which is sharpness.
+    covariance = np.eye(len(centre)) + 1
+    covariance[2:, 2:] += 1
+    return centre, np.linalg.inv(tuning.BLEND_DEVIATION**2 * covariance)
+
+
+def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
+    """Prior weights that follow the square of relevance. They sum to 1, or less if it is near chance."""
+    width = len(target)
+    # Between unrelated metrics, relevance has a deviation of about √2 / d.
+    evidence = np.maximum(source_relevance(target, sources, width), 0) * width / np.sqrt(2)
+    weights = evidence**2 + tuning.TELLING_RELEVANCE**2
+    return weights / weights.sum() * expit(evidence - tuning.TELLING_RELEVANCE)
+
+
+def _candidates(
+    framed: FramedTask, folds: list[Fold], parts: list[list[np.ndarray]], weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's distances from held-out rows to their likely neighbours, and which of those are right."""
+    task, n_threads = framed.task, framed.options.n_threads
+    count = min(N_CANDIDATES, *(len(fold.train) for fold in folds))
+    used = np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
+    rows = framed.preview[used].astype(np.float32)
+    spaces = {id(factor): factor for own in parts for factor in own}  # Most folds share their sources.
+    spaces = {key: product(rows, unit_factor(task, factor), n_threads) for key, factor in spaces.items()}
+
+    def of_fold(index: int) -> tuple[np.ndarray, np.ndarray]:
+        fold = folds[index]
+        held_out, train = np.searchsorted(used, fold.held_out), np.searchsorted(used, fold.train)
+        own, *sources = (
+            held_out_distances(space[held_out], space[train], n_threads)
+            for space in (spaces[id(factor)] for factor in parts[index])
+        )
+        each = np.array([own, fold.plain * np.float32(fold.task.scale**2 / task.spread), *sources])
+        columns = nearest_columns(np.tensordot(weights.astype(np.float32), each, 1), count)
+        return np.take_along_axis(each, columns[None], axis=2), np.take_along_axis(fold.same, columns, axis=1)
+
+    distances, same = zip(*share_out(of_fold, range(len(folds)), n_threads), strict=True)
+    return np.concatenate(distances, axis=1, dtype=np.float64), np.concatenate(same)
+
+
+def _loss(
+    log_weights: np.ndarray,
+    distances: np.ndarray,
+    same: np.ndarray,
+    centre: np.ndarray,
+    precision: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    weights, flat = np.exp(log_weights), distances.reshape(len(distances), -1)
+    blended = (weights @ flat).reshape(same.shape)
+    votes = np.exp(np.maximum(blended.min(axis=1, keepdims=True) - blended, -60))
+    votes /= votes.sum(axis=1, keepdims=True)
+    right = (votes * same).sum(axis=1, keepdims=True)
+    slopes = votes * (same - right) / (right + shared_tuning.LIKELIHOOD_FLOOR)
+    pull = precision @ (log_weights - centre)
+    value = pull @ (log_weights - centre) / 2 - np.log(right + shared_tuning.LIKELIHOOD_FLOOR).sum()
+    return float(value), pull + weights * (flat @ slopes.ravel())
+
+
+def source_relevance(target: np.ndarray, sources: list[np.ndarray], n_features: int) -> np.ndarray:
+    """The cosine between the target's metric and each source's, once the identity is projected out of both.
+
+    All PSD matrices lean towards the identity, so plain cosines are high even between unrelated metrics.
+    The arguments are factors.
+    """
+
+    def inner(first: np.ndarray, second: np.ndarray) -> float:
+        cross = first.T @ second
+        return float(np.vdot(cross, cross) - np.vdot(first, first) * np.vdot(second, second) / n_features)
+
+    target, *sources = (factor / (np.linalg.norm(factor) or 1.0) for factor in [target, *sources])
+    own = inner(target, target)
+    sizes = np.array([own * inner(source, source) for source in sources])
+    products = np.array([inner(target, source) for source in sources])
+    # A multiple of the identity has no direction left, and so no relevance.
+    informative = sizes > 1e-12 * abs(own) + 1e-24
+    return np.where(informative, products / np.sqrt(np.where(informative, sizes, 1.0)), 0.0).clip(-1, 1)

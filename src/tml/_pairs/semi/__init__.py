@@ -1,0 +1,1 @@
+"""STML: what the unlabelled rows of the target add."""
