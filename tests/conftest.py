@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from sklearn.preprocessing import normalize
 
 from bench.embeddings import Texts
-from tml._classify import tuning as decisions_tuning
+from tml._classify import tuning as classifier_tuning
 from tml._ranking import tuning as ranking_tuning
 from tml.datasets._remotes import REMOTES
 
@@ -63,7 +63,7 @@ def _no_real_addresses():
 @pytest.fixture
 def other_constants(monkeypatch):
     """Every tuned number of the classifier and the ranking is changed, as a later release might change it."""
-    for module in (decisions_tuning, ranking_tuning):
+    for module in (classifier_tuning, ranking_tuning):
         for name, value in list(vars(module).items()):
             if name.isupper():
                 other = (

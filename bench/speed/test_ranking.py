@@ -8,14 +8,14 @@ from sklearn.preprocessing import normalize
 
 from tml import RankingTML
 from tml._ranking import tuning
-from tml._ranking.softmax import make_contest, softmax_pass
+from tml._ranking.softmax import make_batch, softmax_pass
 
 
 def problem(n, d=128):
     """n candidates, then a query for each."""
     rng, pairs = np.random.default_rng(0), np.column_stack([np.arange(n, 2 * n), np.arange(n)])
     rows = np.tile(rng.normal(size=(n, d)), (2, 1)) + rng.normal(size=(2 * n, d))
-    return np.float32(normalize(rows)), make_contest(np.tile(np.arange(n), 2), n, pairs, pairs[:0])
+    return np.float32(normalize(rows)), make_batch(np.tile(np.arange(n), 2), n, pairs, pairs[:0])
 
 
 def in_numpy(rows):
@@ -30,11 +30,11 @@ def in_numpy(rows):
 
 
 def test_softmax_pass(race, size):
-    rows, contest = problem(size(8_000, 200))
+    rows, batch = problem(size(8_000, 200))
     side, count = size(2000, 20), 3  # As many flops, to within 3%.
     left, right = np.ones((2, side, side), np.float32)
     race.speedup(
-        lambda: softmax_pass(rows, contest, 1),
+        lambda: softmax_pass(rows, batch, 1),
         lambda: [left @ right for _ in range(count)],
         "float32 gemm",
         goal=0.65,
@@ -42,10 +42,8 @@ def test_softmax_pass(race, size):
 
 
 def test_softmax_pass_beside_numpy(race, size):
-    rows, contest = problem(size(8_000, 200))
-    ours, plain = race.speedup(
-        lambda: softmax_pass(rows, contest, 1), lambda: in_numpy(rows), "NumPy", goal=1
-    )
+    rows, batch = problem(size(8_000, 200))
+    ours, plain = race.speedup(lambda: softmax_pass(rows, batch, 1), lambda: in_numpy(rows), "NumPy", goal=1)
     assert ours[0] == pytest.approx(plain[0], rel=1e-4)
     np.testing.assert_allclose(ours[1], plain[1], atol=1e-3)
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from tml._inputs.containers import as_array
-from tml._inputs.features import check_features
+from tml._inputs.features import as_array, check_features
 from tml._inputs.labels import check_labels, require_pairs
-from tml._inputs.parameters import NONE, SHARED_RULES, integer, make_generator, one_of
+from tml._inputs.parameters import NONE, check_arguments, integer, make_generator, one_of
 from tml._inputs.sources import check_symmetric
 from tml._numerics.neighbors.graph import neighbor_graph
 from tml._numerics.runtime.memory import read_rows, require_memory
 from tml._numerics.runtime.threads import resolve_threads, single_threaded_blas
 from tml._pairs.loss.metric_loss import loss_of_all_pairs, loss_of_listed_pairs
 from tml._pairs.loss.pair_sets import PairSet, neighbor_pairs
+from tml._pairs.loss.task import PairOptions
 from tml._streams.pair_order import BalancedDraw, UniformDraw
 
 _PAIRS = "pairs must be 'all', 'balanced', 'neighbors' or an integer array of shape (n_pairs, 2)"
@@ -43,7 +43,7 @@ def local_scaling_graph(X: Any, n_neighbors: int, *, n_threads: int | None = Non
         Weights between 0 and 1, with an empty diagonal.
     """
     integer(1).check("n_neighbors", n_neighbors)
-    SHARED_RULES["n_threads"].check("n_threads", n_threads)
+    check_arguments(n_threads=n_threads)
     X = check_features(None, X, reset=True)
     return neighbor_graph(X, int(n_neighbors), n_threads=resolve_threads(n_threads))
 
@@ -95,13 +95,7 @@ def pair_hinge_loss(
     gradient : ndarray of shape (n_features, n_features)
         Σ w s v vᵀ over the pairs whose loss is above zero.
     """
-    for name, value in {
-        "margin": margin,
-        "unlabeled": unlabeled,
-        "dtype": dtype,
-        "n_threads": n_threads,
-    }.items():
-        SHARED_RULES[name].check(name, value)
+    check_arguments(margin=margin, unlabeled=unlabeled, dtype=dtype, n_threads=n_threads)
     integer(1).check("n_pair_neighbors", n_pair_neighbors)
     if isinstance(pairs, str) and pairs not in ("all", "balanced", "neighbors"):
         raise ValueError(f"{_PAIRS}; got {pairs!r}.")
@@ -110,28 +104,25 @@ def pair_hinge_loss(
     require_memory(6 * width**2, f"A gradient on {width:,} features", "Reduce the number of features first.")
     metric = check_symmetric(metric, width, "metric")
     labels = check_labels(y, n_rows, unlabeled)
-    options: dict[str, Any] = {
-        "margin": margin,
-        "dtype": np.dtype(dtype),
-        "n_threads": resolve_threads(n_threads),
-    }
+    kind, n_threads = pairs if isinstance(pairs, str) else "listed", resolve_threads(n_threads)
+    options = PairOptions(
+        kind, n_pair_neighbors, margin, rescale=False, dtype=np.dtype(dtype), n_threads=n_threads
+    )
+    rows, codes = labels.labelled_rows, labels.codes[labels.codes >= 0]
+    if kind != "listed":
+        labels.warn_of_dropped_rows()
+        if len(rows) < 2:
+            raise ValueError(f"A pair needs two labelled rows, but y has {len(rows)}.")
     with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
-        if isinstance(pairs, str):
-            labels.warn_of_dropped_rows()
-            rows = labels.labelled_rows
-            codes = labels.codes[rows]
-            if len(rows) < 2:
-                raise ValueError(f"A pair needs two labelled rows, but y has {len(rows)}.")
-        if not isinstance(pairs, str):
-            rows, pair_set = _listed_pairs(pairs, labels.codes)
-            loss, gradient = loss_of_listed_pairs(X, rows, pair_set, metric, **options)
-        elif pairs == "neighbors":
-            pair_set = neighbor_pairs(read_rows(X, rows), codes, n_pair_neighbors, options["n_threads"])
-            loss, gradient = loss_of_listed_pairs(X, rows, pair_set, metric, **options)
+        if kind == "listed":
+            loss, gradient = loss_of_listed_pairs(X, *_listed_pairs(pairs, labels.codes), metric, options)
+        elif kind == "neighbors":
+            pair_set = neighbor_pairs(read_rows(X, rows), codes, n_pair_neighbors, n_threads)
+            loss, gradient = loss_of_listed_pairs(X, rows, pair_set, metric, options)
         else:
-            loss, gradient = loss_of_all_pairs(X, rows, codes, metric, pairs == "balanced", **options)
+            loss, gradient = loss_of_all_pairs(X, rows, codes, metric, options)
     if not (np.isfinite(loss) and np.isfinite(gradient).all()):
-        raise ValueError(f"The squared distances overflow {options['dtype']}. Scale X or the metric down.")
+        raise ValueError(f"The squared distances overflow {options.dtype}. Scale X or the metric down.")
     return loss, gradient
 
 
@@ -199,8 +190,7 @@ def draw_pairs(
     one_of("all", "balanced").check("pairs", pairs)
     integer(1).check("batch_size", batch_size)
     integer(0).check("start", start)
-    SHARED_RULES["unlabeled"].check("unlabeled", unlabeled)
-    SHARED_RULES["random_state"].check("random_state", random_state)
+    check_arguments(unlabeled=unlabeled, random_state=random_state)
     labels = check_labels(y, None, unlabeled)
     labels.warn_of_dropped_rows()
     require_pairs(labels.codes)

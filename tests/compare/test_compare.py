@@ -8,7 +8,7 @@ from sklearn.datasets import load_wine
 
 from tests.contract.problems import blobs
 from tml import RDML, TML, MetricKNN, compare
-from tml._compare import few_labels
+from tml._compare import methods
 from tml._compare.trial import RIVALS, Trial
 from tml.evaluation import Scores
 
@@ -88,9 +88,9 @@ def test_transfer_row_is_tml_on_the_stacked_rows():
     trial = Trial(X, y, domain, n_splits=2, n_neighbors=1, seed=0, verbose=False)
     expected = [
         MetricKNN(TML()).fit(X[train], y[train], domain[train]).score(X[test], y[test])
-        for train, test in few_labels._splits(trial)
+        for train, test in methods._splits(trial)
     ]
-    assert few_labels.compare_few_labels(trial, []).scores["TML"].values == pytest.approx(expected)
+    assert methods.compare_few_labels(trial, []).scores["TML"].values == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_verdict(n_right, helped, words):
         for name, n in zip(["Euclidean", "RDML", "TML", "Mean"], n_right, strict=True)
     }
     scores = {name: Scores(np.array([right.mean()]), np.zeros(1)) for name, right in hits.items()}
-    found, sentence = few_labels.judge(scores, hits, ["TML", "Mean"])
+    found, sentence = methods.judge(scores, hits, ["TML", "Mean"])
     assert found is helped
     assert words in sentence
 

@@ -16,8 +16,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from bench.accuracy.classifier_trials import rival_scores, scores_of, some_rows
 from tests.contract.problems import blobs
 from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric
-from tml._classify import prediction as answering
-from tml._classify import task_model as panel
+from tml._classify import task_model
 from tml.baselines import ITML, TCA
 
 X, Y = some_rows(*datasets.load_digits(return_X_y=True), None)
@@ -228,12 +227,12 @@ def test_rows_of_few_distinct_values_keep_their_frequencies(width, n_levels):
 
 def test_landmarks_and_blocks_cost_little_and_threads_change_nothing(monkeypatch):
     exact = MetricClassifier(None).fit(X[:1000], Y[:1000])
-    monkeypatch.setattr(panel, "MOST_LANDMARKS", 200)
+    monkeypatch.setattr(task_model, "MOST_LANDMARKS", 200)
     model = MetricClassifier(None, n_threads=1).fit(X[:1000], Y[:1000])
     assert len(model._panels[0]["views"][0]["landmarks"]) == 200
     assert model.score(*NEW) > exact.score(*NEW) - 0.01
     whole = model.predict_proba(X)
-    monkeypatch.setattr(answering, "_TASK_PRODUCTS", 1)
+    monkeypatch.setattr(task_model, "_TASK_PRODUCTS", 1)
     np.testing.assert_allclose(model.set_params(n_threads=3).predict_proba(X), whole, atol=1e-10)
 
 

@@ -13,9 +13,9 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
+import tml._streams.stream
 from tests.reference.perceptron import table_one
 from tml import OnlineTML, draw_pairs
-from tml._streams import chunks
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(200) % 4
@@ -311,7 +311,7 @@ def test_a_failing_iterator_leaves_a_model_that_resumes(batch_size):
 @both_rules
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_ctrl_c_inside_a_batch_leaves_a_model_that_resumes(method, batch_size, monkeypatch):
-    def interrupting(state, *args, proceed=chunks._after_chunk):
+    def interrupting(state, *args, proceed=tml._streams.stream._after_chunk):
         if state["n_learned"] > 1000:
             raise KeyboardInterrupt
         return proceed(state, *args)
@@ -319,7 +319,7 @@ def test_ctrl_c_inside_a_batch_leaves_a_model_that_resumes(method, batch_size, m
     pairs, signs = next(draw_pairs(LABELS, 10_000))
     model = OnlineTML(preprocessor=X, batch_size=batch_size)
     with monkeypatch.context() as patch:
-        patch.setattr(chunks, "_after_chunk", interrupting)
+        patch.setattr(tml._streams.stream, "_after_chunk", interrupting)
         with pytest.raises(KeyboardInterrupt):
             getattr(model, method)(pairs, signs)
     done = model.n_pairs_seen_

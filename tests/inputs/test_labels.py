@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from tml._inputs.labels import check_labels, read_like_classes
+from tml._inputs.labels import check_domain, check_labels, read_like_classes, read_supervision
 from tml._inputs.markers import Hints
-from tml._inputs.supervision import check_domain, read_supervision
 
 
 @pytest.mark.parametrize(

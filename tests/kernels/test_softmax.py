@@ -34,9 +34,9 @@ def tuned(lists):
 
 
 def run(rows, lists, shape, tile, scratch=None):
-    contest, gradient = softmax.make_contest(*lists), np.zeros_like(rows)
+    batch, gradient = softmax.make_batch(*lists), np.zeros_like(rows)
     scratch = np.full(scratch or scratch_size(tile[0], lists[1], rows.shape[1]), np.nan, np.float32)
-    arguments = contest.groups, contest.n_candidates, contest.queries, contest.matches, contest.non_matches
+    arguments = batch.groups, batch.n_candidates, batch.queries, batch.matches, batch.non_matches
     return softmax_block(rows, *arguments, shape, tile, scratch, gradient), gradient
 
 
@@ -61,7 +61,7 @@ def test_tasks_add_up_to_the_same_bits_on_any_threads(monkeypatch):
     monkeypatch.setattr(softmax, "_FEWEST_PRODUCTS", 1)
     monkeypatch.setattr(softmax, "_STRIP", 16)
     rows, lists = problem(0, 300, 9)
-    one, three = (softmax.softmax_pass(rows, softmax.make_contest(*lists), n) for n in (1, 3))
+    one, three = (softmax.softmax_pass(rows, softmax.make_batch(*lists), n) for n in (1, 3))
     assert_same_pass(one, twin.softmax_loss(rows, *lists, *tuned(lists)))
     np.testing.assert_equal(one, three)
 
@@ -75,7 +75,7 @@ def test_gradient_in_the_map_by_finite_differences(shapes):
         mapped = rows @ parts[0] if len(parts) == 1 else rows + rows @ parts[0] @ parts[1]
         return twin.softmax_loss(normalize(mapped), *lists, *tuned(lists))[0]
 
-    gradients = loss_and_gradients(weights, rows, softmax.make_contest(*lists), 1)[1]
+    gradients = loss_and_gradients(weights, rows, softmax.make_batch(*lists), 1)[1]
     for index, gradient in enumerate(gradients):
         step = 1e-5 * rng.normal(size=gradient.shape)
         up, down = (

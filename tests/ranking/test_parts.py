@@ -47,11 +47,11 @@ def test_every_row_is_a_candidate_up_to_the_limit_and_listed_rows_come_first(mon
     monkeypatch.setattr(fit, "_QUERIES", 16)
     matches = np.arange(80).reshape(40, 2)
     non_matches = np.column_stack([np.arange(80), 80 + np.arange(80) // 4])
-    rows, contest = next(fit._contests(np.arange(100) // 2, np.arange(100), matches, non_matches))
-    queries = rows[contest.queries]
-    assert contest.n_candidates == len(set(rows)) == limit
-    assert np.array_equal(rows[contest.matches[1]], queries ^ 1)
-    assert np.array_equal(rows[contest.non_matches[1]], 80 + queries // 4)
+    rows, batch = next(fit._batches(np.arange(100) // 2, np.arange(100), matches, non_matches))
+    queries = rows[batch.queries]
+    assert batch.n_candidates == len(set(rows)) == limit
+    assert np.array_equal(rows[batch.matches[1]], queries ^ 1)
+    assert np.array_equal(rows[batch.non_matches[1]], 80 + queries // 4)
 
 
 def test_a_held_out_row_is_in_no_match_that_is_learned():

@@ -1,8 +1,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from tml._rtml.domains import draw_rows
-from tml._rtml.sample import stand_ins
+from tml._rtml.sample import draw_rows, stand_ins
 
 
 def test_a_draw_keeps_class_shares_and_rare_classes():

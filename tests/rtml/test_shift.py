@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from tests.reference.rtml import shifted_blobs
 from tml._rtml import safeguards as module
 from tml._rtml.domains import Domains, with_ridge
-from tml._rtml.safeguards import judge, measure_shift, reverse_agreement, shares_from_gap
+from tml._rtml.safeguards import measure_shift, reverse_agreement, reverse_validate, shares_from_gap
 
 
 def as_domains(X, y, domain):
@@ -78,7 +78,7 @@ def test_a_rival_gains_nothing_by_naming_an_absent_class():
     wrong = truth.copy()
     wrong[nearest_to_absent] = 0
     rules = [
-        judge(domains, domains.rows, truth, {"nearest": wrong}, shares, 1)[0]
+        reverse_validate(domains, domains.rows, truth, {"nearest": wrong}, shares, 1)[0]
         for shares in (domains.shares, np.array([0, 0.5, 0.5]))
     ]
     assert rules == ["nearest", "adapted"]

@@ -4,8 +4,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from tests.reference.rtml import moments
-from tml._rtml import subspace as module
-from tml._rtml.subspace import fit_subspace
+from tml._rtml import sample as module
+from tml._rtml.sample import fit_subspace
 
 
 def project(X, rows, size, rates, rescale, summed=None):

@@ -18,10 +18,9 @@ from tml._base.pair_verifier import PairVerifier
 from tml._base.routing import fit_arguments, in_domain, requests, steps_of, thawed
 from tml._core.fit import Data, Fit
 from tml._core.maps import Map
-from tml._inputs.containers import take_rows
-from tml._inputs.features import check_features
+from tml._inputs.features import check_features, take_rows
+from tml._inputs.labels import read_supervision
 from tml._inputs.sources import has_tasks
-from tml._inputs.supervision import read_supervision
 from tml._numerics.runtime.memory import Rows, block_slices, read_rows, sparse_rows
 from tml._numerics.runtime.messages import muted
 
@@ -32,28 +31,21 @@ def fit_any(learner: Any, data: Data, unlabeled: Any, *, keep_folds: bool = Fals
     """Fit the learner in place. `keep_folds` asks for the folds of a pair learner's cross-validation."""
     if own_step(learner) is None:
         return _fit_foreign(learner, data, unlabeled)
-    X, adapts = data.X if data.frame is None else data.frame, is_adapter(learner)
+    adapts = is_adapter(learner)
     if not adapts and _ends_in_our_fit(learner):
-        fit = _fit_in_steps(learner, X, data, keep_folds)
         if not isinstance(learner, Pipeline):
-            return fit
-        folds = [
-            [replace(f, map=_Transformer(learner, data.frame, last=f.map)) for f in own] for own in fit.folds
-        ]
-        return replace(fit, maps=maps_of(learner, data), tasks=tasks_of(learner), folds=folds)
-    # Other code calls our fit here, so its results are read from the public attributes.
-    if adapts:
-        maps: list[Any] = [_fit_adapter(learner, data, data.y, data.domain)]
-    else:
-        learner.fit(X, data.y, **fit_arguments(learner, data.domain))
-        maps = maps_of(learner, data)
-    step = own_step(learner)
-    fit = Fit(step._read_labels(data.y, data.domain, len(data.y)), maps, tasks_of(learner))
-    if not hasattr(step, "transduction_"):
-        return fit
-    return replace(
-        fit, guesses=fit.labels.classes.searchsorted(step.transduction_), confidence=step.confidence_
-    )
+            return learner._fit(data.table, data.y, data.domain, keep_folds)
+        if keep_folds:
+            fit = _fit_for_folds(learner, data.table, data)
+            fit = fit.with_fold_maps(lambda last: _Transformer(learner, data.frame, last=last))
+            return replace(fit, maps=maps_of(learner, data), tasks=tasks_of(learner))
+    # Other code calls our `fit` here, so the results are read from the public attributes.
+    if not adapts:
+        learner.fit(data.table, data.y, **fit_arguments(learner, data.domain))
+    maps = [_fit_adapter(learner, data, data.y, data.domain)] if adapts else maps_of(learner, data)
+    labels = (step := own_step(learner))._read_labels(data.y, data.domain, len(data.y))
+    guesses = labels.classes.searchsorted(step.transduction_) if hasattr(step, "transduction_") else None
+    return Fit(labels, maps, tasks_of(learner), guesses, getattr(step, "confidence_", None))
 
 
 def refit_on_codes(learner: Any, data: Data, codes: np.ndarray) -> Fit | None:
@@ -146,23 +138,23 @@ def _ends_in_our_fit(learner: Any) -> bool:
     """Not so a subclass with a `fit` of its own, which must be called."""
     if type(learner) is Pipeline:
         return _ends_in_our_fit(learner.steps[_last_place(learner)][1])
-    return isinstance(learner, RowLearner) and type(learner).fit.__module__.startswith("tml.")
+    return getattr(type(learner), "fit", None) is RowLearner.fit
 
 
-def _fit_in_steps(learner: Any, X: Any, data: Data, keep_folds: bool) -> Fit:
+def _fit_for_folds(learner: Any, X: Any, data: Data) -> Fit:
     """`Pipeline.fit` would discard what its last step computes, so that step is fitted apart."""
     if not isinstance(learner, Pipeline):
-        return learner._fit(X, data.y, data.domain, keep_folds)
+        return learner._fit(X, data.y, data.domain, keep_folds=True)
     head, place = copy.copy(learner), _last_place(learner)
     name, last = learner.steps[place]
     head.steps = [*learner.steps[:place], (name, "passthrough")]
     X = head.fit_transform(X, data.y, **fit_arguments(head, data.domain))
     learner.steps = [*head.steps[:place], *learner.steps[place:]]  # A Pipeline with a cache fits clones.
-    return _fit_in_steps(last, X, data, keep_folds)
+    return _fit_for_folds(last, X, data)
 
 
 def _fit_foreign(learner: Any, data: Data, unlabeled: Any) -> Fit:
-    X, domain, adapts = data.X if data.frame is None else data.frame, data.domain, is_adapter(learner)
+    X, domain, adapts = data.table, data.domain, is_adapter(learner)
     labels = read_supervision(data.y, domain, len(data.y), unlabeled, "pooled", expects_unlabelled=adapts)
     if adapts:
         domain = np.where(labels.codes < 0, -1, 1) if domain is None else domain
@@ -222,9 +214,8 @@ class _Transformer(Map):
             part = rows[where]
             block = read(X, part) if self.frame is None else take_rows(self.frame, part)
             if self.last is None:
-                block = in_domain(
-                    self.learner, "transform", None if self.domain is None else self.domain[part]
-                )(block)
+                domain = None if self.domain is None else self.domain[part]
+                block = in_domain(self.learner, "transform", domain)(block)
             else:
                 for step in steps[:-1]:
                     block = step.transform(block)

@@ -11,11 +11,16 @@ from tml._base.model import Model, reads_one_state
 from tml._core.fit import Data, Labels, rows_by_task
 from tml._inputs.features import check_frame
 from tml._inputs.fields import Report
-from tml._inputs.labels import check_sample_weight, label_array, read_like_classes
+from tml._inputs.labels import (
+    check_domain,
+    check_query_domain,
+    check_sample_weight,
+    label_array,
+    read_like_classes,
+)
 from tml._inputs.markers import Hints
 from tml._inputs.parameters import NONE, Rule, check_parameters
 from tml._inputs.sources import has_tasks
-from tml._inputs.supervision import check_domain, check_query_domain
 from tml._numerics.cleaning.compaction import compact_lazily
 from tml._numerics.runtime.dask_tasks import is_dask
 from tml._numerics.runtime.memory import read_rows
@@ -31,7 +36,7 @@ LEARNER = Rule(_is_transformer, "an estimator with fit and transform, such as RD
 
 
 class Classifier(ClassifierMixin, Model):
-    unlabeled: Any
+    """Subclasses give `fit` and `predict`."""
 
     learner_: Any
     classes_: Annotated[np.ndarray, "label[*]"]
@@ -42,9 +47,6 @@ class Classifier(ClassifierMixin, Model):
     __metadata_request__predict: ClassVar[dict[str, bool]] = SKADA_REQUESTS
     __metadata_request__predict_proba: ClassVar[dict[str, bool]] = SKADA_REQUESTS
     __metadata_request__score: ClassVar[dict[str, bool]] = SKADA_REQUESTS
-
-    def predict(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:
-        raise NotImplementedError
 
     @reads_one_state
     def score(

@@ -13,12 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from tml._base.model import Model, fit_context, reads_one_state
 from tml._core.fit import Fit, Setting, Supervision
 from tml._core.maps import LinearMap, Map, Metric
-from tml._inputs.containers import as_array
-from tml._inputs.features import check_features, check_n_components, check_point_pairs
+from tml._inputs.features import as_array, check_features, check_n_components, check_point_pairs
 from tml._inputs.fields import Report
-from tml._inputs.supervision import read_supervision
+from tml._inputs.labels import read_supervision
 from tml._numerics.cleaning.compaction import Compaction, compact, compact_lazily, moved_factor
-from tml._numerics.cleaning.far_rows import far_in_domains, warn_of_far_rows
+from tml._numerics.cleaning.rows import far_in_domains, warn_of_far_rows
 from tml._numerics.runtime.memory import Rows, block_slices, float_dtype, read_rows, require_memory
 
 
@@ -146,9 +145,6 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Model):
 class RowLearner(Embedder):
     """A learner of labelled rows. A subclass gives `_learn`, which computes the `Fit` that `fit` stores."""
 
-    unlabeled: Any
-    scale: str | None
-
     _setting: ClassVar[Setting] = "pooled"
     _expects_unlabelled: ClassVar[bool] = False  # Whether unlabelled rows are what the method is for.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_domain": True}
@@ -169,24 +165,15 @@ class RowLearner(Embedder):
         if fit.guesses is not None:
             self.transduction_, self.confidence_ = labels.classes[fit.guesses], fit.confidence
         # `_learn` saw compact rows, and the caller has whole ones.
-        folds = [[replace(f, map=replace(f.map, compaction=compaction)) for f in own] for own in fit.folds]
-        return replace(fit, maps=self._maps, folds=folds)
+        return replace(fit, maps=self._maps).with_fold_maps(partial(replace, compaction=compaction))
 
     def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         """It also sets the learner's reports, such as `n_iter_`. X is as narrow as `_width`."""
         raise NotImplementedError
 
     def _read_labels(self, y: Any, sample_domain: Any, n_rows: int) -> Supervision:
-        use_target_labels = vars(self).get("use_target_labels", False)
-        return read_supervision(
-            y,
-            sample_domain,
-            n_rows,
-            self.unlabeled,
-            self._setting,
-            use_target_labels,
-            self._expects_unlabelled,
-        )
+        options = self._setting, vars(self).get("use_target_labels", False), self._expects_unlabelled
+        return read_supervision(y, sample_domain, n_rows, self.unlabeled, *options)
 
     def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
         """The mask `used`, less the rows that lie far out in their domain, of which it warns."""
@@ -203,7 +190,6 @@ class MetricLearner(Embedder):
         "components_", lambda model: model._map.matrix().T
     )
     _wide_map: StoredWideMap
-    n_components: int | None
 
     @property
     def _map(self) -> LinearMap:
@@ -253,7 +239,6 @@ class CentredLearner(MetricLearner):
     """`transform` takes `mean_` off first and, with `normalize`, scales each result to unit length."""
 
     mean_: Annotated[np.ndarray, "float[d]"] = over_all_columns("mean_", lambda model: model._map.centre)
-    normalize: bool
     _is_plain: Report[bool] = False  # The fit found that unit length would do harm.
 
     _n_buckets = 0

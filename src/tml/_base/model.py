@@ -1,4 +1,4 @@
-"""What every estimator shares: declared state, and calls that see or change that state in one step."""
+"""The base of every estimator: its declared state, and calls that see or change that state in one step."""
 
 import copy
 import inspect
@@ -12,18 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from tml._inputs.fields import Report, check_fields, declared_fields
-from tml._inputs.parameters import check_parameters
+from tml._inputs.parameters import check_parameters, make_generator
 from tml._inputs.sources import Columns, columns_of_sources, given_metrics, is_learner
-from tml._numerics.cleaning.compaction import (
-    N_BUCKETS,
-    Compaction,
-    check_compaction,
-    choose_compaction,
-    compact_width,
-)
+from tml._numerics.cleaning import compaction
+from tml._numerics.cleaning.compaction import Compaction
 from tml._numerics.runtime.memory import Rows
 from tml._numerics.runtime.messages import each_warning_once
-from tml._numerics.runtime.threads import single_threaded_blas, standing_helpers
+from tml._numerics.runtime.threads import resolve_threads, single_threaded_blas, standing_helpers
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -41,7 +36,7 @@ def shallow_copy(model: T, **changes: Any) -> T:
 
 
 def reads_one_state(method: Method) -> Method:
-    """The method answers as the model stood when it was called."""
+    """The method sees the model as it stood when it was called, whatever other threads do meanwhile."""
 
     @wraps(method)
     def answer(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -82,25 +77,6 @@ def fit_context(fit: Method) -> Method:
     return cast(Method, guarded)
 
 
-class KeepsSources(BaseEstimator):
-    """Lets fitted learners in `source_metrics` survive `clone`, which would unfit them."""
-
-    source_metrics: Any
-
-    def __sklearn_clone__(self) -> Any:
-        twin = BaseEstimator.__sklearn_clone__(shallow_copy(self, source_metrics=None))
-        sources = self.source_metrics
-        if isinstance(sources, list | tuple):
-            twin.source_metrics = type(sources)(map(_clone_source, sources))
-        else:
-            twin.source_metrics = _clone_source(sources)
-        return twin
-
-
-def _clone_source(source: Any) -> Any:
-    return copy.deepcopy(source) if is_learner(source) else clone(source, safe=False)
-
-
 class Model(BaseEstimator):
     """An estimator whose annotations declare what `fit` stores. `tml.save` and `tml.load` go by them."""
 
@@ -109,12 +85,19 @@ class Model(BaseEstimator):
     _compaction: Report[Compaction | None] = None  # With one, the model works on narrower rows.
 
     # For columns that a fit never saw. A model that gives such columns no weight has none.
-    _n_buckets: ClassVar[int] = N_BUCKETS
+    _n_buckets: ClassVar[int] = compaction.N_BUCKETS
 
     @property
     def _width(self) -> int:
         """Of the rows that the stored arrays apply to."""
-        return compact_width(self._compaction, self.n_features_in_)
+        return compaction.compact_width(self._compaction, self.n_features_in_)
+
+    @property
+    def _n_threads(self) -> int:
+        return resolve_threads(self.n_threads)
+
+    def _generator(self) -> np.random.Generator:
+        return make_generator(self.random_state)
 
     @property
     def _columns(self) -> Columns:
@@ -126,7 +109,7 @@ class Model(BaseEstimator):
         if used is None:
             return None
         least_width = vars(self).get("n_components") or 1
-        return choose_compaction([X], self._n_buckets, also_used=used, least_width=least_width)
+        return compaction.choose_compaction([X], self._n_buckets, also_used=used, least_width=least_width)
 
     def _unfitted(self) -> Self:
         """A copy with the same parameters and settings, and no results."""
@@ -146,7 +129,7 @@ class Model(BaseEstimator):
             raise ValueError(f"n_features_in_ is {self.n_features_in_!r}.")
         if self._compaction is not None:
             check_fields(dict(vars(self)), {"_compaction": Compaction}, {})
-            check_compaction(self._compaction, self.n_features_in_)
+            compaction.check_compaction(self._compaction, self.n_features_in_)
         fields = {
             name: hint
             for name, hint in declared_fields(type(self)).items()
@@ -180,6 +163,14 @@ class Model(BaseEstimator):
         """Store a constructor's `locals()`."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
+    def __sklearn_clone__(self) -> Any:
+        """`clone` would unfit the sources, and would pull a memory-mapped `preprocessor` into memory."""
+        kept = {name: vars(self)[name] for name in ("source_metrics", "preprocessor") if name in vars(self)}
+        twin = BaseEstimator.__sklearn_clone__(shallow_copy(self, **dict.fromkeys(kept)))
+        if "source_metrics" in kept:
+            kept["source_metrics"] = _clone_sources(kept["source_metrics"])
+        return shallow_copy(twin, **kept)
+
     def __getstate__(self) -> dict[str, Any]:
         return dict(super().__getstate__())  # It would be the live `__dict__`, which a stream updates.
 
@@ -188,3 +179,9 @@ class Model(BaseEstimator):
         parameters = inspect.signature(type(self).__init__).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         super().__setstate__(self._upgrade_state(defaults | state))
+
+
+def _clone_sources(sources: Any) -> Any:
+    if isinstance(sources, list | tuple):
+        return type(sources)(map(_clone_sources, sources))
+    return copy.deepcopy(sources) if is_learner(sources) else clone(sources, safe=False)

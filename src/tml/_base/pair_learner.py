@@ -2,59 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._base.learner import RowLearner
-from tml._core.fit import Fit, FoldFit, Supervision
-from tml._core.maps import Metric
+from tml._core.fit import Fit, FoldFit, Supervision, given_or
+from tml._core.maps import LinearMap, Metric
 from tml._inputs.fields import Report
-from tml._inputs.parameters import (
-    AUTO,
-    BOOLEAN,
-    NON_NEGATIVE,
-    NONE,
-    POSITIVE,
-    Rule,
-    integer,
-    make_generator,
-    one_of,
-)
+from tml._inputs.parameters import AUTO, BOOLEAN, NON_NEGATIVE, NONE, POSITIVE, Rule, integer, one_of
 from tml._numerics.runtime.messages import progress, warn
-from tml._numerics.runtime.threads import resolve_threads, share_out
-from tml._numerics.tuning import given_or
+from tml._numerics.runtime.threads import share_out
 from tml._pairs.loss.task import PairOptions
 from tml._pairs.settings import Optimum, PairSettings
 from tml._pairs.solver.batch import Solution, Stop
 from tml._pairs.solver.coupling import correlations
 
-MOST_AUTOMATIC_ROWS = 20_000
+_MOST_AUTOMATIC_ROWS = 20_000
 WEIGHT = NON_NEGATIVE | one_of("auto", "bayes")
 _MOST_SEARCHED_ROWS = 5000  # Past this, the quadratic search would be most of a wide fit.
 _AUTOMATIC_NEIGHBORS = 10
 
 
 class PairLearner(RowLearner):
-    ridge: float | str
-    blend: bool | str
-    margin: float
-    pairs: str
-    n_pair_neighbors: int | str
-    max_samples: int | str | None
-    max_directions: int | str | None
-    n_components: int | None
-    prior_shape: float
-    prior_rate: float
-    tol: float
-    max_iter: int
-    dtype: Any
-    n_threads: int | None
-    random_state: Any
-    verbose: bool
-
     ridge_: Report[float]
     objective_: Report[float]
     duality_gap_: Report[float]
@@ -85,12 +57,12 @@ class PairLearner(RowLearner):
             margin=float(self.margin),
             rescale=self.scale == "auto",
             dtype=np.dtype(self.dtype),
-            n_threads=resolve_threads(self.n_threads),
+            n_threads=self._n_threads,
             most_searched=_MOST_SEARCHED_ROWS if self.pairs == "auto" else None,
         )
         max_samples = self.max_samples
         if isinstance(max_samples, str):
-            max_samples = MOST_AUTOMATIC_ROWS if self.pairs == "auto" else None
+            max_samples = _MOST_AUTOMATIC_ROWS if self.pairs == "auto" else None
         blend = self._blends()
         directions = self.max_directions
         if directions == "auto" and not (blend and pairs.rescale):
@@ -100,7 +72,7 @@ class PairLearner(RowLearner):
                 pairs=pairs,
                 stop=Stop(self.tol, self.max_iter, report),
                 max_samples=max_samples,
-                seed=int(make_generator(self.random_state).integers(2**63)),
+                seed=int(self._generator().integers(2**63)),
                 ridge=self.ridge,
                 prior_shape=self.prior_shape,
                 prior_rate=self.prior_rate,
@@ -130,11 +102,9 @@ class PairLearner(RowLearner):
         """The last step of `_learn`. There is a metric for each task, and there may be folds."""
         self._store_optimum(optimum)
         self._warn_unless_converged(optimum.solution)
-        count, n_threads = self.n_components, resolve_threads(self.n_threads)
-        maps = share_out(lambda metric: metric.as_map().on_principal_axes(count), metrics, n_threads)
-        if count is not None:  # Otherwise only distances matter, and a fold's map need not be turned.
-            folds = [[replace(f, map=f.map.on_principal_axes(count)) for f in own] for own in folds]
-        return Fit(labels, maps, folds=folds)
+        turn = partial(LinearMap.on_principal_axes, n_components=self.n_components)
+        fit = Fit(labels, share_out(lambda own: turn(own.as_map()), metrics, self._n_threads), folds=folds)
+        return fit.with_fold_maps(turn) if self.n_components else fit  # Turning alone changes no distance.
 
     def _store_optimum(self, optimum: Optimum) -> None:
         solution = optimum.solution
@@ -156,8 +126,6 @@ class PairLearner(RowLearner):
 
 class CoupledLearner(PairLearner):
     """A pair learner with a covariance Ω between its tasks."""
-
-    transfer_weight: float | str
 
     transfer_weight_: Report[float]
     task_covariance_: Report[Annotated[np.ndarray, "float[tasks, tasks]"]]

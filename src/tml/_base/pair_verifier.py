@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from tml._base.learner import MetricLearner
 from tml._base.model import reads_one_state, shallow_copy
 from tml._classify.thresholds import best_threshold, require_both_kinds
-from tml._inputs.containers import column_names
+from tml._inputs.features import column_names
 from tml._inputs.pairs import check_criterion, check_pair_labels, check_pairs
 from tml._inputs.parameters import NON_NEGATIVE
 from tml._numerics.cleaning.compaction import compact_lazily
@@ -26,7 +26,6 @@ _for_pairs = available_if(lambda model: model._takes_pairs() or not hasattr(mode
 class PairVerifier(MetricLearner):
     """Subclasses give `preprocessor`, `classes_` and `_default_threshold`."""
 
-    preprocessor: Any
     _calibrated_threshold: float | None
 
     @property
@@ -35,9 +34,6 @@ class PairVerifier(MetricLearner):
         check_is_fitted(self)
         threshold = vars(self).get("_calibrated_threshold")
         return self._default_threshold() if threshold is None else threshold
-
-    def _default_threshold(self) -> float:
-        raise NotImplementedError
 
     @reads_one_state
     def pair_distance(self, pairs: Any) -> np.ndarray:
@@ -54,7 +50,7 @@ class PairVerifier(MetricLearner):
     @_for_pairs
     @reads_one_state
     def decision_function(self, X: Any) -> np.ndarray:
-        """`threshold_` less the distance within each pair of X: positive for pairs judged similar."""
+        """`threshold_` less the distance within each pair of X: positive for pairs predicted similar."""
         return self.threshold_ - self.pair_distance(X)
 
     @_for_pairs
@@ -136,12 +132,6 @@ class PairVerifier(MetricLearner):
             )
             table = None
         return shallow_copy(self, preprocessor=table)
-
-    def __sklearn_clone__(self) -> Self:
-        # The table is only read, and a copy would pull a whole memory map into memory.
-        twin = super(PairVerifier, shallow_copy(self, preprocessor=None)).__sklearn_clone__()
-        twin.preprocessor = self.preprocessor
-        return twin
 
     def _takes_pairs(self) -> bool:
         return True

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from tml._base.learner import MetricLearner
-from tml._base.model import KeepsSources, one_at_a_time, shallow_copy
+from tml._base.model import one_at_a_time, shallow_copy
 from tml._base.pair_verifier import PairVerifier
 from tml._inputs.features import check_n_components
 from tml._inputs.pairs import both_classes
@@ -22,7 +22,7 @@ from tml._numerics.runtime.threads import single_threaded_blas
 NO_PAIRS = "X holds no pairs: found 0 samples, while a minimum of 1 is required."
 
 
-class StreamLearner(PairVerifier, KeepsSources):
+class StreamLearner(PairVerifier):
     """Its `_stream` is a state that is replaced and never changed, so that one assignment commits a step.
 
     `_family` is the module that knows that state. It gives `n_pairs_seen`, `running_loss`, `conclude`,
@@ -30,7 +30,6 @@ class StreamLearner(PairVerifier, KeepsSources):
     """
 
     _family: ClassVar[Any]
-    verbose: bool
 
     components_ = property(MetricLearner.components_.fget)  # type: ignore[attr-defined]
 

@@ -1,11 +1,11 @@
-"""The rows that might answer for a task: without copies, and in an order that depends on their values."""
+"""The candidates for a task's reference rows: without copies, in an order that depends on their values."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tml._classify.rules import GUESSED, LABELLED, SOURCE
-from tml._numerics.cleaning.copies import originals
+from tml._numerics.cleaning.rows import originals
 from tml._numerics.cleaning.units import rough_units
 from tml._numerics.linalg.statistics import fingerprints, order_by_value
 from tml._numerics.runtime.memory import Rows, read_rows, row_blocks

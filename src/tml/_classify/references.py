@@ -1,4 +1,4 @@
-"""The embedded rows that answer queries, and the search among them."""
+"""The embedded reference rows that queries are compared with, and the search among them."""
 
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypedDict
@@ -53,9 +53,9 @@ def require_room(n_references: int, width: int, cure: str) -> None:
 
 
 def search(
-    X: Rows, tasks: list[tuple[Transform, np.ndarray, References]], k: int, *, codes: bool, n_threads: int
+    X: Rows, tasks: list[tuple[Transform, np.ndarray, References]], k: int, codes: bool, n_threads: int
 ) -> Iterator[Found]:
-    """The k nearest references, task by task and block by block."""
+    """The k nearest references, task by task and block by block: their `codes`, or else their rows."""
     step = int(np.clip(_BLOCK_NEIGHBORS // k, 1, _QUERY_BLOCK))
     for embed, rows, references in tasks:
         points = references["points"]
@@ -71,7 +71,7 @@ def search(
             yield block, squared, (references["codes"] if codes else references["rows"])[nearest]
 
 
-def search_among(tasks: list[References], k: int, *, codes: bool, n_threads: int) -> Iterator[Found]:
+def search_among(tasks: list[References], k: int, codes: bool, n_threads: int) -> Iterator[Found]:
     """Each reference's k nearest others in its task. The queries are numbered by their order in `fit`."""
     all_rows = np.sort(np.concatenate([references["rows"] for references in tasks]))
     for references in tasks:

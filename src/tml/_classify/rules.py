@@ -2,6 +2,9 @@
 
 Four work in the learned metric: sharp and smooth kernel ridge regression, the nearest centroid, and the
 nearest row of each class. The fifth is the sharp one in plain distance, which sees what the metric drops.
+
+The kernel, 1 / (1 + falloff · squared distance), is a mixture of Gaussians of all widths, so there is no
+width to choose. With many rows, the function is confined to the span of some landmarks (Nyström's method).
 """
 
 from collections.abc import Sequence
@@ -15,7 +18,7 @@ import scipy.sparse as sp
 from tml._classify import tuning
 from tml._kernels.groups import group_sums
 from tml._kernels.rules import minima_and_sums
-from tml._numerics.labels.sampling import sample_by_class
+from tml._numerics.labels.validation import sample_by_class
 from tml._numerics.runtime.memory import block_slices
 from tml._numerics.runtime.tiling import choose_tiling
 
@@ -42,7 +45,7 @@ class Examples(NamedTuple):
 
 
 class Kernel(TypedDict):
-    """The constants of a view's kernel rules. It keeps them, so that a saved model answers alike for ever."""
+    """The constants of a view's kernel rules. It keeps them, so that a saved model always predicts alike."""
 
     falloff: float
     ridges: tuple[float, ...]
@@ -83,12 +86,7 @@ def fit_view(examples: Examples, n_classes: int, kernel: Kernel, n_landmarks: in
 
 
 def fit_placed(
-    examples: Examples,
-    centre: np.ndarray,
-    scale: float,
-    n_classes: int,
-    kernel: Kernel,
-    n_landmarks: int,
+    examples: Examples, centre: np.ndarray, scale: float, n_classes: int, kernel: Kernel, n_landmarks: int
 ) -> View:
     """The same for points that are centred and scaled already."""
     points, codes, weights, kinds = examples
@@ -112,10 +110,6 @@ def fit_placed(
         landmarks=landmarks,
         coefficients=coefficients,
     )
-
-
-def examples_of(view: View) -> Examples:
-    return Examples(view["points"], view["codes"], view["weights"], view["kinds"])
 
 
 def place(view: View, rows: np.ndarray) -> np.ndarray:

@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tml._compare.few_labels import compare_few_labels
-from tml._compare.no_labels import compare_no_labels
+from tml._compare.methods import compare_few_labels, compare_no_labels
 from tml._compare.table import Comparison
 from tml._compare.trial import Trial
-from tml._inputs.containers import column_names
-from tml._inputs.features import check_frame
-from tml._inputs.parameters import SHARED_RULES, integer, make_generator
+from tml._inputs.features import check_frame, column_names
+from tml._inputs.labels import read_supervision
+from tml._inputs.parameters import check_arguments, integer, make_generator
 from tml._inputs.sources import Columns, check_source_factors, source_list
-from tml._inputs.supervision import read_supervision
 from tml._numerics.cleaning.compaction import choose_compaction, compact
 
 
@@ -65,8 +63,7 @@ def compare(
     """
     integer(2).check("n_splits", n_splits)
     integer(1).check("n_neighbors", n_neighbors)
-    for name, value in {"unlabeled": unlabeled, "random_state": random_state, "verbose": verbose}.items():
-        SHARED_RULES[name].check(name, value)
+    check_arguments(unlabeled=unlabeled, random_state=random_state, verbose=verbose)
     rows, frame = check_frame(None, X, reset=True)
     labels = read_supervision(y, sample_domain, rows.shape[0], unlabeled, "transfer")
     codes, domain = labels.codes, labels.domain

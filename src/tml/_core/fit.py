@@ -1,7 +1,7 @@
 """What a fit is given, and what it returns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -29,6 +29,10 @@ class Data:
     domain: np.ndarray | None
     plain: Rows  # X as plain distance sees it, which may be without its empty columns.
     y: Any = None
+
+    @property
+    def table(self) -> Any:
+        return self.X if self.frame is None else self.frame
 
     def embedder(self, mapping: Map | None) -> Embed:
         """None is plain distance."""
@@ -83,7 +87,7 @@ class Supervision(Labels):
         if not self.in_target.any():
             warn(
                 f"{type(learner).__name__} found no target rows, so it fits without adapting. Mark them by a "
-                "negative sample_domain, or leave them unlabelled in y.",
+                "negative sample_domain, or leave them unlabelled in y."
             )
 
 
@@ -107,6 +111,10 @@ class Fit:
     confidence: np.ndarray | None = None
     folds: Sequence[Sequence[FoldFit]] = ()  # Of each task, if they were asked for and the learner has any.
 
+    def with_fold_maps(self, change: Callable[[Any], Map]) -> "Fit":
+        folds = [[replace(fold, map=change(fold.map)) for fold in own] for own in self.folds]
+        return replace(self, folds=folds)
+
     @property
     def confident_codes(self) -> np.ndarray:
         """`labels.codes`, and the guesses for those target rows of which the learner is confident."""
@@ -125,3 +133,8 @@ def rows_by_task(tasks: np.ndarray | None, domain: np.ndarray | None, n_rows: in
     if len(unknown := np.setdiff1d(domain, tasks)):
         raise ValueError(f"sample_domain names task {unknown[0]}, but fit saw only {tasks.tolist()}.")
     return [np.flatnonzero(domain == task) for task in tasks]
+
+
+def given_or(given: Any, chosen: Any) -> Any:
+    """A parameter's value or, if it is a word such as "auto", the chosen one."""
+    return chosen if isinstance(given, str) else given

@@ -1,1 +1,1 @@
-"""Thin scikit-learn classes: each validates, calls a solver and stores the result."""
+"""The public classes, one in each file. Pickles name these modules, so they do not move."""

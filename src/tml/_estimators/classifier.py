@@ -12,49 +12,52 @@ from tml._base.any_learner import fit_any, fresh_learner, main_step, needs_label
 from tml._base.classifier import LEARNER, SKADA_REQUESTS, Classifier
 from tml._base.learner import Embedder
 from tml._base.model import fit_context, one_at_a_time, reads_one_state
-from tml._classify import prediction as answering
-from tml._classify import task_model as panels
-from tml._classify import tuning
+from tml._classify import task_model, tuning
 from tml._classify.fit import fit_rules
-from tml._classify.task_model import Panel
+from tml._classify.task_model import TaskModel
 from tml._core.fit import Data, Embed, Fit, Supervision
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
 from tml._inputs.fields import Report
-from tml._inputs.labels import joined_classes, label_array
+from tml._inputs.labels import (
+    check_query_domain,
+    joined_classes,
+    label_array,
+    read_supervision,
+    refuse_sources,
+    require_target,
+)
 from tml._inputs.parameters import (
     AUTO,
     CLASS_WEIGHT,
     Rule,
     check_unknown,
     class_weights,
-    make_generator,
     number,
     with_unknown,
 )
 from tml._inputs.sources import has_tasks
-from tml._inputs.supervision import check_query_domain, read_supervision, refuse_sources, require_target
 from tml._numerics.cleaning.compaction import compact
-from tml._numerics.cleaning.far_rows import far_in_domains, warn_of_far_rows
-from tml._numerics.labels.sampling import why_no_pairs
+from tml._numerics.cleaning.rows import far_in_domains, warn_of_far_rows
+from tml._numerics.labels.validation import why_no_pairs
 from tml._numerics.runtime.memory import require_memory
 from tml._numerics.runtime.messages import warn
-from tml._numerics.runtime.threads import resolve_threads, single_threaded_blas
+from tml._numerics.runtime.threads import single_threaded_blas
 from tml._pairs.space.frames import has_narrow_span
 
 _FEWEST_FOR_A_THRESHOLD = 2
 
-# A task's panel, its maps from rows of X into each view, and its rows of X.
-_Task = tuple[Panel, list[Embed], np.ndarray]
+# A task's model, its maps from rows of X into each view, and its rows of X.
+_Task = tuple[TaskModel, list[Embed], np.ndarray]
 
 
 class _Fitted(NamedTuple):
     learner: Any
     fit: Fit
     classes: np.ndarray
-    panels: list[Panel]
+    models: list[TaskModel]
     reports: list[dict[str, Any]]
 
 
@@ -62,9 +65,9 @@ class MetricClassifier(Classifier):
     """Classify with few target labels or none: calibrated, with an "unknown" answer, and open to new classes.
 
     It learns a metric, and decides by a mixture of kernel ridge regression, class centroids and nearest rows.
-    Their weights, and whether source rows and unlabelled rows answer too, are chosen on labels that the
-    metric has not seen. It predicts the classes of the labelled target rows. Where source rows answer, and
-    the labels are so few that they could have missed some, it predicts the sources' classes.
+    Their weights, and whether source rows and unlabelled rows serve as references too, are chosen on labels
+    that the metric has not seen. It predicts the classes of the labelled target rows. Where source rows are
+    references, and the labels are so few that they could have missed some, it predicts the sources' classes.
 
     Parameters
     ----------
@@ -96,23 +99,15 @@ class MetricClassifier(Classifier):
         The labels that can be predicted.
     choice_ : dict
         What `fit` chose, and why. "learner" is its name, "reason" a sentence, and "tried" the held-out log
-        loss of each candidate. "answering" lists the kinds of rows that answer, and "rules" gives each rule's
+        loss of each candidate. "answering" lists the kinds of reference rows, and "rules" gives each rule's
         share. "n_held_out", "accuracy" and "log_loss" are there if labels could be held out. Over a
         `MultiTaskMetric`, "tasks" holds those last five for each task.
     n_features_in_, feature_names_in_
         As in `RDML`.
     """
 
-    learner: Any
-    reject_rate: float
-    unknown: Any
-    class_weight: Any
-    n_threads: int | None
-    random_state: Any
-    verbose: bool
-
     choice_: Report[dict[str, Any]]
-    _panels: list[Panel]
+    _panels: list[TaskModel]
 
     __metadata_request__score_samples: ClassVar[dict[str, bool]] = SKADA_REQUESTS
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"sample_domain": True}
@@ -160,14 +155,14 @@ class MetricClassifier(Classifier):
         _require_room_for_folds(learners, data)
         fits = [self._fit_with(learner, data) for learner in learners]
         best = min(fits, key=_cost)
-        self.learner_, self.classes_, self._panels = best.learner, best.classes, best.panels
+        self.learner_, self.classes_, self._panels = best.learner, best.classes, best.models
         self._minus_one_is_class = best.fit.labels.minus_one_is_class
         self.choice_ = {
             "learner": _name(best),
             "reason": reason,
             "tried": {_name(fit): fit.reports[0]["log_loss"] for fit in fits if "log_loss" in fit.reports[0]},
         } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
-        self._check_answers(self.classes_)
+        self._check_outputs(self.classes_)
         if sample_domain is None and isinstance(self.learner, str) and isinstance(self.learner_, STML):
             _warn_if_minus_one_is_a_class(best.fit)
         return self
@@ -199,17 +194,17 @@ class MetricClassifier(Classifier):
         if len(labels.classes) == 0:
             raise ValueError("y has no labelled row to add.")
         known = joined_classes(self.classes_, labels.classes)
-        self._check_answers(known)
+        self._check_outputs(known)
         moved, extended = np.searchsorted(known, self.classes_), []
         with single_threaded_blas():
-            for panel, embeds, rows in tasks:
-                panel = panels.renumbered(panel, moved)
+            for model, embeds, rows in tasks:
+                model = task_model.renumbered(model, moved)
                 if len(rows := rows[labels.codes[rows] >= 0]):
                     codes, blocks = np.searchsorted(known, labels.of(rows)), [embed(rows) for embed in embeds]
-                    far = panels.far_among(panel, blocks, codes)
+                    far = task_model.far_among(model, blocks, codes)
                     warn_of_far_rows("rows of X", rows[far], "partial_fit leaves them out")
-                    panel = panels.extended(panel, [block[~far] for block in blocks], codes[~far])
-                extended.append(panel)
+                    model = task_model.extended(model, [block[~far] for block in blocks], codes[~far])
+                extended.append(model)
         self.__dict__.update(classes_=known, _panels=extended)
         return self
 
@@ -232,16 +227,16 @@ class MetricClassifier(Classifier):
             With a `reject_rate`, its dtype holds `unknown` too.
         """
         checked, tasks = self._tasks(X, sample_domain)
-        self._check_answers(self.classes_)
+        self._check_outputs(self.classes_)
         codes = np.empty(checked.shape[0], np.intp)
-        for panel, rows, best in self._answers(
-            tasks, lambda panel: answering.best_of(panel, self._weights(panel))
+        for model, rows, best in self._predictions(
+            tasks, lambda model: task_model.best_of(model, self._weights(model))
         ):
-            codes[rows] = panel["members"][best]
+            codes[rows] = model["members"][best]
         if self.reject_rate == 0:
             return self.classes_[codes]
-        for panel, rows, familiarity in self._familiarity(tasks):
-            codes[rows[familiarity < answering.rejection_threshold(panel, self.reject_rate)]] = len(
+        for model, rows, familiarity in self._familiarity(tasks):
+            codes[rows[familiarity < task_model.rejection_threshold(model, self.reject_rate)]] = len(
                 self.classes_
             )
         return with_unknown(self.classes_, self.unknown)[codes]
@@ -266,11 +261,11 @@ class MetricClassifier(Classifier):
         require_memory(shape[0] * shape[1], what, "Pass fewer rows at a time.")
         probabilities = np.zeros(shape)
 
-        def answerer(panel: Panel) -> answering.Answerer:
-            return answering.logits_of(panel, self._weights(panel), partial(softmax, axis=0))
+        def predictor(model: TaskModel) -> task_model.Predictor:
+            return task_model.logits_of(model, self._weights(model), partial(softmax, axis=0))
 
-        for panel, rows, chances in self._answers(tasks, answerer):
-            probabilities[np.ix_(rows, panel["members"])] = chances.T
+        for model, rows, chances in self._predictions(tasks, predictor):
+            probabilities[np.ix_(rows, model["members"])] = chances.T
         return probabilities
 
     @reads_one_state
@@ -297,14 +292,9 @@ class MetricClassifier(Classifier):
         if not isinstance(self.learner, str):
             return [fresh_learner(self.learner, self.unlabeled)], "It was given."
         labels = read_supervision(data.y, data.domain, len(data.y), self.unlabeled, "transfer")
-        seed = None if self.random_state is None else int(make_generator(self.random_state).integers(2**31))
-        return _suitable_learners(
-            labels,
-            unlabeled=self.unlabeled,
-            n_threads=self.n_threads,
-            random_state=seed,
-            verbose=self.verbose,
-        )
+        seed = None if self.random_state is None else int(self._generator().integers(2**31))
+        options = {name: getattr(self, name) for name in ("unlabeled", "n_threads", "verbose")}
+        return _suitable_learners(labels, random_state=seed, **options)
 
     def _fit_with(self, learner: Any, data: Data) -> _Fitted:
         fit, step = fit_any(learner, data, self.unlabeled, keep_folds=True), own_step(learner)
@@ -314,17 +304,15 @@ class MetricClassifier(Classifier):
         if step is None:  # Ours have warned.
             warn_of_far_rows("rows of X", far, "MetricClassifier answers without them")
         refit = partial(refit_on_codes, learner, data) if needs_labels(learner) else None
-        rules = fit_rules(fit, data, far, refit, resolve_threads(self.n_threads))
+        rules = fit_rules(fit, data, far, refit, self._n_threads)
         return _Fitted(learner, replace(fit, maps=[], folds=()), *rules)  # The maps are large, and done with.
 
-    def _check_answers(self, classes: np.ndarray) -> None:
+    def _check_outputs(self, classes: np.ndarray) -> None:
         check_unknown(self.unknown, classes)
         if isinstance(self.class_weight, Mapping):
             class_weights(self.class_weight, classes)
-        if (
-            self.reject_rate
-            and min(len(panel["yardstick"]) for panel in self._panels) < _FEWEST_FOR_A_THRESHOLD
-        ):
+        n_held_out = min(len(model["yardstick"]) for model in self._panels)
+        if self.reject_rate and n_held_out < _FEWEST_FOR_A_THRESHOLD:
             raise ValueError(
                 "reject_rate needs held-out rows to set its threshold, but too few classes have two labelled "
                 "rows. Label more, or leave reject_rate at 0 and set your own threshold on score_samples."
@@ -333,40 +321,39 @@ class MetricClassifier(Classifier):
     def _tasks(self, X: Any, sample_domain: Any) -> tuple[Any, list[_Task]]:
         data, maps = self._read_queries(X, sample_domain)
         return data.X, [
-            (panel, [data.embedder(mapping), data.embedder(None)][: len(panel["views"])], rows)
-            for (mapping, rows), panel in zip(maps, self._panels, strict=True)
+            (model, [data.embedder(mapping), data.embedder(None)][: len(model["views"])], rows)
+            for (mapping, rows), model in zip(maps, self._panels, strict=True)
         ]
 
-    def _weights(self, panel: Panel) -> np.ndarray:
+    def _weights(self, model: TaskModel) -> np.ndarray:
         if self.class_weight == "balanced":
-            return 1 / panel["counts"]
-        return class_weights(self.class_weight, self.classes_)[panel["members"]]
+            return 1 / model["counts"]
+        return class_weights(self.class_weight, self.classes_)[model["members"]]
 
-    def _familiarity(self, tasks: list[_Task]) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
-        return self._answers(tasks, lambda panel: answering.familiarity_of(panel["views"]))
+    def _familiarity(self, tasks: list[_Task]) -> Iterator[tuple[TaskModel, np.ndarray, np.ndarray]]:
+        return self._predictions(tasks, lambda model: task_model.familiarity_of(model["views"]))
 
-    def _answers(
-        self, tasks: list[_Task], answerer: Callable[[Panel], answering.Answerer]
-    ) -> Iterator[tuple[Panel, np.ndarray, np.ndarray]]:
-        n_threads = resolve_threads(self.n_threads)
-        for panel, embeds, rows in tasks:
-            for block, answers in answering.in_blocks(panel, embeds, rows, answerer(panel), n_threads):
-                yield panel, block, answers
+    def _predictions(
+        self, tasks: list[_Task], predictor: Callable[[TaskModel], task_model.Predictor]
+    ) -> Iterator[tuple[TaskModel, np.ndarray, np.ndarray]]:
+        for model, embeds, rows in tasks:
+            for block, found in task_model.in_blocks(model, embeds, rows, predictor(model), self._n_threads):
+                yield model, block, found
 
     def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
-        return state | {"_panels": panels.upgraded(state["_panels"])} if "_panels" in state else state
+        return state | {"_panels": task_model.upgraded(state["_panels"])} if "_panels" in state else state
 
     def _check_parameters_fit(self) -> None:
         super()._check_parameters_fit()
-        self._check_answers(self.classes_)
+        self._check_outputs(self.classes_)
 
     def _check_state(self) -> None:
         super()._check_state()
         self._check_tasks(len(self._panels))
         learner, d = self.learner_, self._width
         width = d if learner is None else learner._n_features_out if isinstance(learner, Embedder) else None
-        for panel in self._panels:
-            panels.check(panel, len(self.classes_), [width, d])
+        for model in self._panels:
+            task_model.check(model, len(self.classes_), [width, d])
 
 
 def _name(fit: _Fitted) -> str:
@@ -387,10 +374,12 @@ def _suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], 
             return [STML(**options)], "There are labelled and unlabelled rows, and no source."
         return [RDML(**options)], "There are labelled rows, and no source."
     learners = [STML(**options) if has_pool else TML(**options)]
-    reason = f"The target has labelled{' and unlabelled' * bool(has_pool)} rows, and there are sources"
+    reason = f"The target has labelled{' and unlabelled' if has_pool else ''} rows, and there are sources"
     if np.isin(own, others).all():
-        learners += [RTML(use_target_labels=True, **options)] * bool(has_pool)
-        learners += [RDML(**options)] * (why_no_pairs(own) is None)
+        if has_pool:
+            learners.append(RTML(use_target_labels=True, **options))
+        if why_no_pairs(own) is None:
+            learners.append(RDML(**options))
     if len(learners) > 1:
         reason += " with all of its classes. Held-out labels chose among the learners that suit that"
     return learners, f"{reason}."
@@ -418,5 +407,5 @@ def _warn_if_minus_one_is_a_class(fit: Fit) -> None:
     if labels.n_minus_ones and np.mean(fit.confident_codes[labels.codes < 0] < 0) > 1 / 2:
         warn(
             f"{labels.n_minus_ones} rows labelled -1 are taken as unlabelled, but most are like no class. "
-            "Pass unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning.",
+            "Pass unlabeled=None if -1 is a class, or unlabeled=-1 to silence this warning."
         )

@@ -15,30 +15,20 @@ from tml._base.learner import Embedder
 from tml._base.model import fit_context, reads_one_state
 from tml._classify import references
 from tml._core.fit import rows_by_task
-from tml._inputs.parameters import (
-    AUTO,
-    BOOLEAN,
-    NONE,
-    Rule,
-    check_parameters,
-    integer,
-    make_generator,
-    one_of,
-)
-from tml._numerics.labels.sampling import sample_by_class
+from tml._inputs.parameters import AUTO, BOOLEAN, NONE, Rule, check_parameters, integer, one_of
 from tml._numerics.labels.spreading import class_scores, unit_sums
+from tml._numerics.labels.validation import sample_by_class
 from tml._numerics.neighbors.search import is_worth_keeping_sparse
 from tml._numerics.runtime.memory import Rows, read_rows, require_memory, sparse_rows
-from tml._numerics.runtime.threads import resolve_threads
 
 
 class MetricKNN(Classifier):
     """Fit a metric, then classify and retrieve by exact nearest neighbours in it.
 
-    The search covers the rows that can answer for the target, which the learner names: the labelled target
-    rows for `TML`, the source rows for the baselines, and every labelled row for `RDML` or a plain
-    transformer. Over a `MultiTaskMetric`, each row is answered by its own task. Equally distant rows rank in
-    the order of `fit`'s X.
+    The learner says which rows are the references that queries are compared with: the labelled target rows
+    for `TML`, the source rows for the baselines, and every labelled row for `RDML` or a plain transformer.
+    Over a `MultiTaskMetric`, each query is compared with its own task. Equally distant rows rank in the order
+    of `fit`'s X.
 
     Parameters
     ----------
@@ -102,7 +92,7 @@ class MetricKNN(Classifier):
 
     @fit_context
     def fit(self, X: Any, y: Any = None, sample_domain: Any = None) -> Self:
-        """Fit the learner, and keep the rows that can answer.
+        """Fit the learner, and keep the reference rows.
 
         Parameters
         ----------
@@ -127,7 +117,7 @@ class MetricKNN(Classifier):
         else:
             self.classes_, codes = np.unique(labels.of(rows), return_inverse=True)
         self._minus_one_is_class = labels.minus_one_is_class
-        generator = make_generator(self.random_state)
+        generator = self._generator()
         stays_sparse = self.learner_ is None and sp.issparse(data.X) and is_worth_keeping_sparse(data.X)
         domain = None if data.domain is None else data.domain[rows]
         self._references = []
@@ -149,13 +139,12 @@ class MetricKNN(Classifier):
         *,
         sample_domain: Any = None,
     ) -> Any:
-        """Find each row's nearest rows among those that can answer.
+        """Find each row's nearest reference rows.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_features), default=None
-            The queries. None takes the rows that can answer, in their order, and leaves each out of its own
-            neighbours.
+            The queries. None takes the reference rows in their order, and leaves each out of its own list.
         n_neighbors : int, default=None
             How many to find. None is the estimator's `n_neighbors`.
         return_distance : bool, default=True
@@ -253,8 +242,7 @@ class MetricKNN(Classifier):
             if len(rows)
         ]
         references.require_enough(k, min(len(own["rows"]) for *_, own in tasks))
-        n_threads = resolve_threads(self.n_threads)
-        return data.X.shape[0], references.search(data.X, tasks, int(k), codes=codes, n_threads=n_threads)
+        return data.X.shape[0], references.search(data.X, tasks, int(k), codes, self._n_threads)
 
     def _search_references(self, k: int, *, codes: bool) -> tuple[int, Iterator[references.Found]]:
         check_is_fitted(self)
@@ -262,8 +250,7 @@ class MetricKNN(Classifier):
         integer(1).check("n_neighbors", k)
         sizes = [len(own["rows"]) for own in self._references]
         references.require_enough(k, min(sizes) - 1)
-        n_threads = resolve_threads(self.n_threads)
-        return sum(sizes), references.search_among(self._references, int(k), codes=codes, n_threads=n_threads)
+        return sum(sizes), references.search_among(self._references, int(k), codes, self._n_threads)
 
     def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
         return state | {"max_references": None} if AUTO.accepts(state["max_references"]) else state

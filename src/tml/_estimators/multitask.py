@@ -15,8 +15,7 @@ from tml._core.fit import Fit, Supervision, rows_by_task
 from tml._core.maps import LinearMap
 from tml._estimators.rdml import RDML
 from tml._inputs.features import check_features
-from tml._inputs.labels import require_pairs
-from tml._inputs.supervision import check_query_domain
+from tml._inputs.labels import check_query_domain, require_pairs
 from tml._numerics.runtime.memory import Rows, float_dtype, require_memory
 from tml._pairs.multitask import learn_tasks
 

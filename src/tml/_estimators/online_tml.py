@@ -13,15 +13,14 @@ from tml._core.maps import LinearMap
 from tml._inputs.pairs import check_calibration, check_pair_labels, check_pairs, tuple_array
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer
 from tml._inputs.sources import check_source_factors, check_symmetric, source_list
-from tml._numerics.cleaning.far_rows import far_rows, warn_of_far_rows
+from tml._numerics.cleaning.rows import far_rows, warn_of_far_rows
 from tml._numerics.linalg.psd import project_psd
 from tml._numerics.runtime.memory import require_memory
 from tml._numerics.runtime.messages import progress, warn
-from tml._numerics.runtime.threads import resolve_threads
-from tml._streams import state as stream_state
+from tml._streams import stream
 from tml._streams.pair_order import in_random_order
 from tml._streams.rule import PairBatch
-from tml._streams.state import Stream, StreamSettings
+from tml._streams.stream import Stream, StreamSettings
 from tml._streams.triangles import packed_length
 
 _MATCHES_ALONE = "To learn from matches alone, use tml.RankingTML."
@@ -90,7 +89,7 @@ class OnlineTML(StreamLearner):
         "learning_rate": POSITIVE | AUTO,
         "batch_size": integer(1) | AUTO,
     }
-    _family: ClassVar[Any] = stream_state
+    _family: ClassVar[Any] = stream
     _stream: Stream
 
     def __init__(
@@ -136,7 +135,7 @@ class OnlineTML(StreamLearner):
         if self.batch_size != 1 and batch.signs.min() == batch.signs.max():
             warn(
                 "y has only one class. The metric stays at its start until it has met both similar and "
-                f"dissimilar pairs. {_MATCHES_ALONE}",
+                f"dissimilar pairs. {_MATCHES_ALONE}"
             )
         return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 
@@ -177,8 +176,7 @@ class OnlineTML(StreamLearner):
 
     def _advance(self, batch: PairBatch, labels: np.ndarray, is_whole_list: bool) -> Iterator[dict[str, Any]]:
         parts = in_random_order(batch) if is_whole_list and self.batch_size != 1 else [batch]
-        n_threads = resolve_threads(self.n_threads)
-        for state in stream_state.advance(self._stream, self._settings(), parts, labels, n_threads):
+        for state in stream.advance(self._stream, self._settings(), parts, labels, self._n_threads):
             yield {"_stream": state}
 
     def _warn_of_far_rows(self, batch: PairBatch, *, by_row: bool) -> None:
@@ -209,11 +207,11 @@ class OnlineTML(StreamLearner):
         )
         sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, self._columns)]
         init = None if self.init is None else project_psd(check_symmetric(self.init, width, "init"))
-        return stream_state.begin(self._settings(), width, sources, init)
+        return stream.begin(self._settings(), width, sources, init)
 
     def _check_state(self) -> None:
         super()._check_state()
-        stream_state.check_counts(self._stream, self._width)
+        stream.check_counts(self._stream, self._width)
 
     def _stored_sizes(self) -> dict[str, int]:
         return super()._stored_sizes() | {"d (d + 1) / 2": packed_length(self._width)}

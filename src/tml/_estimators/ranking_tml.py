@@ -27,7 +27,6 @@ from tml._numerics.cleaning.compaction import compact_lazily
 from tml._numerics.linalg.statistics import unit_rows
 from tml._numerics.runtime.memory import block_slices, require_memory
 from tml._numerics.runtime.messages import progress, warn
-from tml._numerics.runtime.threads import resolve_threads
 from tml._ranking import maps, stream
 from tml._ranking.matches import Records
 from tml._ranking.stream import Stream
@@ -125,7 +124,7 @@ class RankingTML(StreamLearner):
             records, self._compaction["columns"] if self._compaction else self._columns.names
         )
         with progress(self.verbose, "RankingTML", "steps") as report:
-            self._stream = stream.after_fit(self._stream, records, resolve_threads(self.n_threads), report)
+            self._stream = stream.after_fit(self._stream, records, self._n_threads, report)
         if len(self._stream["fitted"]) == 0:
             warn("X holds no match between two different, non-zero rows, so nothing was learned.")
         return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
@@ -164,12 +163,6 @@ class RankingTML(StreamLearner):
     @property
     def _map(self) -> LinearMap:
         return replace(maps.view(self._results()["map"]), unit_length=True, compaction=self._compaction)
-
-    @property
-    def _n_features_out(self) -> int:
-        """It is known without working out the results."""
-        check_is_fitted(self)
-        return self._stream["n_components"] or self._width
 
     def _default_threshold(self) -> float:
         distances = self._results()["distances"]

@@ -6,27 +6,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._base.learner import CentredLearner, RowLearner
-from tml._core.fit import Fit, Supervision
+from tml._core.fit import Fit, Supervision, given_or
 from tml._core.maps import LinearMap
 from tml._inputs.fields import Report
-from tml._inputs.parameters import (
-    AUTO,
-    BOOLEAN,
-    NON_NEGATIVE,
-    NONE,
-    POSITIVE,
-    Rule,
-    integer,
-    make_generator,
-    one_of,
-)
-from tml._inputs.supervision import require_source
+from tml._inputs.labels import require_source
+from tml._inputs.parameters import AUTO, BOOLEAN, NON_NEGATIVE, NONE, POSITIVE, Rule, integer, one_of
 from tml._numerics.runtime.memory import Rows
 from tml._numerics.runtime.messages import progress, warn
-from tml._numerics.tuning import given_or
 from tml._rtml.adaptation import Adaptation
 from tml._rtml.fit import learn_across_domains
-from tml._rtml.settings import RtmlSettings, resolve_settings
+from tml._rtml.settings import RtmlSettings
 
 
 def _is_rates(value: Any) -> bool:
@@ -203,14 +192,12 @@ class RTML(RowLearner, CentredLearner):
         if self.use_target_labels and labels.in_target.any() and (labels.codes[labels.in_target] < 0).all():
             warn(
                 "use_target_labels=True, but no target row has a label. Pass sample_domain to mark labelled "
-                "target rows. skada's make_da_pipeline hides their labels; scikit-learn's Pipeline does not.",
+                "target rows. skada's make_da_pipeline hides their labels; scikit-learn's Pipeline does not."
             )
-        settings = resolve_settings(
-            self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes)
-        )
+        settings = RtmlSettings(self.get_params(), np.broadcast_to(rates, X.shape[1]), len(labels.classes))
         with progress(self.verbose, "RTML", "round", settings.max_iter) as advance:
             frame, result, codes, confidence = learn_across_domains(
-                X, labels, usable, settings, make_generator(self.random_state), advance
+                X, labels, usable, settings, self._generator(), advance
             )
         self._warn_if_unsettled(result, settings)
         self.classes_ = labels.classes

@@ -45,7 +45,7 @@ class STML(TML):
         A label for every row given to `fit`. Labelled rows keep theirs.
     confidence_ : ndarray of shape (n_samples,)
         From 0 to 1 for each of those labels; 1 if it was given. It ranks the guesses, and is no probability.
-        Below 0.5, the row seems to be of no known class, and `MetricKNN` does not answer from it.
+        Below 0.5, the row seems to be of no known class, and `MetricKNN` does not use it as a reference.
     manifold_weight_ : float
         The weight used, in the rescaled units.
     source_relevance_, task_covariance_, task_correlation_, blend_, transfer_weight_
@@ -53,11 +53,6 @@ class STML(TML):
     components_, metric_, ridge_, objective_, duality_gap_, n_iter_, history_
         As in `TML`. All but the metric describe the fit on the true labels, before self-training.
     """
-
-    manifold_weight: float | str
-    n_neighbors: int
-    self_training: bool
-    class_balance: bool | str
 
     transduction_: Report[Annotated[np.ndarray, "label[*]"]]
     confidence_: Report[Annotated[np.ndarray, "float[*]"]]

@@ -6,18 +6,17 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from tml._base.learner import MetricLearner
-from tml._base.model import KeepsSources
 from tml._base.pair_learner import CoupledLearner
 from tml._core.fit import Fit, Supervision
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_classes, require_pairs
 from tml._inputs.parameters import AUTO, POSITIVE, Rule, one_of
 from tml._inputs.sources import check_source_factors
-from tml._numerics.labels.sampling import are_singletons, why_no_pairs
+from tml._numerics.labels.validation import are_singletons, why_no_pairs
 from tml._numerics.runtime.memory import Rows
 from tml._numerics.runtime.messages import warn
-from tml._numerics.runtime.threads import resolve_threads, share_out
-from tml._pairs.auto.fallback import fall_back_on_sources, singleton_factor
+from tml._numerics.runtime.threads import share_out
+from tml._pairs.auto.blend import fall_back_on_sources, singleton_factor
 from tml._pairs.settings import PairSettings, TargetFit
 from tml._pairs.solver.batch import Solution
 from tml._pairs.solver.socp import require_socp
@@ -26,7 +25,7 @@ from tml._pairs.transfer import learn_target
 _PUBLISHED_LEARNING_RATE = 0.01
 
 
-class TML(CoupledLearner, MetricLearner, KeepsSources):
+class TML(CoupledLearner, MetricLearner):
     """A metric for a target task with few labels, helped by related source tasks (Zhang and Yeung 2012).
 
     Sources are metrics in `source_metrics`, then the rows of each non-negative `sample_domain` in rising
@@ -69,10 +68,6 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
         As in `RDML`. The objective and the gap are those of the optimum, before the blend. The gap is
         infinite under "online" and "socp", which give no bound; `n_iter_` then counts alternations.
     """
-
-    solver: str
-    covariance_solver: str
-    learning_rate: float | str
 
     source_relevance_: Report[Annotated[np.ndarray, "float[*]"]]
     blend_: Report[Annotated[np.ndarray, "float[*]"]]
@@ -129,12 +124,7 @@ class TML(CoupledLearner, MetricLearner, KeepsSources):
 
     def _given_sources(self, labels: Supervision) -> list[np.ndarray]:
         """The factors of `source_metrics`, once it is clear that there is something to learn from."""
-        sources = check_source_factors(
-            self.source_metrics,
-            self._columns,
-            for_blend=self._blends(),
-            n_threads=resolve_threads(self.n_threads),
-        )
+        sources = check_source_factors(self.source_metrics, self._columns, self._blends(), self._n_threads)
         for source, rows in labels.labelled_rows_by_domain(sources_only=True).items():
             require_classes(labels.codes[rows], f"the source with sample_domain={source}")
         if not sources:

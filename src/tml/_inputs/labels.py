@@ -1,4 +1,4 @@
-"""The one place where y is read: its classes, and its unlabelled rows."""
+"""The one place where y and `sample_domain` are read: the classes, the unlabelled rows and the domains."""
 
 import unicodedata
 from numbers import Real
@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
-from tml._core.fit import Labels
+from tml._core.fit import Labels, Setting, Supervision
 from tml._inputs import markers
-from tml._inputs.containers import as_array
+from tml._inputs.features import as_array
 from tml._inputs.markers import Hints
-from tml._numerics.labels.sampling import are_singletons, why_no_pairs
+from tml._numerics.labels.validation import are_singletons, why_no_pairs
 from tml._numerics.runtime.messages import warn
 
 _MULTI_LABEL = (
@@ -20,6 +20,10 @@ _MULTI_LABEL = (
     "OneVsRestClassifier, and give it a column of 0 and 1 for each label."
 )
 _INVISIBLE = "\ufeff\u200b"  # A byte order mark and a space of no width, which `strip` leaves.
+DOMAIN_CONVENTION = (
+    "sample_domain holds one integer for each row: 0 or above names a source, and a negative value "
+    "marks the target."
+)
 
 
 def label_array(y: Any, n_rows: int | None, *, warn_on_column: bool = False) -> np.ndarray:
@@ -232,3 +236,77 @@ def check_sample_weight(sample_weight: Any, n_rows: int, rows: np.ndarray) -> np
             "them by name: score(X, y, sample_domain=...)."
         )
     return weights
+
+
+def read_supervision(
+    y: Any,
+    sample_domain: Any,
+    n_rows: int,
+    unlabeled: Any,
+    setting: Setting,
+    use_target_labels: bool = False,
+    expects_unlabelled: bool = False,
+) -> Supervision:
+    """Without `sample_domain`, the target is every row ("transfer") or each unlabelled one ("adaptation")."""
+    if sample_domain is None:
+        hints = Hints(expects_unlabelled=expects_unlabelled or setting == "adaptation")
+        labels = check_labels(y, n_rows, unlabeled, hints)
+        in_target = labels.codes < 0 if setting == "adaptation" else np.full(n_rows, setting == "transfer")
+        return Supervision(
+            **vars(labels), domain=-in_target.astype(np.int64), setting=setting, has_domains=False
+        )
+    domain, readable = check_domain(sample_domain, n_rows), None
+    if setting != "pooled":
+        require_target(domain)
+    if setting == "adaptation":
+        if (domain < 0).all():
+            raise ValueError(
+                f"sample_domain has no source row (all values are negative). {DOMAIN_CONVENTION}"
+            )
+        readable = None if use_target_labels else domain >= 0
+    labels = check_labels(y, n_rows, unlabeled, Hints(domain), readable)
+    return Supervision(**vars(labels), domain=domain, setting=setting)
+
+
+def require_source(labels: Supervision, usable: np.ndarray, where: str) -> None:
+    """Adapting to a target needs no similar pair, so there one row of each class will do."""
+    require = require_classes if labels.in_target.any() else require_pairs
+    require(labels.codes[usable & ~labels.in_target], where)
+
+
+def require_target(domain: np.ndarray) -> None:
+    if (domain >= 0).all():
+        raise ValueError(f"sample_domain has no target row (no negative value). {DOMAIN_CONVENTION}")
+
+
+def refuse_sources(domain: np.ndarray) -> None:
+    if (domain >= 0).any():
+        raise ValueError(
+            f"partial_fit adds only target rows, but sample_domain={domain.max()} names a source. Pass all "
+            f"rows to fit. {DOMAIN_CONVENTION}"
+        )
+
+
+def check_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
+    """`sample_domain` as int64."""
+    domain = as_array(sample_domain, "sample_domain")
+    if domain.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"sample_domain has shape {domain.shape}, but X has {n_rows} rows. {DOMAIN_CONVENTION}"
+        )
+    domain = domain.ravel()
+    if domain.dtype.kind == "O" and all(isinstance(value, Real) for value in domain):
+        domain = np.array(domain.tolist())
+    whole = domain.dtype.kind == "f" and bool(((np.abs(domain) < 2**53) & (domain == np.round(domain))).all())
+    if domain.dtype.kind not in "iu" and not whole:
+        raise ValueError(
+            f"sample_domain holds values such as {domain[:1].tolist()[0]!r}. {DOMAIN_CONVENTION}"
+        )
+    return domain.astype(np.int64)
+
+
+def check_query_domain(sample_domain: Any, n_rows: int) -> np.ndarray:
+    """Like `check_domain`, but one integer may stand for all rows."""
+    return check_domain(
+        np.full(n_rows, sample_domain) if np.isscalar(sample_domain) else sample_domain, n_rows
+    )

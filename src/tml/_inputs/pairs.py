@@ -7,8 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from tml._classify.thresholds import require_both_kinds
-from tml._inputs.containers import as_array, as_table, refuse_masked
-from tml._inputs.features import LARGEST_VALUE, check_point_pairs, wrong_width
+from tml._inputs import features
 from tml._inputs.keys import RowsById, ids_of, positions_of, refuse_labels_as_third_column
 from tml._inputs.labels import label_array
 from tml._inputs.parameters import NON_NEGATIVE, number, one_of
@@ -36,9 +35,9 @@ def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
 def tuple_array(X: Any, *, triplets: bool) -> np.ndarray:
     """X as an array of pairs, or also of triplets, with no value read yet."""
     shapes = _shapes(triplets)
-    refuse_masked(X)
+    features.refuse_masked(X)
     try:
-        X = as_array(X)
+        X = features.as_array(X)
     except ValueError as error:
         raise ValueError(f"{shapes} {error}") from error
     size = X.shape[1] if X.ndim in (2, 3) else None
@@ -56,7 +55,7 @@ def check_tuples(
     """A table, and the int64 indices of X's pairs or triplets into it. X comes from `tuple_array`."""
     size = X.shape[1]
     if X.ndim == 3:
-        table = check_point_pairs(X, n_features, size).reshape(size * len(X), X.shape[2])
+        table = features.check_point_pairs(X, n_features, size).reshape(size * len(X), X.shape[2])
     elif preprocessor is None:
         raise ValueError(f"{_shapes(triplets)} Got shape {X.shape}, but preprocessor is None. {_NOT_SAVED}")
     else:
@@ -70,24 +69,23 @@ def check_tuples(
             f"The rows have 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
         )
     if n_features not in (None, table.shape[1]):
-        raise ValueError(
-            f"preprocessor has other features than the model. {wrong_width(table.shape[1], n_features)}"
-        )
+        widths = features.wrong_width(table.shape[1], n_features)
+        raise ValueError(f"preprocessor has other features than the model. {widths}")
     return table, indices
 
 
 def _shapes(triplets: bool) -> str:
-    return _SHAPES + " Triplets have 3 in place of 2." * triplets
+    return f"{_SHAPES} Triplets have 3 in place of 2." if triplets else _SHAPES
 
 
 def _table(preprocessor: Any) -> Rows:
     """A preprocessor as an array or a CSR matrix. Its values are checked as they are read."""
     try:
-        table = as_table(preprocessor)
-        refuse_masked(table)
+        table = features.as_table(preprocessor)
+        features.refuse_masked(table)
     except ValueError as error:
         raise ValueError(f"preprocessor must be a 2-D table, as X of a fit on rows is. {error}") from error
-    table = table.tocsr() if sp.issparse(table) else as_array(table, stack=False)
+    table = table.tocsr() if sp.issparse(table) else features.as_array(table, stack=False)
     if table.dtype.kind in "Oc" and table.ndim == 2:
         table = check_array(table, dtype=np.float64, ensure_all_finite=False, input_name="preprocessor")
     if table.ndim != 2 or table.dtype.kind not in "biuf":
@@ -107,7 +105,7 @@ def stored_table(preprocessor: Any) -> Rows | RowsById:
 def _call(preprocessor: Any, keys: np.ndarray, n_features: int | None) -> Any:
     if len(keys) == 0:
         return np.empty((0, n_features or 1))
-    rows = as_table(preprocessor(keys.flatten()))
+    rows = features.as_table(preprocessor(keys.flatten()))
     rows = check_array(rows, accept_sparse="csr", input_name="preprocessor's result")
     if rows.shape[0] != keys.size:
         raise ValueError(f"preprocessor returned {rows.shape[0]} rows for {keys.size} indices.")
@@ -198,7 +196,7 @@ def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
         squares = np.einsum("ij,ij->i", block, block)
         suspect = ~((squares > 1e-30) & (squares < 1e30))  # One product clears nearly every row.
         sizes = np.abs(block[suspect], dtype=np.float64).max(axis=1)
-        is_bad = ~(sizes <= LARGEST_VALUE) | ((sizes > 0) & (sizes < 1 / LARGEST_VALUE))
+        is_bad = ~(sizes <= features.LARGEST_VALUE) | ((sizes > 0) & (sizes < 1 / features.LARGEST_VALUE))
         for row in named[where][suspect][is_bad]:
             place = f"Row {row} of preprocessor" if by_row else f"A point of X[{row // indices.shape[1]}]"
             raise ValueError(
@@ -223,14 +221,14 @@ def warn_of_uneven_columns(records: Records, names: np.ndarray | None) -> None:
         warn(
             f"The columns {(wide if names is None else names[wide])[:10].tolist()} vary over "
             f"{_UNEVEN_SPREADS:.0f} times as much as the others, and dominate every cosine. If they are in "
-            "other units, standardise the rows first, as with StandardScaler.",
+            "other units, standardise the rows first, as with StandardScaler."
         )
 
 
 def split_batch(batch: Any) -> tuple[Any, Any]:
     """X and y from either X or (X, y). Two pairs in a list are told from (X, y) by their equal shapes."""
     if isinstance(batch, tuple | list) and len(batch) == 2:
-        first, second = map(as_array, batch)
+        first, second = map(features.as_array, batch)
         if first.shape != second.shape:
             return first, batch[1]
     return batch, None

@@ -63,7 +63,7 @@ POSITIVE = number(lambda value: value > 0, "a positive number")
 NON_NEGATIVE = number(lambda value: value >= 0, "a number of at least 0")
 
 # Arguments that mean the same in every class.
-SHARED_RULES: dict[str, Rule] = {
+_SHARED_RULES: dict[str, Rule] = {
     "n_components": integer(1) | NONE,
     "tol": NON_NEGATIVE,
     "max_iter": integer(1),
@@ -83,9 +83,15 @@ SHARED_RULES: dict[str, Rule] = {
 }
 
 
+def check_arguments(**arguments: Any) -> None:
+    """Check a function's arguments against the shared rules."""
+    for name, value in arguments.items():
+        _SHARED_RULES[name].check(name, value)
+
+
 def check_parameters(estimator: Any) -> None:
     """Check each argument against the `_parameter_rules` of the class and its bases, or the shared rule."""
-    rules = dict(SHARED_RULES)
+    rules = dict(_SHARED_RULES)
     for ancestor in reversed(type(estimator).__mro__):
         own: Mapping[str, Rule] = vars(ancestor).get("_parameter_rules", {})
         rules.update(own)

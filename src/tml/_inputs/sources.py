@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from tml._core.maps import LinearMap
-from tml._inputs.containers import as_array
+from tml._inputs.features import as_array
 from tml._kernels.eigen import eigh
 from tml._numerics.cleaning.compaction import Compaction, moved_factor
 from tml._numerics.linalg.psd import graded_factor, psd_factor
@@ -77,7 +77,7 @@ def columns_of_sources(sources: list[Any], n_features: int) -> list[np.ndarray] 
 
 
 def check_source_factors(
-    source_metrics: Any, target: Columns, *, for_blend: bool = False, n_threads: int = 1
+    source_metrics: Any, target: Columns, for_blend: bool = False, n_threads: int = 1
 ) -> list[np.ndarray]:
     """A factor F (metric F Fᵀ) for each source, with a row for each column that the target works on.
 

@@ -48,20 +48,20 @@ cdef inline void add_pair(const Pass* p, float weight, int64_t a, int64_t b) noe
     add_row(p, weight, p.rows + b * p.d, a)
 
 
-cdef float listed_terms(const Pass* p, Py_ssize_t i, double rivals, double* loss) noexcept nogil:
-    """Add query i's losses and its listed rows' gradients. Returns the weight of its rivals' exponentials."""
+cdef float listed_terms(const Pass* p, Py_ssize_t i, double negatives, double* loss) noexcept nogil:
+    """Add query i's losses and its listed rows' gradients. Returns the weight of its negatives' exponentials."""
     cdef int64_t query = p.queries[i], k
     cdef double own, chance, trust, weight = 0
     for k in range(p.non_matches.starts[i], p.non_matches.starts[i + 1]):
-        rivals += closeness(p, query, p.non_matches.rows[k])
-    if rivals == 0:
+        negatives += closeness(p, query, p.non_matches.rows[k])
+    if negatives == 0:
         return 0
     for k in range(p.matches.starts[i], p.matches.starts[i + 1]):
         own = closeness(p, query, p.matches.rows[k])
-        chance = own / (own + rivals)
+        chance = own / (own + negatives)
         loss[0] -= log((chance + p.floor) / (1 + p.floor))
         trust = p.sharpness * chance / (chance + p.floor)
-        weight += trust / (own + rivals)
+        weight += trust / (own + negatives)
         add_pair(p, trust * (chance - 1), query, p.matches.rows[k])
     for k in range(p.non_matches.starts[i], p.non_matches.starts[i + 1]):
         own = closeness(p, query, p.non_matches.rows[k])
@@ -141,9 +141,9 @@ def softmax_block(
 ):
     """The summed loss of the queries' matches. Its gradient in the unit `rows` is added to `gradient`.
 
-    A query's rivals are the first `n_candidates` rows outside its group, and besides them its listed
+    A query's negatives are the first `n_candidates` rows outside its group, and besides them its listed
     non-matches. A match costs −log((chance + floor) / (1 + floor)), where chance is its softmax share beside
-    the rivals. Both lists are (starts, rows), and `shape` is (sharpness, floor). `tile` is the queries in a
+    the negatives. Both lists are (starts, rows), and `shape` is (sharpness, floor). `tile` is the queries in a
     strip, then the queries and the candidates in one product.
     """
     cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], m = queries.shape[0], height, top = 0

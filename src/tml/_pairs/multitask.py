@@ -9,18 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from tml._core.fit import FoldFit
+from tml._core.fit import FoldFit, given_or
 from tml._core.maps import Metric
-from tml._numerics.labels.sampling import why_no_pairs
+from tml._numerics.labels.validation import why_no_pairs
 from tml._numerics.runtime.dask_tasks import is_dask
 from tml._numerics.runtime.memory import Rows, require_memory
 from tml._numerics.runtime.threads import share_out
-from tml._numerics.tuning import given_or
 from tml._pairs import tuning
 from tml._pairs.auto.blend import blended_metric, choose_blend
 from tml._pairs.auto.holdout import Fold, choose_ridge, cross_validate, held_out_losses, ridge_trials, snap
-from tml._pairs.loss.task import PairOptions, pool_tasks
-from tml._pairs.loss.wide_task import pool_wide_tasks
+from tml._pairs.loss.task import PairOptions, pool_tasks, pool_wide_tasks
 from tml._pairs.settings import Blend, Optimum, PairSettings, Weights
 from tml._pairs.solver.batch import Stop, solve
 from tml._pairs.solver.coupling import JointCoupling
@@ -50,7 +48,7 @@ def learn_tasks(
     needs_blend = settings.blend or (transfers and isinstance(settings.transfer_weight, str))
     ridge, transfer = 0.0, 0.0
     if needs_blend or settings.choose_pairs or isinstance(settings.ridge, str):
-        previews = [(member.preview, member.selection.preview_codes) for member in members]
+        previews = [(member.preview, member.codes) for member in members]
         pairs, folds, losses = cross_validate(previews, members[0].options, settings)
         members = [member.with_pairs(pairs) for member in members]
         ridge = choose_ridge(losses) * float(np.mean([member.task.ridge_unit for member in members]))
@@ -127,9 +125,7 @@ def _weigh(
 
     def blend(index: int) -> Blend:
         member, trust = members[index], np.ones(1 if transfers else 0)
-        if why_no_pairs(
-            member.selection.preview_codes
-        ):  # Its only pairs of one sign were copies or far rows.
+        if why_no_pairs(member.codes):  # Its only pairs of one sign were copies or far rows.
             identity = tuning.UNTESTED_IDENTITY if transfers else 1.0
             return Blend(0.0, identity, (1 - identity) * trust)
         return choose_blend(member, folds[index], parts[index], trust)

@@ -3,21 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from tml._core.fit import FoldFit
+from tml._core.fit import FoldFit, given_or
 from tml._core.maps import Metric
-from tml._numerics.labels.sampling import why_no_pairs
+from tml._numerics.labels.validation import why_no_pairs
 from tml._numerics.linalg.psd import mean_factor, narrow_factor, psd_factor, without_identity
 from tml._numerics.neighbors.graph import laplacian_scatter
 from tml._numerics.runtime.memory import Rows
 from tml._numerics.runtime.threads import share_out
-from tml._numerics.tuning import given_or
-from tml._pairs.auto.blend import blended_metric, choose_blend, prior_trust, source_relevance, unit_factor
-from tml._pairs.auto.fallback import fall_back_on_sources
+from tml._pairs.auto.blend import (
+    blended_metric,
+    choose_blend,
+    fall_back_on_sources,
+    prior_trust,
+    source_relevance,
+    unit_factor,
+)
 from tml._pairs.auto.holdout import choose_ridge, cross_validate, snap
 from tml._pairs.loss.task import Task, make_task
 from tml._pairs.settings import Blend, Optimum, PairSettings, TargetFit, Weights
@@ -25,9 +30,8 @@ from tml._pairs.solver.batch import improve
 from tml._pairs.solver.coupling import SourceCoupling
 from tml._pairs.solver.dispatch import Dispatcher
 from tml._pairs.solver.problem import Problem, flat_metrics
-from tml._pairs.solver.rough import first_factor
 from tml._pairs.space.frames import RoughSpace, low_rank_fit, rough_space
-from tml._pairs.space.tasks import FramedTask, choose_frame, frame_task, select_rows, tasks_to_solve
+from tml._pairs.space.tasks import FramedTask, frame_target, select_rows, tasks_to_solve
 
 # The paper's two terms earn under half a point beside the blend, and harm when large, so "auto" is small.
 _TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
@@ -54,6 +58,7 @@ class _Choice(NamedTuple):
     """What cross-validation chose."""
 
     target: FramedTask  # With the chosen kind of pairs.
+    sources: _Sources
     space: RoughSpace
     ridge: float
     blend: Blend
@@ -76,49 +81,42 @@ def learn_target(
     selection = select_rows(X, rows, codes, settings)
     if why_no_pairs(selection.preview_codes):  # Its only pairs of one sign were copies or far rows.
         return fall_back_on_sources(X, rows, source_factors, settings)
-    spanned = selection.preview if graph is None else np.vstack([selection.preview, X])
-    target = frame_task(X, selection, *choose_frame(spanned, [selection], source_factors, settings))
-    del spanned
-    sources = _Sources(source_factors, target)
-    choice = _choose(target, sources, settings)
-    del target  # The choice has it, perhaps with other pairs.
-    own = _fit_alone(choice, bool(source_factors), settings)
-    optimum, factor = _solve(X, choice, own, sources, graph, settings)
+    choice = _choose(frame_target(X, selection, source_factors, settings, graph), source_factors, settings)
+    own = _fit_alone(choice, settings)
+    optimum, factor = _solve(X, choice, own, graph, settings)
     blend = choice.blend if settings.blend else Blend(1.0, 0.0, np.zeros(len(source_factors)))
 
     def metric_of(factor: np.ndarray) -> Metric:
         if blend.target < 1:
-            return blended_metric(choice.target, blend, factor, sources.for_blend)
+            return blended_metric(choice.target, blend, factor, choice.sources.for_blend)
         return choice.target.metric(factor)
 
-    relevance = source_relevance(own, sources.factors, X.shape[1]) if source_factors else np.zeros(0)
+    relevance = source_relevance(own, choice.sources.factors, X.shape[1]) if source_factors else np.zeros(0)
     folds = [FoldFit(held_out, metric_of(rough).as_map()) for held_out, rough in choice.folds]
     return TargetFit(metric_of(factor), optimum, relevance, blend, folds)
 
 
-def _choose(target: FramedTask, sources: _Sources, settings: PairSettings) -> _Choice:
-    """The pairs, the ridge and the blend. Given weights have no say, so passing them back repeats a fit."""
-    space, n_sources = rough_space(target.task, target.preview, target.options), len(sources.factors)
-    transfers = n_sources > 0 and settings.transfer_weight != 0
+def _choose(target: FramedTask, factors: list[np.ndarray], settings: PairSettings) -> _Choice:
+    """The pairs, the ridge and the blend. They ignore given weights, so passing those back repeats a fit."""
+    sources, space = _Sources(factors, target), rough_space(target.task, target.preview, target.options)
+    transfers = len(factors) > 0 and settings.transfer_weight != 0
     needs_blend = settings.blend or (transfers and isinstance(settings.transfer_weight, str))
-    blend = Blend(1.0, 0.0, np.zeros(n_sources))
+    blend = Blend(1.0, 0.0, np.zeros(len(factors)))
     if not (needs_blend or settings.choose_pairs or isinstance(settings.ridge, str)):
-        return _Choice(target, space, 0.0, blend)
-    pairs, [folds], losses = cross_validate(
-        [(space.rows, target.selection.preview_codes)], target.options, settings
-    )
+        return _Choice(target, sources, space, 0.0, blend)
+    pairs, [folds], losses = cross_validate([(space.rows, target.codes)], target.options, settings)
     best = [fold.factors[losses.argmin()] for fold in folds]
     own = list(map(space.frame.factor_out, best))
     if pairs != target.options.pairs:
         target = target.with_pairs(pairs)
         space = rough_space(target.task, target.preview, target.options)
     if needs_blend and transfers:
-        overall = narrow_factor(np.hstack(own or [first_factor(target.task, target.options.rank)]))
+        overall = narrow_factor(np.hstack(own or [target.task.start(target.options.rank)]))
         parts = [[factor, *sources.for_blend] for factor in own]
         blend = choose_blend(target, folds, parts, prior_trust(overall, sources.factors))
     elif needs_blend:
         blend = replace(choose_blend(target, folds, [[F] for F in own], np.zeros(0)), sources=blend.sources)
-    choice = _Choice(target, space, choose_ridge(losses) * target.task.ridge_unit, blend)
+    choice = _Choice(target, sources, space, choose_ridge(losses) * target.task.ridge_unit, blend)
     if not (folds and settings.blend):  # Given weights skip the folds, so those must not move the start.
         return choice
     held_out = [target.selection.preview_rows[fold.held_out] for fold in folds]
@@ -126,31 +124,24 @@ def _choose(target: FramedTask, sources: _Sources, settings: PairSettings) -> _C
     return choice._replace(start=best[0] / folds[0].task.scale, folds=kept)
 
 
-def _fit_alone(choice: _Choice, has_sources: bool, settings: PairSettings) -> np.ndarray:
+def _fit_alone(choice: _Choice, settings: PairSettings) -> np.ndarray:
     """A rough factor of the target's metric without the sources. It is fitted in the rough space."""
     target, space, ridge = choice.target, choice.space, float(given_or(settings.ridge, choice.ridge))
     if target.options.rank is not None:
         return space.frame.factor_out(low_rank_fit(space.task, ridge, target.options.rank, choice.start))
-    if not has_sources:  # The solver is about to do just this.
+    if not choice.sources.factors:  # The solver is about to do just this.
         return target.task.start()
-    task = space.task or make_task(
-        space.rows, target.selection.preview_codes, replace(target.options, rescale=False)
-    )
+    task = space.task or make_task(space.rows, target.codes, replace(target.options, rescale=False))
     problem = Problem([task], ridge)
     [factor] = improve(problem, improve(problem, [task.start()]) if choice.start is None else [choice.start])
     return space.frame.factor_out(factor)
 
 
 def _solve(
-    X: Rows,
-    choice: _Choice,
-    own: np.ndarray,
-    sources: _Sources,
-    graph: sp.csr_array | None,
-    settings: PairSettings,
+    X: Rows, choice: _Choice, own: np.ndarray, graph: sp.csr_array | None, settings: PairSettings
 ) -> tuple[Optimum, np.ndarray]:
     """The optimum of the convex problem, which is solved in the subspace, and its factor in the frame."""
-    target = choice.target
+    target, sources = choice.target, choice.sources
     subspace, [task] = tasks_to_solve(X, [target], [own], sources.factors)
     factors, start, manifold = sources.factors, subspace.factor_in(own), None
     if subspace.basis is not None:
@@ -167,11 +158,7 @@ def _solve(
 
 
 def _weights(
-    task: Task,
-    sources: list[np.ndarray],
-    manifold: np.ndarray | None,
-    choice: _Choice,
-    settings: PairSettings,
+    task: Task, sources: list[np.ndarray], manifold: Any, choice: _Choice, settings: PairSettings
 ) -> Weights:
     transfer, smoothness = 0.0, 0.0
     if sources:
@@ -191,6 +178,4 @@ def _with_sources(task: Task, own: np.ndarray, sources: list[np.ndarray]) -> np.
     mean = mean_factor([unit_factor(task, source) for source in sources])
     factor = psd_factor(0.7 * (own @ own.T) + 0.3 * (mean @ mean.T))
     energies = np.cumsum(np.square(factor).sum(axis=0) ** 2)
-    return (
-        factor[:, : np.searchsorted(energies, (1 - _START_TAIL) * energies[-1]) + 1] if len(energies) else own
-    )
+    return factor[:, : energies.searchsorted((1 - _START_TAIL) * energies[-1]) + 1] if len(energies) else own

@@ -17,7 +17,7 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 def save(model: Any, path: str | os.PathLike[str], resumable: bool = False) -> None:
     """Write a fitted model to one file, which every later release can open.
 
-    The file holds what answering needs. That is no row of yours, except that the reference rows of
+    The file holds what prediction needs. That is no row of yours, except that the reference rows of
     `MetricKNN` and `MetricClassifier` are their model. Sources are stored as their maps.
 
     The file appears whole or not at all: if saving fails, an earlier file at `path` is untouched.

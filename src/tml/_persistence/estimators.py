@@ -166,7 +166,7 @@ class ModelDecoder(Decoder):
         if saved.split(".")[:2] != sklearn.__version__.split(".")[:2]:
             warn(
                 f"This {name} was fitted by scikit-learn {saved}, but {sklearn.__version__} is installed. "
-                "scikit-learn does not promise that it still works: check its results.",
+                "scikit-learn does not promise that it still works: check its results."
             )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from tml._inputs.containers import as_array, is_frame
+from tml._inputs.features import as_array, is_frame
 from tml._inputs.keys import RowsById
 from tml._persistence.container import is_storable
 

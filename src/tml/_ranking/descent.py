@@ -14,7 +14,7 @@ from tml._kernels.eigen import eigh
 from tml._kernels.sphere import moved, off_sphere, onto_sphere
 from tml._ranking import maps, tuning
 from tml._ranking.maps import StoredMap
-from tml._ranking.softmax import Contest, softmax_pass
+from tml._ranking.softmax import Batch, softmax_pass
 
 _FULL_STEP_WIDTH = 384  # Narrower maps have fewer directions to share a step, and take shorter ones.
 
@@ -43,12 +43,12 @@ def step_length(width: int) -> float:
 
 
 def step(
-    state: Descent, rows: np.ndarray, contest: Contest, length: float, n_threads: int, evenly: bool = False
+    state: Descent, rows: np.ndarray, batch: Batch, length: float, n_threads: int, evenly: bool = False
 ) -> tuple[Descent, float]:
     """A new state, and the mean loss before the step."""
     weights, n_steps = [part[0] for part in state["parts"]], state["n_steps"] + 1
     loss, gradients = loss_and_gradients(
-        weights, maps.unit_images(maps.view(state["opening"]), rows), contest, n_threads
+        weights, maps.unit_images(maps.view(state["opening"]), rows), batch, n_threads
     )
     novelty = (tuning.RECENCY + 1) / (tuning.RECENCY + n_steps)
     parts = []
@@ -56,7 +56,7 @@ def step(
         gradient = _evened(gradient) if evenly else gradient
         norm = float(np.vdot(gradient, gradient)) ** 0.5
         parts.append(moved(part, gradient, length / norm if norm > 1e-12 else 0, tuning.MOMENTUM, novelty))
-    return Descent(opening=state["opening"], parts=parts, n_steps=n_steps), loss / contest.n_matches
+    return Descent(opening=state["opening"], parts=parts, n_steps=n_steps), loss / batch.n_matches
 
 
 def learned_map(state: Descent) -> LinearMap:
@@ -66,12 +66,12 @@ def learned_map(state: Descent) -> LinearMap:
 
 
 def loss_and_gradients(
-    weights: list[np.ndarray], rows: np.ndarray, contest: Contest, n_threads: int
+    weights: list[np.ndarray], rows: np.ndarray, batch: Batch, n_threads: int
 ) -> tuple[float, list[np.ndarray]]:
     low_rank, hidden = len(weights) == 2, rows @ weights[0]
     mapped = hidden @ weights[1] if low_rank else hidden
     inverses = onto_sphere(mapped, rows, low_rank)
-    loss, pulls = softmax_pass(mapped, contest, n_threads)
+    loss, pulls = softmax_pass(mapped, batch, n_threads)
     off_sphere(pulls, mapped, inverses)
     return loss, [rows.T @ (pulls @ weights[1].T), hidden.T @ pulls] if low_rank else [rows.T @ pulls]
 

@@ -41,6 +41,7 @@ class Matches:
     rows: np.ndarray
     matches: np.ndarray
     non_matches: np.ndarray
+    groups: np.ndarray  # Rows of one group are not each other's negatives.
 
 
 def read_units(table: Rows, named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +73,7 @@ def joined(parts: list[Records]) -> Records:
     return Records(np.concatenate([part.table for part in parts]), np.concatenate(triplets))
 
 
-def distinct_matches(records: Records) -> Matches:
+def distinct_matches(records: Records, *, cut_overgrown: bool = True) -> Matches:
     """All is ordered by value, so neither the order nor the form of the records has any effect.
 
     A row paired with itself or with a zero vector says nothing, and is left out.
@@ -91,7 +92,9 @@ def distinct_matches(records: Records) -> Matches:
     rows = np.empty((len(named), table.shape[1]), np.float32)
     for where in block_slices(*rows.shape):
         rows[where] = read_units(table, read[first[named[where]]])[0]
-    return Matches(rows, both[: len(pairs[0])], both[len(pairs[0]) :])
+    matches, non_matches = np.split(both, [len(pairs[0])])
+    groups = (credible_groups if cut_overgrown else chain_groups)(matches, len(rows))
+    return Matches(rows, matches, non_matches, groups)
 
 
 def _renumbered(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from tml._kernels.eigen import eigh
 from tml._numerics.linalg.psd import principal_components
 from tml._numerics.linalg.statistics import unit_rows
 from tml._ranking import maps
-from tml._ranking.holdout import MOST_JUDGES
+from tml._ranking.holdout import MOST_HELD_OUT
 from tml._ranking.maps import StoredMap
 from tml._ranking.matches import Matches
 
@@ -26,7 +26,6 @@ def make_results(
     linear: LinearMap,
     source_weights: np.ndarray,
     known: Matches,
-    groups: np.ndarray,
     n_components: int | None,
     n_reached: int | None = None,
 ) -> Results:
@@ -40,11 +39,11 @@ def make_results(
     if n_components is not None or (linear.inward.size and len(linear.inward) <= WIDEST_SQUARE):
         linear = linear.on_principal_axes(linear.n_outputs)
     matches, others = (
-        generator.permutation(pairs)[:MOST_JUDGES] for pairs in (known.matches, known.non_matches)
+        generator.permutation(pairs)[:MOST_HELD_OUT] for pairs in (known.matches, known.non_matches)
     )
     if len(others) == 0:
         others = np.column_stack([matches[:, 0], np.roll(matches[:, 1], 1)])
-        others = others[groups[others[:, 0]] != groups[others[:, 1]]]
+        others = others[known.groups[others[:, 0]] != known.groups[others[:, 1]]]
     distances = np.empty((2, 0))
     if len(matches) and len(others):
         count = max(len(matches), len(others))

@@ -1,4 +1,4 @@
-"""The loss: each match against its query's rivals, in a softmax over cosines."""
+"""The InfoNCE loss: each match against its query's negatives, in a softmax over cosines."""
 
 from dataclasses import dataclass
 
@@ -17,8 +17,8 @@ Lists = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Contest:
-    """Who competes with whom among some rows. Query i's list in (starts, rows) begins at starts[i]."""
+class Batch:
+    """Queries, matches and negatives, as rows. Query i's list in (starts, rows) begins at starts[i]."""
 
     groups: np.ndarray
     n_candidates: int  # They are the first rows.
@@ -31,9 +31,7 @@ class Contest:
         return len(self.matches[1])
 
 
-def make_contest(
-    groups: np.ndarray, n_candidates: int, matches: np.ndarray, non_matches: np.ndarray
-) -> Contest:
+def make_batch(groups: np.ndarray, n_candidates: int, matches: np.ndarray, non_matches: np.ndarray) -> Batch:
     """From (n, 2) pairs, each with its query first."""
     queries = np.flatnonzero(np.bincount(matches[:, 0]))
     lists = [(np.zeros(len(queries) + 1, np.int64), np.empty(0, np.int64))] * 2
@@ -42,35 +40,34 @@ def make_contest(
             pairs = pairs[np.isin(pairs[:, 0], queries)] if index else pairs
             owners, listed = pairs[np.argsort(pairs[:, 0], kind="stable")].T
             lists[index] = np.append(owners.searchsorted(queries), len(pairs)), listed.copy()
-    return Contest(groups.astype(np.int32), n_candidates, queries, lists[0], lists[1])
+    return Batch(groups.astype(np.int32), n_candidates, queries, lists[0], lists[1])
 
 
-def softmax_pass(rows: np.ndarray, contest: Contest, n_threads: int) -> tuple[float, np.ndarray]:
+def softmax_pass(rows: np.ndarray, batch: Batch, n_threads: int) -> tuple[float, np.ndarray]:
     """The summed loss of float32 unit rows, and its gradient in them."""
-    n_queries, width = len(contest.queries), rows.shape[1]
+    n_queries, width = len(batch.queries), rows.shape[1]
     height = min(_STRIP, n_queries)
     depth = min(in_place_length(_PANEL * width) // 4 * 4, 96)
     tile = (_STRIP, _PANEL, depth) if depth >= 16 else (_STRIP, _STRIP, _LARGE_DEPTH)
-    each = height * contest.n_candidates * width
+    each = height * batch.n_candidates * width
     n_strips = min(
         max(-(-n_queries // (height * _N_TASKS)), _FEWEST_PRODUCTS // each), _MOST_PRODUCTS // each
     )
     length = height * max(n_strips, 1)
-    shape = tuning.SHARPNESS, tuning.DOUBT / contest.n_candidates
-    strips = Buffers(1, scratch_size(height, contest.n_candidates, width), rows.dtype)
+    shape = tuning.SHARPNESS, tuning.DOUBT / batch.n_candidates
+    strips = Buffers(1, scratch_size(height, batch.n_candidates, width), rows.dtype)
     gradients = Buffers(len(rows), width, rows.dtype)
 
     def task(top: int) -> tuple[float, np.ndarray]:
         scratch, gradient = strips.take(1), gradients.zeros(len(rows))
         matches, non_matches = (
-            (starts[top : top + length + 1], listed)
-            for starts, listed in (contest.matches, contest.non_matches)
+            (starts[top : top + length + 1], listed) for starts, listed in (batch.matches, batch.non_matches)
         )
         loss = softmax_block(
             rows,
-            contest.groups,
-            contest.n_candidates,
-            contest.queries[top : top + length],
+            batch.groups,
+            batch.n_candidates,
+            batch.queries[top : top + length],
             matches,
             non_matches,
             shape,

@@ -14,34 +14,25 @@ from tml._kernels.groups import chain_groups
 from tml._numerics.runtime.memory import Rows
 from tml._ranking import descent, fit, maps, tuning
 from tml._ranking.descent import Descent
-from tml._ranking.holdout import MOST_JUDGES, clear_winner, make_panel
+from tml._ranking.holdout import MOST_HELD_OUT, significant_best, validation_set, weigh_sources
 from tml._ranking.maps import StoredMap
-from tml._ranking.matches import (
-    ABSENT,
-    Records,
-    credible_groups,
-    distinct_matches,
-    joined,
-    read_units,
-    row_prints,
-)
+from tml._ranking.matches import ABSENT, Records, distinct_matches, joined, read_units, row_prints
 from tml._ranking.results import Results, make_results
-from tml._ranking.softmax import make_contest
-from tml._ranking.start import weigh_sources
+from tml._ranking.softmax import make_batch
 
 # A chunk's matches: short chunks learn fast at first, and long ones spread the fixed cost of a step.
 _FEWEST_MATCHES, _MOST_MATCHES, _GROWTH = 128, 512, 1 / 8
 _CHUNK_RECORDS = 1024  # It also ends here, however few of them are matches.
 # The rank grows with the width between these limits, and a chunk's first matches are its candidates.
 _LOWEST_RANK, _HIGHEST_RANK, _WIDTH_PER_RANK, _CANDIDATES_PER_RANK = 32, 64, 12, 2
-_MOST_HELD_OUT = 1 / 8
+_LARGEST_HELD_OUT_SHARE = 1 / 8
 _MOST_PARTS = 16  # Of the held-out matches, before they are joined and thinned.
 _KEPT_NON_MATCHES = 128
 _ENOUGH_FOR_A_THRESHOLD = 64  # Matches, to replace those from before a save.
 _GOLDEN = (5**0.5 - 1) / 2
 
 Waiting = tuple[Annotated[np.ndarray, "float[*, d]"], Annotated[np.ndarray, "int[*, 3]"]]
-# Lots, and unit triplets whose non-match is zero if none is known.
+# Sampling keys from 0 to 1, and unit triplets whose non-match is zero if none is known.
 HeldOut = tuple[Annotated[np.ndarray, "float[n]"], Annotated[np.ndarray, "float[n, 3, d]"]]
 
 
@@ -110,18 +101,17 @@ def upgraded(state: Any) -> Any:
 def after_fit(state: Stream, records: Records, n_threads: int, report: fit.Report) -> Stream:
     """A stream that has seen `records` all at once, and starts from what they taught."""
     known = distinct_matches(records)
-    groups = credible_groups(known.matches, len(known.rows))
-    start, weights = weigh_sources(state["sources"], known, groups)
-    learned = fit.learn(known, groups, start, n_threads, report)
+    start, weights = weigh_sources(state["sources"], known)
+    learned = fit.learn(known, start, n_threads, report)
     generator = np.random.default_rng(0)
     return state | {
         "sources": [],
         "start": maps.stored(learned),
         "source_weights": weights,
         "n_seen": len(records),
-        "fitted": known.rows[generator.permutation(known.matches)[:MOST_JUDGES]],
+        "fitted": known.rows[generator.permutation(known.matches)[:MOST_HELD_OUT]],
         "non_matches": known.rows[generator.permutation(known.non_matches)[:_KEPT_NON_MATCHES]],
-        "results": make_results(learned, weights, known, groups, state["n_components"]),
+        "results": make_results(learned, weights, known, state["n_components"]),
     }
 
 
@@ -169,8 +159,8 @@ def check_state(state: Stream) -> None:
 
 def _after_chunk(state: Stream, records: Records) -> Stream:
     state = state | {"waiting": ()}
-    if state["sources"] and len((known := distinct_matches(records)).matches):
-        start, weights = weigh_sources(state["sources"], known, chain_groups(known.matches, len(known.rows)))
+    if state["sources"] and len((known := distinct_matches(records, cut_overgrown=False)).matches):
+        start, weights = weigh_sources(state["sources"], known)
         state |= {"sources": [], "start": maps.stored(start), "source_weights": weights}
     non_matches = records.triplets[records.triplets[:, 2] != ABSENT, ::2]
     if len(non_matches):
@@ -181,13 +171,13 @@ def _after_chunk(state: Stream, records: Records) -> Stream:
 
 
 def _hold_out(state: Stream, records: Records) -> tuple[Stream, Records]:
-    """Keep back matches from all over the stream: those whose lots lie under a bar that falls as it grows."""
+    """Hold out an even sample of the whole stream: the matches whose keys lie under a falling threshold."""
     places = np.flatnonzero(records.triplets[:, 1] != ABSENT)
-    lots = (state["n_matches"] + 1 + np.arange(len(places))) * _GOLDEN % 1
+    keys = (state["n_matches"] + 1 + np.arange(len(places))) * _GOLDEN % 1
     n_matches, parts = state["n_matches"] + len(places), state["held_out"]
-    drawn = lots < _bar(n_matches)
+    drawn = keys < _held_out_share(n_matches)
     if drawn.any():
-        parts = (*parts, (lots[drawn], _with_non_matches(records, places[drawn])))
+        parts = (*parts, (keys[drawn], _with_non_matches(records, places[drawn])))
         records = records[np.delete(np.arange(len(records)), places[drawn])]
     state = state | {"n_matches": n_matches, "held_out": parts}
     if len(parts) > _MOST_PARTS:
@@ -208,15 +198,15 @@ def _with_non_matches(records: Records, places: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _bar(n_matches: int) -> float:
-    return min(_MOST_HELD_OUT, MOST_JUDGES / max(n_matches, 1))
+def _held_out_share(n_matches: int) -> float:
+    return min(_LARGEST_HELD_OUT_SHARE, MOST_HELD_OUT / max(n_matches, 1))
 
 
 def _held_out(state: Stream) -> HeldOut:
     none = np.empty(0), np.empty((0, 3, state["fitted"].shape[2]), np.float32)
-    bar, parts = _bar(state["n_matches"]), [none, *state["held_out"]]
-    lots, pairs = zip(*((lots[lots < bar], pairs[lots < bar]) for lots, pairs in parts), strict=True)
-    return np.concatenate(lots), np.concatenate(pairs)
+    share, parts = _held_out_share(state["n_matches"]), [none, *state["held_out"]]
+    keys, pairs = zip(*((keys[keys < share], pairs[keys < share]) for keys, pairs in parts), strict=True)
+    return np.concatenate(keys), np.concatenate(pairs)
 
 
 def _after_step(state: Stream, records: Records) -> Stream:
@@ -247,13 +237,11 @@ def _after_step(state: Stream, records: Records) -> Stream:
         non_matches[:, 0] = query_of[same[non_matches[:, 0]]]
     groups = chain_groups(same[matches], len(named))[same[:n_used]]
     rank = min(max(rows.shape[1] // _WIDTH_PER_RANK, _LOWEST_RANK), _HIGHEST_RANK)
-    contest = make_contest(
-        groups, n_others + min(n_matches, _CANDIDATES_PER_RANK * rank), matches, non_matches
-    )
+    batch = make_batch(groups, n_others + min(n_matches, _CANDIDATES_PER_RANK * rank), matches, non_matches)
     rows = maps.unit_images(maps.view(state["start"]), rows[:n_used])
     learner = learner or descent.begin(rows, rank)
     length = descent.step_length(rows.shape[1]) * min(len(matches) / _FEWEST_MATCHES, 1) ** 0.5
-    learner, loss = descent.step(learner, rows, contest, length, 1, evenly=True)
+    learner, loss = descent.step(learner, rows, batch, length, 1, evenly=True)
     return state | {
         "descent": learner,
         "loss": loss + (state["loss"] - loss) * (1 - learner["n_steps"] ** -0.5),
@@ -266,15 +254,15 @@ def conclude(state: Stream) -> Results:
     if waiting:
         state = _after_chunk(state, waiting[0])
     held_out, linear, weights = _held_out(state)[1], maps.view(state["start"]), state["source_weights"]
-    judges = distinct_matches(_as_records(held_out, [0, 1, 2]))
+    validated = distinct_matches(_as_records(held_out, [0, 1, 2]))
     if state["sources"]:  # No match has come yet.
-        linear, weights = weigh_sources(state["sources"], judges, np.empty(0))
-    if state["descent"] is not None and len(judges.matches):
-        panel = make_panel(judges, credible_groups(judges.matches, len(judges.rows)), judges.matches)
+        linear, weights = weigh_sources(state["sources"], validated)
+    if state["descent"] is not None and len(validated.matches):
+        validation = validation_set(validated, validated.matches)
         learned = descent.learned_map(state["descent"])
         options = [linear.then(maps.part_of(learned, share)) for share in tuning.SHARES]
-        before, *after = (panel.scores(option(panel.rows)) for option in (linear, *options))
-        if (winner := clear_winner(np.array(after) - before)) is not None:
+        before, *after = (validation.scores(option(validation.rows)) for option in (linear, *options))
+        if (winner := significant_best(np.array(after) - before)) is not None:
             linear = options[winner]
     samples = [
         _as_records(held_out, [0, 1, 2]),
@@ -282,10 +270,9 @@ def conclude(state: Stream) -> Results:
         _as_records(state["non_matches"], [0, 2]),
     ]
     known = distinct_matches(joined(samples + waiting))
-    groups = credible_groups(known.matches, len(known.rows))
     start, earlier = state["start"], state["earlier_distances"]
     n_reached = start["inward"].shape[1] if start["keep"] == 0 else None
-    found = make_results(linear, weights, known, groups, state["n_components"], n_reached)
+    found = make_results(linear, weights, known, state["n_components"], n_reached)
     if found["distances"].shape[1] < min(earlier.shape[1], _ENOUGH_FOR_A_THRESHOLD):
         found["distances"] = earlier
     return found

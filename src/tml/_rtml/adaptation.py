@@ -1,8 +1,9 @@
-"""RTML (Ding and Fu 2017): solve for the metric, label the target in it, and repeat.
+"""RTML (Ding and Fu 2017, Algorithm 1): solve for the metric, label the target in it, and repeat.
 
     Φ = alignment · Σ gap gapᵀ + within weight · covariance within classes
 
-The gaps lie between the domains' means: one overall, and one for each class under the pseudo-labels.
+The gaps lie between the domains' means: one overall (equation 3), and one for each class under the
+pseudo-labels (4). So the first sum gives the MMD of equation 5. The alignment and the second term are ours.
 """
 
 from collections.abc import Callable
@@ -11,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tml._rtml import tuning
+from tml._rtml import safeguards, tuning
 from tml._rtml.denoised_metric import MetricProblem
 from tml._rtml.domains import Domains
 from tml._rtml.pseudo_labels import SpreadingLabeller, nearest_labels
-from tml._rtml.safeguards import EIGENVALUE_FLOOR, View, choose_view, far_origin, judge, measure_shift
+from tml._rtml.safeguards import View
 from tml._rtml.settings import RtmlSettings
 
 
@@ -57,15 +58,17 @@ class _Alternation:
     def __init__(self, problem: MetricProblem, domains: Domains, settings: RtmlSettings) -> None:
         self.problem, self.domains, self.settings = problem, domains, settings
         n_threads = settings.n_threads
-        self.floor = EIGENVALUE_FLOOR * settings.safeguards
+        self.floor = safeguards.EIGENVALUE_FLOOR * settings.safeguards
         self.view = View(settings.within_weights[0], settings.normalize)
         if settings.safeguards and len(domains.halves[1]):
-            self.view = choose_view(problem, domains, settings.within_weights, settings.normalize, n_threads)
+            self.view = safeguards.choose_view(
+                problem, domains, settings.within_weights, settings.normalize, n_threads
+            )
         self.alignment, self.shares = 1.0, domains.shares
         self.labeller: SpreadingLabeller | None = None
         self.report: dict[str, Any] = {"adapted": domains.n_target > 0}
         if domains.n_target and (settings.safeguards or settings.propagate):
-            self._survey()
+            self._measure_shift()
         self.plain_labels: np.ndarray
         if self.labeller:
             self.plain_labels = np.r_[domains.known_target_codes, self.labeller.plain_codes]
@@ -77,17 +80,15 @@ class _Alternation:
             overall = np.outer(domains.mean_gap, domains.mean_gap)
             self.factor = problem.closed_form(settings.gap_weight * overall)
 
-    def _survey(self) -> None:
-        """Look at both domains in a metric that the known rows alone have shaped."""
+    def _measure_shift(self) -> None:
+        """Measure the shift in a metric that was fitted to the labelled rows alone."""
         domains, settings = self.domains, self.settings
         embedded = self.view.embed(domains.rows, self._unaligned_factor(), settings.n_threads)
-        shift = measure_shift(domains, embedded, settings.n_threads)
+        shift = safeguards.measure_shift(domains, embedded, settings.n_threads)
         self.shares = shift.shares
         self.report |= {"separation": shift.separation, "explained_by_shares": shift.explained_by_shares}
         if settings.propagate and domains.n_unknown:
-            self.labeller = SpreadingLabeller(
-                domains, shift, embedded, self.view.unit_length, settings.class_balance, settings.n_threads
-            )
+            self.labeller = SpreadingLabeller(domains, shift, embedded, self.view.unit_length, settings)
         if settings.safeguards:
             self.alignment = shift.separation**tuning.SEPARATION_POWER
 
@@ -139,7 +140,7 @@ class _Alternation:
         domains, settings = self.domains, self.settings
         factor, labels, view, rule = self.factor, self.labels, self.view, "adapted"
         report = self.report | {"alignment": self.alignment, "unit_length": view.unit_length}
-        rivals = {"nearest": self.plain_labels}
+        baselines = {"nearest": self.plain_labels}
         if self.labeller:
             report |= {
                 "linear_weight": self.labeller.linear_weight,
@@ -147,10 +148,12 @@ class _Alternation:
             }
         if settings.safeguards and domains.n_unknown:
             if self.labeller and self.labeller.linear_weight >= 1 / 2:  # It errs no more than the votes.
-                rivals = {"linear": self.labeller.linear_labels()} | rivals
-            rule, evidence = judge(domains, self.embedded, labels, rivals, self.shares, settings.n_threads)
+                baselines = {"linear": self.labeller.linear_labels()} | baselines
+            rule, evidence = safeguards.reverse_validate(
+                domains, self.embedded, labels, baselines, self.shares, settings.n_threads
+            )
             report |= evidence | {"rule": rule, "adapted": rule != "nearest"}
-            labels = rivals.get(rule, labels)
+            labels = baselines.get(rule, labels)
         if rule == "nearest":
             factor, view = self.problem.unadapted(settings.n_components), View(view.within_weight, False)
         elif rule == "linear":
@@ -158,7 +161,7 @@ class _Alternation:
         origin, fell_back = np.zeros(len(factor)), rule == "nearest"
         normalize = settings.normalize and not fell_back
         if normalize and not view.unit_length:
-            origin = far_origin(domains, factor)
+            origin = safeguards.far_origin(domains, factor)
         return Adaptation(
             factor, origin, labels, view, fell_back, normalize, history, last_change, converged, report
         )

@@ -1,8 +1,9 @@
-"""The metric step of RTML (Ding and Fu 2017), for fixed pseudo-labels:
+"""The metric step of RTML (Ding and Fu 2017, problem 9), for fixed pseudo-labels:
 
     min over M ⪰ 0 of  tr(Φ M) + α (tr S − 2 tr(U M) + tr(M V M)) + λ Σ_{i>r} σ_i(M)²
 
-Φ is the penalty. A metric is held as its factor: orthogonal columns, by falling length.
+Φ is the penalty, and the second term the expected denoising loss of equation 7. A metric is held as its
+factor: orthogonal columns, by falling length.
 """
 
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 
 from tml._kernels.eigen import eigh
 from tml._numerics.linalg.psd import psd_factor
-from tml._rtml.subspace import Moments
+from tml._rtml.sample import Moments
 
 _NULL_VARIANCE = 1e-14
 
@@ -49,7 +50,10 @@ class MetricProblem:
         return eigh(self.cross)[1][:, ::-1][:, :n_components]
 
     def gradient_step(self, factor: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-        """One projected step of length 1 / Lipschitz constant, which cannot raise the objective."""
+        """The step of equation 11, of length 1 / Lipschitz constant, which cannot raise the objective.
+
+        The gradient is that of problem 10. Equation 12 prints its denoising part with the wrong sign.
+        """
         head, tail = factor[:, : self.rank], factor[:, self.rank :]
         # ΓΓᵀM and MΓΓᵀ both equal the part of M past its r leading eigenvalues.
         beyond_rank = tail @ tail.T

@@ -1,13 +1,17 @@
-"""Source and target rows side by side, and the class statistics that compare them."""
+"""Source and target rows side by side: the class statistics that compare them, and neighbours' votes."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from tml._numerics.labels.sampling import places_in_class, sample_by_class
+from tml._numerics.labels.spreading import Scores, class_scores, scale_rows, unit_sums
+from tml._numerics.labels.validation import places_in_class
 from tml._numerics.linalg.statistics import group_means
+from tml._numerics.neighbors.search import nearest_neighbors
 from tml._rtml import tuning
+
+Lists = tuple[np.ndarray, np.ndarray]  # Rising squared distances, and whose they are.
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,9 @@ class Domains:
 
     @cached_property
     def halves(self) -> tuple[np.ndarray, np.ndarray]:
-        """Known rows to fit, and others to judge, dealt alternately within each class.
+        """Known rows to fit, and others to validate on, dealt alternately within each class.
 
-        There is none to judge where each class has one row.
+        The second half is empty where each class has one row.
         """
         second = places_in_class(self.codes) % 2 == 1
         return np.flatnonzero(~second), np.flatnonzero(second)
@@ -116,20 +120,6 @@ def with_ridge(within: np.ndarray) -> np.ndarray:
     return within + tuning.RIDGE * spread * np.eye(len(within)) if spread > 1e-14 else np.eye(len(within))
 
 
-def draw_rows(
-    codes: np.ndarray,
-    in_target: np.ndarray,
-    usable: np.ndarray,
-    limit: int | None,
-    generator: np.random.Generator,
-) -> np.ndarray:
-    """About `limit` rows at most from each run of `Domains`, with two of each class where it has them."""
-    masks = ~in_target & (codes >= 0), in_target & (codes >= 0), in_target & (codes < 0)
-    runs = (np.flatnonzero(mask & usable) for mask in masks)
-    drawn = [run[sample_by_class(codes[run], limit, generator, 2, every_class=True)] for run in runs]
-    return np.sort(np.concatenate(drawn))
-
-
 def arrange(
     rows: np.ndarray, codes: np.ndarray, in_target: np.ndarray, n_classes: int
 ) -> tuple[Domains, np.ndarray]:
@@ -138,3 +128,34 @@ def arrange(
     order = np.lexsort((codes, lengths, codes < 0, in_target))
     known = codes[order][: np.count_nonzero(codes >= 0)]
     return Domains(rows[order], known, int(np.count_nonzero(~in_target)), n_classes), order
+
+
+def search(queries: np.ndarray, references: np.ndarray | None, k: int, n_threads: int) -> Lists:
+    """At most k neighbours of each query: among the references or, without any, among the other queries."""
+    among_themselves, references = references is None, queries if references is None else references
+    k = min(k, len(references) - among_themselves)
+    return nearest_neighbors(
+        queries, references, k, n_threads=n_threads, exclude_self=among_themselves, dtype=np.float32
+    )
+
+
+def neighborhood(n_rows: int, n_classes: int) -> int:
+    """How many neighbours fit well inside a class of average size."""
+    usual = n_rows // (tuning.CLASS_TO_NEIGHBORHOOD * n_classes)
+    return min(max(usual, tuning.VALIDATION_NEIGHBORS), tuning.NEIGHBORS)
+
+
+def neighbor_votes(squared: np.ndarray, codes: np.ndarray, n_classes: int) -> Scores:
+    """Each class's share of the votes, given each row's rising squared distances and its voters' classes."""
+    return unit_sums(class_scores(codes, n_classes, closeness(squared, squared[:, :1])))
+
+
+def keep_rare_classes(scores: Scores, nearest_codes: np.ndarray, shares: np.ndarray) -> Scores:
+    """A class too small to fill a neighbourhood loses every vote, so there the nearest row decides."""
+    say = np.maximum(1 - shares[nearest_codes] * len(shares) * tuning.CLASS_TO_NEIGHBORHOOD, 0)
+    return scale_rows(scores, 1 - say) + class_scores(nearest_codes[:, None], len(shares), say[:, None])
+
+
+def closeness(squared: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """1 for the nearest row. Ratios of distances make it sharp near a close match, and flat far from all."""
+    return np.divide(nearest, squared, out=np.ones_like(squared), where=squared > 0) ** tuning.CLOSENESS_POWER

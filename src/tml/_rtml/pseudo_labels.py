@@ -1,4 +1,7 @@
-"""Labels for the target rows, given an embedding of both domains."""
+"""Pseudo-labels of the target, for the class-wise term of Ding and Fu's equation 4.
+
+The paper takes the nearest source row. Spreading over the target's graph, and the linear labeller, are ours.
+"""
 
 import numpy as np
 import scipy.linalg
@@ -6,23 +9,25 @@ import scipy.sparse as sp
 from scipy.special import softmax
 
 from tml._numerics import tuning as shared_tuning
-from tml._numerics.labels.spreading import (
-    MOST_DENSE_CLASSES,
-    Scores,
-    best_classes,
-    class_scores,
-    sharpen_and_balance,
-    spread_scores,
-)
+from tml._numerics.labels import spreading
+from tml._numerics.labels.spreading import Scores
 from tml._numerics.linalg.statistics import group_means, unit_rows
 from tml._numerics.neighbors.graph import graph_of_lists
 from tml._numerics.neighbors.search import nearest_codes, nearest_neighbors
 from tml._numerics.runtime.threads import map_rows
 from tml._numerics.tuning import LIKELIHOOD_FLOOR
 from tml._rtml import tuning
-from tml._rtml.domains import Domains, with_ridge
+from tml._rtml.domains import (
+    Domains,
+    closeness,
+    keep_rare_classes,
+    neighbor_votes,
+    neighborhood,
+    search,
+    with_ridge,
+)
 from tml._rtml.safeguards import Shift
-from tml._rtml.votes import closeness, keep_rare_classes, neighbor_votes, neighborhood, search
+from tml._rtml.settings import RtmlSettings
 
 _NO_LIMIT = 10.0  # On the logarithm of a balancing factor.
 _SHARPNESS_GRID = 2.0 ** np.arange(0, 7, 0.5)
@@ -37,25 +42,20 @@ def nearest_labels(domains: Domains, embedded: np.ndarray, n_threads: int) -> np
 class SpreadingLabeller:
     """Mixes neighbours' votes with a linear labeller, spreads the scores over the target, and balances them.
 
-    `embedded` is a first embedding, in which the votes are judged on held-out known rows.
+    `embedded` is a first embedding, in which the votes are scored on held-out known rows.
     """
 
     def __init__(
-        self,
-        domains: Domains,
-        shift: Shift,
-        embedded: np.ndarray,
-        unit_length: bool,
-        class_balance: bool | str,
-        n_threads: int,
+        self, domains: Domains, shift: Shift, embedded: np.ndarray, unit_length: bool, settings: RtmlSettings
     ) -> None:
+        class_balance, n_threads = settings.class_balance, settings.n_threads
         self.domains, self.separation, self.n_threads = domains, shift.separation, n_threads
         self.n_voters = neighborhood(len(domains.codes), domains.n_classes)
         self.linear = LinearLabeller(domains, unit_length, n_threads)
-        judged = domains.halves[1]
-        squared, voters = search(embedded[judged], embedded[domains.known], self.n_voters + 1, n_threads)
-        guesses = best_classes(self._votes(squared[:, 1:], voters[:, 1:]))[0]
-        n_errors = np.count_nonzero(guesses != domains.codes[judged])
+        held_out = domains.halves[1]
+        squared, voters = search(embedded[held_out], embedded[domains.known], self.n_voters + 1, n_threads)
+        guesses = spreading.best_classes(self._votes(squared[:, 1:], voters[:, 1:]))[0]
+        n_errors = np.count_nonzero(guesses != domains.codes[held_out])
         self.linear_weight = float((n_errors + 1) / (n_errors + self.linear.n_errors + 2))
 
         squared, voters = search(
@@ -79,16 +79,16 @@ class SpreadingLabeller:
             # The first round has yet to align the classes. Rows forced into absent ones now would stay there.
             limit, self.balance_limit = 0.0, self._room_to_balance(votes, linear)
         scores = (1 - self.linear_weight) * votes + self.linear_weight * linear
-        scores = sharpen_and_balance(self._spread(scores, embedded, to_known), self.shares, limit)
+        scores = spreading.sharpen_and_balance(self._spread(scores, embedded, to_known), self.shares, limit)
         scores = keep_rare_classes(scores, self.plain_codes, domains.shares)
-        return np.r_[domains.known_target_codes, best_classes(scores)[0]]
+        return np.r_[domains.known_target_codes, spreading.best_classes(scores)[0]]
 
     def linear_labels(self) -> np.ndarray:
         """Those of the linear rule, fitted to the known rows alone."""
         domains = self.domains
         scores = self.linear.probabilities(domains.known_within, domains.shares)
         scores = keep_rare_classes(scores, self.plain_codes, domains.shares)
-        return np.r_[domains.known_target_codes, best_classes(scores)[0]]
+        return np.r_[domains.known_target_codes, spreading.best_classes(scores)[0]]
 
     def _votes(self, squared: np.ndarray, voters: np.ndarray) -> Scores:
         return neighbor_votes(squared, self.domains.codes[voters], self.domains.n_classes)
@@ -96,10 +96,10 @@ class SpreadingLabeller:
     def _room_to_balance(self, votes: Scores, linear: Scores) -> float:
         """Balancing repairs errors and makes new ones, so it has room only where the labellers disagree.
 
-        A shift makes a few classes draw the rows of many rivals. With one rival, that cannot be told from a
-        change of shares.
+        A shift makes a few classes draw the rows of many others. With only two classes, that cannot be told
+        from a change of shares.
         """
-        disagreement = np.mean(best_classes(votes)[0] != best_classes(linear)[0])
+        disagreement = np.mean(spreading.best_classes(votes)[0] != spreading.best_classes(linear)[0])
         room = tuning.BALANCE_RATE * disagreement * np.log(self.domains.n_classes - 1)
         return float(min(room, tuning.MOST_BALANCE))
 
@@ -118,9 +118,9 @@ class SpreadingLabeller:
         most = tuning.UNSHIFTED_TRUST + (1 - tuning.UNSHIFTED_TRUST) * self.separation
         trust = np.r_[np.zeros(len(pinned)), most * target / (target + known)]
         stack = sp.vstack if sp.issparse(scores) else np.vstack
-        seeds = stack([class_scores(pinned[:, None], domains.n_classes), scores])
+        seeds = stack([spreading.class_scores(pinned[:, None], domains.n_classes), scores])
         graph = graph_of_lists(squared, others, shared_tuning.EDGE_SHARPNESS)
-        return spread_scores(graph, seeds, trust)[len(pinned) :]
+        return spreading.spread_scores(graph, seeds, trust)[len(pinned) :]
 
 
 class LinearLabeller:
@@ -133,10 +133,10 @@ class LinearLabeller:
     def __init__(self, domains: Domains, unit_length: bool, n_threads: int) -> None:
         self.domains, self.unit_length, self.n_threads = domains, unit_length, n_threads
         self.centre = domains.rows[domains.known].mean(axis=0)
-        fitted, judged = domains.halves
+        fitted, held_out = domains.halves
         means = self._means(fitted)
-        cosines, classes = self._cosines(domains.rows[judged], means, domains.half_within)
-        right, log_shares = classes == domains.codes[judged, None], _log(domains.shares)[classes]
+        cosines, classes = self._cosines(domains.rows[held_out], means, domains.half_within)
+        right, log_shares = classes == domains.codes[held_out, None], _log(domains.shares)[classes]
 
         def likelihood(sharpness: float) -> float:
             chances = softmax(sharpness * cosines + log_shares, axis=1)
@@ -152,7 +152,11 @@ class LinearLabeller:
         domains = self.domains
         cosines, classes = self._cosines(domains.rows[domains.unknown], self.means, within)
         chances = softmax(self.sharpness * cosines + _log(shares)[classes], axis=1)
-        return chances if classes.shape[1] == len(shares) else class_scores(classes, len(shares), chances)
+        return (
+            chances
+            if classes.shape[1] == len(shares)
+            else spreading.class_scores(classes, len(shares), chances)
+        )
 
     def _means(self, rows: np.ndarray | slice) -> np.ndarray:
         domains = self.domains
@@ -170,7 +174,7 @@ class LinearLabeller:
 
         rows = map_rows(lambda part: directions((part - self.centre) @ whitening), rows, self.n_threads)
         means = directions(means)
-        if len(means) <= MOST_DENSE_CLASSES:
+        if len(means) <= spreading.MOST_DENSE_CLASSES:
             return rows @ means.T, np.broadcast_to(np.arange(len(means)), (len(rows), len(means)))
         present = np.flatnonzero(self.domains.shares)
         k = min(tuning.NEIGHBORS, len(present))

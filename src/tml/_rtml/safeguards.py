@@ -1,4 +1,4 @@
-"""Choices that RTML makes on the rows whose classes it knows, to keep adaptation from doing harm."""
+"""What keeps adaptation from doing harm: a measure of the shift, and choices made on the labelled rows."""
 
 from dataclasses import dataclass
 from itertools import permutations
@@ -11,8 +11,7 @@ from tml._numerics.linalg.statistics import unit_rows
 from tml._numerics.runtime.threads import map_rows, product
 from tml._rtml import tuning
 from tml._rtml.denoised_metric import MetricProblem
-from tml._rtml.domains import Domains, with_ridge
-from tml._rtml.votes import search
+from tml._rtml.domains import Domains, search, with_ridge
 
 # No direction is dropped outright, or unit-length rows could fall onto a few points.
 EIGENVALUE_FLOOR = 1e-4
@@ -55,7 +54,7 @@ def _errors(
     embedded: np.ndarray, codes: np.ndarray, asked: np.ndarray, voters: np.ndarray, n_threads: int
 ) -> np.ndarray:
     """For each asked row, the share of its nearest voters that are of another class."""
-    nearest = search(embedded[asked], embedded[voters], tuning.JUDGING_NEIGHBORS, n_threads)[1]
+    nearest = search(embedded[asked], embedded[voters], tuning.VALIDATION_NEIGHBORS, n_threads)[1]
     return (codes[voters][nearest] != codes[asked, None]).mean(axis=1)
 
 
@@ -74,15 +73,15 @@ def far_origin(domains: Domains, factor: np.ndarray) -> np.ndarray:
     return factor @ (reach * weakest / np.einsum("ij,ij->j", factor, factor))
 
 
-def judge(
+def reverse_validate(
     domains: Domains,
     embedded: np.ndarray,
     labels: np.ndarray,
-    rivals: dict[str, np.ndarray],
+    baselines: dict[str, np.ndarray],
     shares: np.ndarray,
     n_threads: int,
 ) -> tuple[str, dict[str, float]]:
-    """The first rival labelling of the target that is clearly better, or "adapted"; and the evidence.
+    """The first baseline labelling of the target that is clearly better, or "adapted"; and the evidence.
 
     A source row counts less where `shares` says that the target holds less of its class.
     """
@@ -90,10 +89,12 @@ def judge(
     weights = np.minimum(shares[codes] / domains.shares[codes], 1)
     weights /= weights.mean() or 1.0
     adapted = weights * reverse_agreement(domains, embedded, [labels], n_threads)[0]
-    plain, *others = weights * reverse_agreement(domains, domains.rows, [labels, *rivals.values()], n_threads)
-    found = dict(zip(rivals, others, strict=True))
+    plain, *others = weights * reverse_agreement(
+        domains, domains.rows, [labels, *baselines.values()], n_threads
+    )
+    found = dict(zip(baselines, others, strict=True))
     evidence = {"reverse_agreement": float(adapted.mean()), "plain_agreement": float(found["nearest"].mean())}
-    # Judged in two spaces alone, a rival could win by its space and not by its labels.
+    # If each were scored only in its own space, a baseline could win by its space, not its labels.
     winners = [name for name in found if all(clearly_above(found[name], ours) for ours in (adapted, plain))]
     return winners[0] if winners else "adapted", evidence
 
@@ -103,7 +104,7 @@ def reverse_agreement(
 ) -> np.ndarray:
     """For each labelling and source row, the share of its nearest target rows that were given its class."""
     source, target = embedded[domains.source], embedded[domains.target]
-    nearest = search(source, target, tuning.JUDGING_NEIGHBORS, n_threads)[1]
+    nearest = search(source, target, tuning.VALIDATION_NEIGHBORS, n_threads)[1]
     return (np.array(labellings)[:, nearest] == domains.codes[domains.source, None]).mean(axis=2)
 
 

@@ -12,7 +12,7 @@ ROUNDS = 10
 NEIGHBORS = 10
 CLASS_TO_NEIGHBORHOOD = 4  # A neighbourhood must lie well inside a class.
 CLOSENESS_POWER = 6
-PLAIN_VOTES = 0.25  # The say of plain distance, which no wrong pseudo-label can bend.
+PLAIN_VOTES = 0.25  # The weight of votes in plain distance, which no wrong pseudo-label affects.
 RIDGE = 0.3  # Of the covariance within classes, in units of its mean variance.
 UNSHIFTED_TRUST = 0.7  # The most that a row follows its target neighbours, where there is no shift.
 
@@ -23,6 +23,6 @@ MOST_BALANCE = 1.0  # and its ceiling.
 
 # The safeguards.
 SEPARATION_POWER = 2  # Chance alone separates small domains a little, so low values count for less.
-JUDGING_NEIGHBORS = 3
+VALIDATION_NEIGHBORS = 3
 CLEAR_EVIDENCE = 3.0  # In standard errors.
 VOTERS_PER_SAMPLE = 5  # Times `max_samples`: the known rows that vote last, where there is no shift.

@@ -25,12 +25,12 @@ from tml._streams.triangles import add_to_diagonal, cholesky_in_place, pack, pac
 # a, as a share of the mean eigenvalue of S, is the floor plus this multiple of features per pair. The floor
 # stays because a long stream often repeats the same points.
 _SHRINKAGE_FLOOR, _SHRINKAGE = 0.05, 0.4
-# L's share before held-out pairs have their say, and the share that the fixed metrics always keep.
+# L's share before any pair is held out, and the share that the fixed metrics always keep.
 _EXPECTED_SHARE, _FIXED_SHARE = 0.9, 0.1
 # Above this many features, it pays to look for a narrow span of the pairs.
 _WIDE = 256
 _NEWTON_STEPS = 5
-# Distances are capped, so that one wild pair cannot decide the weights.
+# Distances are capped, so that one outlying pair cannot decide the weights.
 _FARTHEST = 4.0
 # Weights stay at the prior until the test statistic against it passes this level.
 _CHANCE = 5.0
@@ -177,7 +177,7 @@ def weighted_sum(weights: np.ndarray, metrics: list[np.ndarray]) -> np.ndarray:
 
 def mean_size(distances: np.ndarray) -> float:
     """What to divide a metric by, for a mean squared distance of 1."""
-    mean = float(tamed(distances).mean())
+    mean = float(_winsorized(distances).mean())
     return mean if mean > 0 else 1.0
 
 
@@ -216,8 +216,8 @@ def _logistic_fit(features: np.ndarray, outcomes: np.ndarray, shares: np.ndarray
     return slopes, 2 * float(shares @ (np.logaddexp(0, scores) - outcomes * scores))
 
 
-def tamed(distances: np.ndarray) -> np.ndarray:
-    """Squared distances with the wild ones cut back to a few times the upper quartile of those above zero."""
+def _winsorized(distances: np.ndarray) -> np.ndarray:
+    """Squared distances with the outliers cut back to a few times the upper quartile of those above zero."""
     positive = distances[distances > 0]
     if len(positive) == 0:
         return np.zeros_like(distances)
@@ -227,7 +227,7 @@ def tamed(distances: np.ndarray) -> np.ndarray:
 
 def separating_distance(similar: np.ndarray, dissimilar: np.ndarray) -> float:
     """The squared distance whose root lies equally many standard deviations from the mean of each kind."""
-    roots = [np.sqrt(tamed(distances)) for distances in (similar, dissimilar) if len(distances)]
+    roots = [np.sqrt(_winsorized(distances)) for distances in (similar, dissimilar) if len(distances)]
     # The pooled spread steadies the deviation of a kind that is rare, or always at distance 0.
     pooled = np.concatenate(roots).var() + 1e-12
     weights = [1 / np.sqrt(root.var() + pooled / (len(root) + 1)) for root in roots]

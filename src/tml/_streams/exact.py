@@ -10,8 +10,7 @@ from typing import Annotated, TypedDict
 
 import numpy as np
 
-from tml._kernels.rank_one import rank_one_steps
-from tml._numerics.linalg.perceptron import pairs_between_interrupts
+from tml._numerics.linalg.perceptron import perceptron_steps
 from tml._numerics.linalg.psd import graded_factor, mean_factor, psd_factor
 from tml._streams.rule import Differences, PairBatch, Square, StreamMetric
 
@@ -63,16 +62,11 @@ class ExactRule:
         # A power of two keeps the change of units exact.
         mean_square = total / n_pairs if total > 0 else 1.0
         unit = 2.0 ** round(np.log2(mean_square) / 2)
-        rate = self._rate(len(metric)) * (unit**2 / mean_square) ** 2
-        metric = metric * unit**2
+        # A step disturbs other pairs less the more features there are.
+        rate = self.learning_rate or (min(len(metric) / 100, 1.0) if self.rescale else _PUBLISHED_RATE)
+        rate *= (unit**2 / mean_square) ** 2
         differences *= 1 / unit
-        distances = np.empty(len(chunk))
-        step = pairs_between_interrupts(len(metric))
-        for first in range(0, len(chunk), step):
-            part = slice(first, first + step)
-            metric, distances[part] = rank_one_steps(
-                metric, differences[part], chunk.signs[part], rate, self.margin
-            )
+        metric, distances = perceptron_steps(metric * unit**2, differences, chunk.signs, rate, self.margin)
         changed: ExactState = {
             **state,
             "metric": metric / unit**2,
@@ -82,10 +76,6 @@ class ExactRule:
             "sample": np.vstack([state["sample"][len(chunk) :], differences[-256:]]),
         }
         yield changed, distances
-
-    def _rate(self, n_features: int) -> float:
-        # A step disturbs other pairs less the more features there are.
-        return self.learning_rate or (min(n_features / 100, 1.0) if self.rescale else _PUBLISHED_RATE)
 
     def conclude(self, state: ExactState) -> StreamMetric:
         return StreamMetric(psd_factor(state["metric"]), state["source_weights"], state["sample"])

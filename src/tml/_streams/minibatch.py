@@ -14,20 +14,14 @@ import numpy as np
 
 from tml._kernels.stream import fold, scatter_pass
 from tml._numerics.runtime.threads import ordered_map
-from tml._streams.closed_form import (
-    Evidence,
-    cholesky_factor,
-    closed_form_step,
-    mean_size,
-    squared_distances,
-    weighted_sum,
-)
+from tml._streams import closed_form
+from tml._streams.closed_form import Evidence
 from tml._streams.rule import Differences, PairBatch, Square, StreamMetric
 from tml._streams.triangles import add_to_diagonal, pack, packed_length, unpack
 
 # One dissimilar pair in so many counts wherever it lies. Else, with classes apart, only wrong labels would.
 _ALWAYS_COUNTED = 16
-# A pair counts as no longer than this squared distance, so that wild rows cannot swamp the scatters.
+# A pair counts as no longer than this squared distance, so that outliers cannot swamp the scatters.
 _LONGEST = 4.0
 # Recent pairs of each sign that are kept to weigh the metrics and to place the threshold.
 _FEWEST_PROBES, _MOST_PROBES = 32, 256
@@ -128,7 +122,7 @@ class MiniBatchRule:
     def conclude(self, state: MiniBatchState) -> StreamMetric:
         if _n_since_step(state):
             state = self._step(state)
-        factor = cholesky_factor(_metric(state))
+        factor = closed_form.cholesky_factor(_metric(state))
         factor /= state["unit"] or 1.0
         return StreamMetric(factor, state["source_weights"], np.vstack(state["probes"]))
 
@@ -172,7 +166,9 @@ class MiniBatchRule:
         if state["unit"] == 0:
             return state
         evidence = Evidence(state["scatters"], state["n_counted"], state["probes"], state["held_out"])
-        step = closed_form_step(evidence, state["given"], state["prior"], self.rescale, self.learning_rate)
+        step = closed_form.closed_form_step(
+            evidence, state["given"], state["prior"], self.rescale, self.learning_rate
+        )
         return state | {
             "fixed": _compact(step.fixed),
             "share": step.share,
@@ -221,8 +217,8 @@ def _thinning(state: MiniBatchState) -> int:
 
 def _start_metric(given: list[np.ndarray], prior: np.ndarray, differences: np.ndarray) -> np.ndarray:
     fixed = [*given, np.ones(differences.shape[1])]
-    sizes = [mean_size(squared_distances(differences, metric)) for metric in fixed]
-    return _compact(weighted_sum(prior[:-1] / sizes, fixed))
+    sizes = [closed_form.mean_size(closed_form.squared_distances(differences, metric)) for metric in fixed]
+    return _compact(closed_form.weighted_sum(prior[:-1] / sizes, fixed))
 
 
 def _with_unit(state: MiniBatchState, differences: np.ndarray) -> MiniBatchState:
@@ -240,12 +236,14 @@ def _with_probes_filed(state: MiniBatchState) -> MiniBatchState:
     probes, held_out, learned = [], [], None if state["learned"] is None else unpack(state["learned"])
     for kind in (0, 1):
         new = np.vstack([state["probes"][kind][:0], *state["new_probes"][kind]])
-        distances = np.full(len(new), np.nan) if learned is None else squared_distances(new, learned)
+        distances = (
+            np.full(len(new), np.nan) if learned is None else closed_form.squared_distances(new, learned)
+        )
         # The older half of the stream was measured by an L that knew much less than today's.
         kept = int(np.clip(state["n_seen"][kind] // 2, _FEWEST_PROBES, _MOST_PROBES))
         probes.append(np.vstack([state["probes"][kind], new])[-kept:])
         held_out.append(np.concatenate([state["held_out"][kind], distances])[-kept:])
         # A sign that has dried up cannot be held out. After many pairs, having been seen matters little.
         if learned is not None and len(new) == 0 and state["n_seen"][kind] > len(learned):
-            held_out[kind] = squared_distances(probes[kind], learned)
+            held_out[kind] = closed_form.squared_distances(probes[kind], learned)
     return state | {"probes": probes, "held_out": held_out, "new_probes": [(), ()]}

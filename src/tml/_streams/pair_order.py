@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tml._numerics.labels.sampling import renumber
+from tml._numerics.labels.validation import renumber
 from tml._numerics.linalg.statistics import column_medians
 from tml._numerics.runtime.memory import read_rows
 from tml._streams.rule import PairBatch
@@ -120,7 +120,7 @@ def _is_sorted(batch: PairBatch) -> bool:
     starts = np.linspace(0, len(batch) - length, _N_RUNS).astype(np.intp)
     runs = batch[(starts[:, None] + np.arange(length)).ravel()]
     sides = (read_rows(batch.table, runs.pairs[:, side]) for side in (0, 1))
-    # Comparisons with the median are free of units and of wild rows.
+    # Comparisons with the median depend neither on units nor on outliers.
     for traits in (runs.signs[:, None] > 0, *(rows > column_medians(rows) for rows in sides)):
         means = traits.reshape(_N_RUNS, length, -1).mean(axis=1)
         within = (means * (1 - means)).mean(axis=0).sum() / (length - 1)

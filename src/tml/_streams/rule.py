@@ -60,12 +60,11 @@ class PairBatch:
         in_place = isinstance(table, np.ndarray) and table.flags.c_contiguous and table.flags.aligned
         if in_place and table.dtype in (np.float32, np.float64):
             return self
-        return PairBatch(read_rows(table, self.pairs.ravel()), consecutive_pairs(len(self)), self.signs)
-
-
-def consecutive_pairs(n_pairs: int) -> np.ndarray:
-    """(0, 1), (2, 3), and so on."""
-    return np.arange(2 * n_pairs, dtype=np.int64).reshape(n_pairs, 2)
+        return PairBatch(
+            read_rows(table, self.pairs.ravel()),
+            np.arange(2 * len(self), dtype=np.int64).reshape(-1, 2),
+            self.signs,
+        )
 
 
 @dataclass(frozen=True)

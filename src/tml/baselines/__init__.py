@@ -1,4 +1,4 @@
-"""The methods that the two papers compare against, behind the library's interface."""
+"""The methods that the two papers compare against. Only `ITML` and `LDML` read the target's labels."""
 
 from tml.baselines._cdml import CDML
 from tml.baselines._gfk import GFK

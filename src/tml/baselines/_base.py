@@ -7,7 +7,7 @@ import numpy as np
 from tml._base.learner import RowLearner
 from tml._core.fit import Fit, Supervision
 from tml._core.maps import Map
-from tml._inputs.supervision import require_source
+from tml._inputs.labels import require_source
 from tml._numerics.cleaning.units import choose_units
 from tml._numerics.runtime.memory import Rows, read_rows, require_memory
 
@@ -33,18 +33,15 @@ class Adapter(RowLearner):
     """Adapts the pooled sources to the target, whose labels are never read. Subclasses give `_adapt`."""
 
     _setting, _expects_unlabelled = "adaptation", True
+    _n_squares: Any = 0  # The d x d arrays that the fit holds even where there are fewer rows than features.
 
     def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         usable = self._usable_rows(X, labels, np.ones(X.shape[0], dtype=bool))
         require_source(labels, usable, "the source's y")
         used = np.flatnonzero(usable)
-        rows, units = dense_rows(self, X, used, labels.codes, self._count_square_arrays())
+        rows, units = dense_rows(self, X, used, labels.codes, self._n_squares)
         labels.warn_if_no_target(self)
         return Fit(labels, [self._adapt(rows, units, labels.codes[used], labels.in_target[used])])
-
-    def _count_square_arrays(self) -> int:
-        """How many d x d arrays the fit holds even where there are fewer rows than features."""
-        return 0
 
     def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
         """The map of X, which has been divided by `units` and may be overwritten."""

@@ -19,7 +19,6 @@ from tml._kernels.eigen import eigh
 from tml._numerics.linalg.frame import row_span
 from tml._numerics.linalg.statistics import group_means
 from tml._numerics.neighbors.graph import neighbor_graph
-from tml._numerics.runtime.threads import resolve_threads
 from tml.baselines._base import Adapter
 
 
@@ -58,6 +57,7 @@ class CDML(Adapter, MetricLearner):
         As in `RDML`.
     """
 
+    _n_squares = 6
     _parameter_rules: ClassVar[dict[str, Rule]] = {
         "discrepancy_weight": NON_NEGATIVE,
         "label_ridge": POSITIVE,
@@ -81,13 +81,10 @@ class CDML(Adapter, MetricLearner):
     ) -> None:
         self._keep(locals())
 
-    def _count_square_arrays(self) -> int:
-        return 6
-
     def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
         graph = None
         if is_target.sum() > 1:
-            graph = neighbor_graph(X[is_target], self.n_neighbors, n_threads=resolve_threads(self.n_threads))
+            graph = neighbor_graph(X[is_target], self.n_neighbors, n_threads=self._n_threads)
         span, rows = row_span(X - X.mean(axis=0))
         labelled = codes >= 0
         # By Woodbury's identity, the source's term is its within-class scatter over ε, plus its means'.

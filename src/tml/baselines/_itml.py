@@ -11,21 +11,20 @@ from tml._base.pair_verifier import PairVerifier
 from tml._classify.thresholds import require_both_kinds
 from tml._core.fit import Fit, Supervision
 from tml._core.maps import LinearMap, Map
-from tml._inputs.containers import as_array, is_frame, take_rows
-from tml._inputs.features import check_features, check_n_components
+from tml._inputs.features import as_array, check_features, check_n_components, is_frame, take_rows
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_pairs
 from tml._inputs.pairs import check_calibration, check_pair_labels, check_pairs
-from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer, make_generator, one_of
+from tml._inputs.parameters import AUTO, POSITIVE, Rule, integer, one_of
 from tml._inputs.sources import is_learner, source_factor
 from tml._kernels.eigen import eigh
 from tml._kernels.groups import chain_groups
 from tml._numerics.cleaning.compaction import compact
-from tml._numerics.cleaning.copies import exact_copies
-from tml._numerics.cleaning.far_rows import far_rows, warn_of_far_rows
+from tml._numerics.cleaning.rows import exact_copies, far_rows, warn_of_far_rows
 from tml._numerics.linalg.frame import row_span
 from tml._numerics.runtime.memory import Rows, require_memory
 from tml._numerics.runtime.messages import progress, warn
+from tml._pairs.solver.batch import Stop
 from tml._pairs.space.tasks import read_dense
 from tml.baselines._base import dense_rows
 from tml.baselines._itml_solver import Constraints, draw_constraints, solve_itml
@@ -210,7 +209,7 @@ class ITML(RowLearner, PairVerifier):
 
     def _learn_factor(self, X: np.ndarray, codes: np.ndarray, given: Constraints | None = None) -> np.ndarray:
         """A factor of the metric of dense, labelled rows. It sets every result but `components_`."""
-        random = make_generator(self.random_state)
+        random = self._generator()
         n_pairs = self.n_constraints if given is None else len(given[1]) // 2
         if isinstance(n_pairs, str):
             n_pairs = int(
@@ -238,26 +237,17 @@ class ITML(RowLearner, PairVerifier):
             weight = _AUTO_WEIGHT_PER_DIMENSION * min(X.shape) / max(len(signs), 1)
         self.slack_weight_ = float(weight)
         with progress(self.verbose, "ITML", "sweep") as advance:
-            result = solve_itml(
-                differences,
-                signs,
-                tuple(self.bounds_ / variance),
-                slack_weight=self.slack_weight_,
-                tol=self.tol,
-                max_iter=self.max_iter,
-                random=random,
-                advance=advance,
-            )
-        self.objective_, self.duality_gap_ = float(result.objectives[-1]), float(result.gaps[-1])
-        self.n_iter_ = len(result.gaps)
-        self.history_ = {"objective": result.objectives, "duality_gap": result.gaps}
+            bounds, stop = self.bounds_ / variance, Stop(self.tol, self.max_iter, advance)
+            metric, self.history_ = solve_itml(differences, signs, bounds, self.slack_weight_, stop, random)
+        objectives, gaps = self.history_["objective"], self.history_["duality_gap"]
+        self.objective_, self.duality_gap_, self.n_iter_ = float(objectives[-1]), float(gaps[-1]), len(gaps)
         if self.duality_gap_ > self.tol:
             warn(
                 f"ITML stopped at max_iter={self.max_iter} with a relative duality gap of "
                 f"{self.duality_gap_:.2g}, above tol={self.tol}. Raise max_iter, or lower slack_weight.",
                 ConvergenceWarning,
             )
-        values, vectors = eigh(result.metric)
+        values, vectors = eigh(metric)
         return span.whole_factor_out(vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T, 1.0)
 
     def _takes_pairs(self) -> bool:

@@ -6,40 +6,25 @@ subject to v_cᵀ M v_c ≤ ξ_c for a similar pair (sign +1) and ≥ ξ_c for a
 projections ascend the dual, whose value is −log det M + γ Σ log(b_c / ξ_c).
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tml._kernels.bregman import project
-from tml._numerics.labels.sampling import renumber
+from tml._numerics.labels.validation import renumber
 from tml._numerics.linalg.statistics import order_by_value
+from tml._pairs.solver.batch import Stop
 
 _PRODUCTS_BETWEEN_INTERRUPTS = 2**29
 Constraints = tuple[np.ndarray, np.ndarray]  # Index pairs, and their signs.
 
 
-@dataclass(frozen=True)
-class ITMLResult:
-    metric: np.ndarray
-    objectives: np.ndarray
-    gaps: np.ndarray
-
-
 def solve_itml(
-    differences: np.ndarray,
-    signs: np.ndarray,
-    bounds: tuple[float, float],
-    *,
-    slack_weight: float,
-    tol: float,
-    max_iter: int,
-    random: np.random.Generator | None = None,
-    advance: Callable[..., None] = lambda **figures: None,
-) -> ITMLResult:
-    """Sweep over the constraints until the relative duality gap is at most `tol`. No difference may be 0.
+    differences: np.ndarray, signs: np.ndarray, bounds: Any, slack_weight: float, stop: Stop, random: Any
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The metric, and the history of the sweeps over the constraints. No difference may be 0.
 
-    With `random`, each sweep takes a new order. One fixed order can need thirty times the sweeps.
+    Each sweep takes a new random order, since one fixed order can need thirty times as many.
     """
     n, d = differences.shape
     metric, duals = np.eye(d), np.zeros(n)
@@ -50,8 +35,8 @@ def solve_itml(
     parts = [slice(start, start + step) for start in range(0, n, step)]
     distances = np.empty(n)
     objectives, gaps = [], []
-    for _ in range(max_iter):
-        order = np.arange(n) if random is None else random.permutation(n)
+    for _ in range(stop.max_iter):
+        order = random.permutation(n)
         for part in parts:
             chosen = order[part]
             state = duals[chosen], inverse_bounds[chosen]
@@ -67,10 +52,11 @@ def solve_itml(
         dual = slack_weight * np.log(goals * inverse_bounds).sum() - log_det
         objectives.append(objective)
         gaps.append(max(objective - dual, 0.0) / objective if objective > 1e-12 else 0.0)
-        advance(gap=gaps[-1])
-        if gaps[-1] <= tol:
+        if stop.report:
+            stop.report(gap=gaps[-1])
+        if gaps[-1] <= stop.tol:
             break
-    return ITMLResult((metric + metric.T) / 2, np.array(objectives), np.array(gaps))
+    return (metric + metric.T) / 2, {"objective": np.array(objectives), "duality_gap": np.array(gaps)}
 
 
 def draw_constraints(

@@ -20,10 +20,10 @@ from tml._numerics.linalg.frame import leading_eigenvectors, row_span
 from tml._numerics.linalg.statistics import group_means, suits_unit_length, unit_rows
 from tml._numerics.neighbors.search import nearest_codes
 from tml._numerics.runtime.messages import progress
-from tml._numerics.runtime.threads import resolve_threads
 from tml.baselines._base import Adapter
 
 _PUBLISHED_COMPONENTS = 100
+_Solve = Callable[[np.ndarray], LinearMap]  # From each row's class, or -1, to the directions.
 
 
 class _MeanMatcher(Adapter, CentredLearner):
@@ -32,13 +32,8 @@ class _MeanMatcher(Adapter, CentredLearner):
         "kernel": one_of(None, "linear"),
         "n_rounds": integer(1),
     }
-    ridge: float
-    kernel: str | None
 
-    def _match_means(
-        self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray, **rounds: Any
-    ) -> tuple[Map, np.ndarray]:
-        """The map, and the number of labels that each round changed."""
+    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
         # Columns without a common unit have no common origin either.
         centre = X.mean(axis=0) * (units != 1).any()
         X -= centre
@@ -46,19 +41,31 @@ class _MeanMatcher(Adapter, CentredLearner):
         normalize = self.normalize and not self._is_plain
         X = unit_rows(X) if normalize else X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
         n_components = self.n_components or min(_PUBLISHED_COMPONENTS, X.shape[1])
-        factor, changed = solve_jda(
-            X,
-            codes,
-            is_target,
-            n_components=n_components,
-            ridge=self.ridge,
-            linear_kernel=self.kernel == "linear",
-            finish=unit_rows if normalize else np.asarray,
-            **rounds,
-        )
-        return LinearMap(factor / units[:, None], centre=centre * units).on_principal_axes(
-            n_components
-        ), changed
+        span, features = row_span(X)
+        to_span = None
+        if (
+            self.kernel == "linear"
+        ):  # With X = U s Vᵀ, the columns of X Xᵀ and the features X V s are equivalent.
+            values, vectors = eigh(features.T @ features)
+            to_span = vectors * np.sqrt(np.maximum(values, 0))
+            features = features @ to_span
+        centred = features - features.mean(axis=0)
+        scatter = centred.T @ centred
+
+        def directions_for(labels: np.ndarray) -> LinearMap:
+            gaps = _mean_gaps(centred, labels, is_target)
+            return LinearMap(
+                _leading_directions(scatter, gaps, self.ridge, n_components), unit_length=normalize
+            )
+
+        directions = self._run_rounds(directions_for, features, codes, is_target).matrix()
+        factor = span.factor_out(directions if to_span is None else to_span @ directions) / units[:, None]
+        return LinearMap(factor, centre=centre * units).on_principal_axes(n_components)
+
+    def _run_rounds(
+        self, solve: _Solve, features: np.ndarray, codes: np.ndarray, is_target: np.ndarray
+    ) -> LinearMap:
+        return solve(codes)
 
 
 class TCA(_MeanMatcher):
@@ -103,9 +110,6 @@ class TCA(_MeanMatcher):
         unlabeled: Any = "auto",
     ) -> None:
         self._keep(locals())
-
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
-        return self._match_means(X, units, codes, is_target)[0]
 
 
 class JDA(_MeanMatcher):
@@ -154,53 +158,24 @@ class JDA(_MeanMatcher):
     ) -> None:
         self._keep(locals())
 
-    def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:
-        n_threads = resolve_threads(self.n_threads)
+    def _run_rounds(
+        self, solve: _Solve, features: np.ndarray, codes: np.ndarray, is_target: np.ndarray
+    ) -> LinearMap:
+        linear, labelled, labels, changed = solve(codes), codes >= 0, codes.copy(), []
         with progress(self.verbose, "JDA", "round", self.n_rounds - 1) as advance:
-            linear, changed = self._match_means(
-                X, units, codes, is_target, n_rounds=self.n_rounds, n_threads=n_threads, advance=advance
-            )
-        self.history_ = {"labels_changed": changed}
+            for _ in range(self.n_rounds - 1 if is_target.any() else 0):
+                embedded = linear(features)
+                guesses = nearest_codes(
+                    embedded[is_target], embedded[labelled], codes[labelled], self._n_threads
+                )
+                changed.append(np.count_nonzero(guesses != labels[is_target]))
+                advance(changed=changed[-1])
+                if changed[-1] == 0:
+                    break
+                labels[is_target] = guesses
+                linear = solve(labels)
+        self.history_ = {"labels_changed": np.array(changed, dtype=np.int64)}
         return linear
-
-
-def solve_jda(
-    X: np.ndarray,
-    codes: np.ndarray,
-    is_target: np.ndarray,
-    *,
-    n_components: int,
-    ridge: float,
-    linear_kernel: bool,
-    n_rounds: int = 1,
-    finish: Callable[[np.ndarray], np.ndarray],
-    n_threads: int = 1,
-    advance: Callable[..., None] = lambda **figures: None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The factor, and the labels changed in each round. `finish` maps embedded rows to be labelled."""
-    span, features = row_span(X)
-    to_coordinates = None
-    if linear_kernel:  # With X = U s Vᵀ, the columns of X Xᵀ and the features X V s are equivalent.
-        values, vectors = eigh(features.T @ features)
-        to_coordinates = vectors * np.sqrt(np.maximum(values, 0))
-        features = features @ to_coordinates
-    centred = features - features.mean(axis=0)
-    scatter = centred.T @ centred
-    labelled, labels, changed = codes >= 0, codes.copy(), []
-    for remaining in reversed(range(n_rounds)):
-        gaps = _mean_gaps(centred, labels, is_target)
-        directions = _leading_directions(scatter, gaps, ridge, n_components)
-        if remaining == 0 or not is_target.any():
-            break
-        embedded = finish(features @ directions)
-        guesses = nearest_codes(embedded[is_target], embedded[labelled], codes[labelled], n_threads)
-        changed.append(np.count_nonzero(guesses != labels[is_target]))
-        advance(changed=changed[-1])
-        if changed[-1] == 0:
-            break
-        labels[is_target] = guesses
-    factor = span.factor_out(directions if to_coordinates is None else to_coordinates @ directions)
-    return factor, np.array(changed, dtype=np.int64)
 
 
 def _mean_gaps(X: np.ndarray, labels: np.ndarray, is_target: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ P_k is the inverse of source metric k, and C = η_s S − η_d D. The problem is
 positive definite. It is not convex: the two exact steps alternate from equal weights to a local minimum.
 """
 
-from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -14,7 +13,6 @@ import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from tml._base.learner import MetricLearner, RowLearner
-from tml._base.model import KeepsSources
 from tml._core.fit import Fit, Supervision
 from tml._core.maps import LinearMap
 from tml._inputs.fields import Report
@@ -22,15 +20,16 @@ from tml._inputs.labels import require_classes, require_pairs
 from tml._inputs.parameters import AUTO, NON_NEGATIVE, POSITIVE, Rule
 from tml._inputs.sources import check_source_factors
 from tml._kernels.eigen import eigh
-from tml._numerics.labels.sampling import are_singletons
+from tml._numerics.labels.validation import are_singletons
 from tml._numerics.linalg.statistics import group_means
 from tml._numerics.runtime.memory import Rows, read_rows
 from tml._numerics.runtime.messages import progress, warn
+from tml._pairs.solver.batch import Stop
 from tml.baselines._base import dense_rows
 from tml.baselines._itml import ITML
 
 
-class LDML(KeepsSources, RowLearner, MetricLearner):
+class LDML(RowLearner, MetricLearner):
     """L-DML (Zha, Mei, Wang, Wang and Hua 2009): transfer from source metrics to a target with few labels.
 
     The metric is M = (Σ μ_k M_k⁻¹ + η_s S − η_d D)⁻¹. S and D are the scatters of the target's similar and
@@ -150,14 +149,8 @@ class LDML(KeepsSources, RowLearner, MetricLearner):
             )
         penalty = width / 10 if isinstance(self.weight_penalty, str) else self.weight_penalty
         with progress(self.verbose, "LDML", "round") as advance:
-            factor, weights, objectives, changes = solve_ldml(
-                priors,
-                similar - weight * dissimilar,
-                penalty=penalty,
-                tol=self.tol,
-                max_iter=self.max_iter,
-                advance=advance,
-            )
+            cost, stop = similar - weight * dissimilar, Stop(self.tol, self.max_iter, advance)
+            factor, weights, objectives, changes = solve_ldml(priors, cost, penalty, stop)
         self.source_weights_, self.dissimilar_weight_ = weights[: len(sources)], float(weight)
         self.objective_, self.n_iter_ = float(objectives[-1]), len(objectives)
         self.history_ = {"objective": objectives, "weight_change": changes}
@@ -206,12 +199,6 @@ def source_priors(
     return priors, float(np.mean(sizes)) if any(sizes) else 1.0
 
 
-def inverse_factor(matrix: np.ndarray) -> np.ndarray:
-    """An upper triangular F with F Fᵀ the inverse of a positive definite matrix."""
-    inverse, _ = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(matrix))
-    return inverse
-
-
 def largest_dissimilar_weight(priors: list[np.ndarray], similar: np.ndarray, dissimilar: np.ndarray) -> float:
     """The η_d at which the problem becomes unbounded. `similar` is η_s S."""
     # LAPACK's drivers for one eigenvalue can fail on ties, and the reduction before them costs the same.
@@ -220,28 +207,24 @@ def largest_dissimilar_weight(priors: list[np.ndarray], similar: np.ndarray, dis
 
 
 def solve_ldml(
-    priors: list[np.ndarray],
-    cost: np.ndarray,
-    *,
-    penalty: float,
-    tol: float,
-    max_iter: int,
-    advance: Callable[..., None],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The factor, the weights, and each round's objective and change. It ends at a change of `tol`."""
+    priors: list[np.ndarray], cost: np.ndarray, penalty: float, stop: Stop
+) -> tuple[np.ndarray, ...]:
+    """The factor, the weights, and each round's objective and largest change of a weight."""
     proposed = np.full(len(priors), 1 / len(priors))
     objectives, changes = [], []
-    for _ in range(max_iter):
+    for _ in range(stop.max_iter):
         weights = proposed
-        factor = inverse_factor(cost + sum(w * prior for w, prior in zip(weights, priors, strict=True)))
+        inverse = cost + sum(w * prior for w, prior in zip(weights, priors, strict=True))
+        factor, _ = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(inverse))
         metric = factor @ factor.T
         objectives.append(len(cost) - 2 * np.log(factor.diagonal()).sum() + penalty * weights @ weights)
         proposed = _project_on_simplex(
             -np.array([np.vdot(prior, metric) for prior in priors]) / (2 * penalty)
         )
         changes.append(np.abs(proposed - weights).max())
-        advance(change=changes[-1])
-        if changes[-1] <= tol:
+        if stop.report:
+            stop.report(change=changes[-1])
+        if changes[-1] <= stop.tol:
             break
     return factor, weights, np.array(objectives), np.array(changes)
 

@@ -70,7 +70,8 @@ class MSDA(Adapter):
     ) -> None:
         self._keep(locals())
 
-    def _count_square_arrays(self) -> int:
+    @property
+    def _n_squares(self) -> int:
         return 5 + int(self.n_layers)
 
     def _adapt(self, X: np.ndarray, units: np.ndarray, codes: np.ndarray, is_target: np.ndarray) -> Map:

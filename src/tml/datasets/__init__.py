@@ -1,16 +1,18 @@
 """The public benchmarks of transfer metric learning, read from a folder or downloaded into it."""
 
-from tml.datasets._adaptation import load_coil, load_msrc_voc, load_office_caltech, load_usps_mnist
 from tml.datasets._dataset import Dataset
-from tml.datasets._few_labels import (
+from tml.datasets._papers import (
+    load_coil,
     load_heart_disease,
     load_isolet,
     load_letters,
+    load_msrc_voc,
+    load_office_caltech,
     load_usps,
+    load_usps_mnist,
     load_wine_quality,
 )
-from tml.datasets._products import ProductMatches, load_abt_buy
-from tml.datasets._text import load_banking77
+from tml.datasets._text import ProductMatches, load_abt_buy, load_banking77
 
 __all__ = [
     "Dataset",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tml._inputs.features import check_features
-from tml._inputs.supervision import read_supervision
+from tml._inputs.labels import read_supervision
 from tml._numerics.cleaning.compaction import choose_compaction, compact
 from tml._numerics.linalg.statistics import group_means
 from tml._numerics.runtime.memory import row_blocks

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tml._inputs.labels import read_supervision
 from tml._inputs.parameters import Rule, integer, make_generator
-from tml._inputs.supervision import read_supervision
-from tml._numerics.labels.sampling import deal_folds, renumber
+from tml._numerics.labels.validation import deal_folds, renumber
 from tml.evaluation._protocols import DomainSplitter, Split
 
 

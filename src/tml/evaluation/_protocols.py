@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from tml._inputs.containers import with_known_size
+from tml._inputs.features import with_known_size
+from tml._inputs.labels import read_supervision
 from tml._inputs.parameters import BOOLEAN, NONE, Rule, check_parameters, integer, make_generator, number
-from tml._inputs.supervision import read_supervision
-from tml._numerics.labels.sampling import places_in_class
+from tml._numerics.labels.validation import places_in_class
 
 Split = tuple[np.ndarray, np.ndarray]
 

@@ -1,5 +1,6 @@
 """Scores over repeated splits, and the test of a difference between two methods."""
 
+import copy
 import math
 import time
 from dataclasses import dataclass
@@ -10,14 +11,14 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
-from tml._base.routing import fit_arguments, is_from_skada
+from tml._base.routing import fit_arguments, in_domain, is_from_skada, requests, takes
 from tml._core.fit import Labels
-from tml._inputs.containers import take_rows, with_known_size
-from tml._inputs.labels import check_labels, label_array, read_like_classes
+from tml._inputs.features import take_rows, with_known_size
+from tml._inputs.labels import check_domain, check_labels, label_array, read_like_classes
 from tml._inputs.markers import Hints
-from tml._inputs.supervision import check_domain
-from tml.evaluation._callers import answering_in, markers_of, scores_by_domain, with_marker
 from tml.evaluation._protocols import count_rows
+
+_PREDICTING_METHODS = ("predict", "predict_proba", "decision_function", "score")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,8 @@ def evaluate(
         marker = None if labels.minus_one_is_class else -1
     given, blank = (_for_skada(labels), -1) if is_from_skada(estimator) else (y, None)
     if marker != "auto":
-        cv = with_marker(cv, marker)
-        estimator = with_marker(estimator, marker) if blank is None else estimator
+        cv = _with_marker(cv, marker)
+        estimator = _with_marker(estimator, marker) if blank is None else estimator
     values, fit_times = [], []
     for train, test in cv.split(X, y, domain):
         known, hidden = given[train], np.isin(train, test)
@@ -102,7 +103,7 @@ def evaluate(
         start = time.perf_counter()
         model.fit(rows, known, **arguments)
         fit_times.append(time.perf_counter() - start)
-        if scores_by_domain(scoring):
+        if _scores_by_domain(scoring):
             arguments = {} if domain is None else {"sample_domain": domain[test]}
             values.append(scorer(model, take_rows(X, test), given[test], **arguments))
             continue
@@ -113,7 +114,7 @@ def evaluate(
             truth = check_labels(given[test], len(test), blank)
         if len(scored := truth.labelled_rows) == 0:
             raise ValueError("A split has no labelled row to score.")
-        model = answering_in(model, None if domain is None else domain[test[scored]])
+        model = _with_domains(model, None if domain is None else domain[test[scored]])
         values.append(scorer(model, take_rows(X, test[scored]), truth.of(scored)))
     return Scores(np.array(values, dtype=np.float64), np.array(fit_times))
 
@@ -165,3 +166,35 @@ def paired_t_test(first: Any, second: Any) -> PairedTest:
     # scipy's ttest_rel answers equal differences with NaN and a warning.
     statistic = mean / error if error else math.copysign(math.inf, mean) if mean else 0.0
     return PairedTest(mean, statistic, float(2 * stats.t.sf(abs(statistic), len(first) - 1)))
+
+
+def markers_of(estimator: Any) -> list[Any]:
+    """The `unlabeled` of each of its parts that has one."""
+    return [value for name, value in estimator.get_params().items() if name.endswith("unlabeled")]
+
+
+def _with_marker(model: Any, marker: Any) -> Any:
+    """A clone of an estimator, or a copy of a splitter, in which each `unlabeled="auto"` is `marker`."""
+    if not hasattr(model, "get_params"):
+        model = copy.copy(model)
+        if getattr(model, "unlabeled", None) == "auto":
+            model.unlabeled = marker
+        return model
+    parameters = model.get_params()
+    names = [name for name in parameters if name.endswith("unlabeled") and parameters[name] == "auto"]
+    return clone(model).set_params(**dict.fromkeys(names, marker)) if names else clone(model)
+
+
+def _with_domains(model: Any, domain: np.ndarray | None) -> Any:
+    """A copy whose methods know the rows' domains, which scikit-learn's scorers cannot pass on."""
+    if domain is None:
+        return model
+    twin = copy.copy(model)
+    vars(twin).update(
+        {name: in_domain(model, name, domain) for name in _PREDICTING_METHODS if hasattr(model, name)}
+    )
+    return twin
+
+
+def _scores_by_domain(scoring: Any) -> bool:
+    return callable(scoring) and (takes(scoring) or requests(scoring, "score"))

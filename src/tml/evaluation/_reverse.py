@@ -7,12 +7,12 @@ from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from tml._base.routing import fit_arguments, in_domain, is_from_skada
-from tml._inputs.containers import take_rows, with_known_size
+from tml._inputs.features import take_rows, with_known_size
+from tml._inputs.labels import read_supervision
 from tml._inputs.parameters import check_parameters
 from tml._inputs.sources import has_tasks
-from tml._inputs.supervision import read_supervision
-from tml.evaluation._callers import markers_of
 from tml.evaluation._protocols import count_rows
+from tml.evaluation._repeats import markers_of
 
 
 class ReverseValidationScorer:

@@ -2,7 +2,6 @@
 
 from tml.plot._embedding import embedding
 from tml.plot._fits import convergence, task_correlations
-from tml.plot._labels import accuracy_by_labels
-from tml.plot._reliability import reliability
+from tml.plot._scores import accuracy_by_labels, reliability
 
 __all__ = ["accuracy_by_labels", "convergence", "embedding", "reliability", "task_correlations"]

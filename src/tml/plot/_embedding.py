@@ -11,11 +11,10 @@ from tml._base.classifier import Classifier
 from tml._base.model import Model
 from tml._core.fit import Data
 from tml._inputs.features import check_frame
-from tml._inputs.labels import check_labels
+from tml._inputs.labels import check_domain, check_labels
 from tml._inputs.markers import Hints
-from tml._inputs.parameters import SHARED_RULES, integer, make_generator, one_of
+from tml._inputs.parameters import check_arguments, integer, make_generator, one_of
 from tml._inputs.sources import has_tasks
-from tml._inputs.supervision import check_domain
 from tml._numerics.cleaning.compaction import choose_compaction, compact_lazily
 from tml.plot._axes import legend, panels, pyplot
 
@@ -67,7 +66,7 @@ def embedding(
     pyplot()
     one_of("pca", "tsne").check("projection", projection)
     integer(2).check("max_samples", max_samples)
-    SHARED_RULES["random_state"].check("random_state", random_state)
+    check_arguments(random_state=random_state)
     check_is_fitted(learner)
     checked, frame = check_frame(learner if isinstance(learner, Model) else None, X, reset=False)
     learner = learner.learner_ if isinstance(learner, Classifier) else learner

@@ -1,4 +1,4 @@
-"""Class scores spread over a sparse graph, and pulled toward class shares.
+"""Label propagation over a sparse graph: class scores, their balance, and out-of-distribution rows.
 
 Scores have a row for each point and a column for each class. With many classes they are a CSR array that
 keeps only each row's larger entries, so that memory is linear in the rows.
@@ -18,8 +18,8 @@ Scores: TypeAlias = Any
 MOST_DENSE_CLASSES = 128
 _LEAST_SPARSE_SHARE = 0.01
 _BALANCING_STEPS = 20
-LEAST_CONFIDENCE = 0.5  # A row with less neither teaches nor answers.
-_MOST_YARDSTICKS = 2000
+LEAST_CONFIDENCE = 0.5  # A pseudo-label with less is neither learned from nor used as a reference.
+_MOST_PROBES = 2000
 
 
 def class_scores(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> Scores:
@@ -90,23 +90,21 @@ def unit_sums(scores: Scores) -> Scores:
     return sp.csr_array((data, scores.indices.copy(), scores.indptr.copy()), scores.shape)
 
 
-def belonging(X: np.ndarray, known: np.ndarray, graph: sp.csr_array, n_threads: int = 1) -> np.ndarray:
+def in_distribution(X: np.ndarray, known: np.ndarray, graph: sp.csr_array, n_threads: int = 1) -> np.ndarray:
     """From 0 to 1 for each row: whether it lies as near to the `known` rows as they do to each other.
 
-    X must not be in a metric that was fitted to them. One row's distance says little, but strangers keep
-    together, so each row's chance is averaged with those of its unlabelled neighbours in `graph`.
+    X must not be in a metric that was fitted to them. One row's distance says little, but rows of an
+    unknown class lie together, so each p-value is averaged with those of the unlabelled neighbours.
     """
     scores, labelled = np.ones(len(X)), X[known]
     if known.all() or len(labelled) < 2:
         return scores
-    yardsticks = labelled[:: -(-len(labelled) // _MOST_YARDSTICKS)]
-    usual = nearest_neighbors(yardsticks, labelled, 2, n_threads=n_threads, dtype=np.float32)[0][:, 1]
+    probes = labelled[:: -(-len(labelled) // _MOST_PROBES)]
+    usual = nearest_neighbors(probes, labelled, 2, n_threads=n_threads, dtype=np.float32)[0][:, 1]
     found = nearest_neighbors(X[~known], labelled, 1, n_threads=n_threads, dtype=np.float32)[0][:, 0]
     chances = _tail_chances(usual[usual > 0], found)
-    smooth = spread_scores(
-        graph[~known][:, ~known], np.c_[chances, 1 - chances], tuning.STRANGER_SMOOTHING, 5
-    )
-    scores[~known] = LEAST_CONFIDENCE * smooth[:, 0] / tuning.STRANGER_CHANCE
+    smooth = spread_scores(graph[~known][:, ~known], np.c_[chances, 1 - chances], tuning.OOD_SMOOTHING, 5)
+    scores[~known] = LEAST_CONFIDENCE * smooth[:, 0] / tuning.OOD_P_VALUE
     return scores.clip(0, 1)
 
 

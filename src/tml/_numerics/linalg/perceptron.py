@@ -7,26 +7,29 @@ import numpy as np
 
 from tml._kernels.rank_one import rank_one_steps
 from tml._numerics.linalg.psd import project_psd
-from tml._numerics.runtime.memory import Rows, read_rows
+from tml._numerics.runtime.memory import Rows, block_slices, read_rows
 
 
-def pairs_between_interrupts(n_features: int) -> int:
-    """How many steps take a few tenths of a second at worst. Ctrl-C is answered between kernel calls."""
-    return int(np.clip(2**31 // n_features**3, 1, 4096))
+def perceptron_steps(
+    metric: np.ndarray, differences: np.ndarray, signs: np.ndarray, learning_rate: float, margin: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The metric after one step for each pair, and the squared distance that each pair had on arrival."""
+    distances, signs = np.empty(len(signs)), np.ascontiguousarray(signs, dtype=np.int8)
+    step = int(np.clip(2**31 // len(metric) ** 3, 1, 4096))  # Ctrl-C is answered between calls of the kernel.
+    for first in range(0, len(signs), step):
+        part = slice(first, first + step)
+        metric, distances[part] = rank_one_steps(
+            metric, differences[part], signs[part], learning_rate, margin
+        )
+    return metric, distances
 
 
 def run_perceptron(
     start: np.ndarray, X: Rows, pairs: np.ndarray, signs: np.ndarray, learning_rate: float, margin: float
 ) -> np.ndarray:
-    """The metric after one step for each of the (n, 2) index `pairs`, whose `signs` are +1 where similar.
-
-    `start` is symmetric. It is projected first, so it may be indefinite.
-    """
+    """The same for (n, 2) index `pairs`, from a symmetric `start`, which is projected first."""
     metric = project_psd(start)
-    signs = np.ascontiguousarray(signs, dtype=np.int8)
-    step = pairs_between_interrupts(len(metric))
-    for first in range(0, len(pairs), step):
-        block = pairs[first : first + step]
-        differences = read_rows(X, block[:, 0]) - read_rows(X, block[:, 1])
-        metric, _ = rank_one_steps(metric, differences, signs[first : first + step], learning_rate, margin)
+    for part in block_slices(len(pairs), X.shape[1]):
+        differences = read_rows(X, pairs[part, 0]) - read_rows(X, pairs[part, 1])
+        metric, _ = perceptron_steps(metric, differences, signs[part], learning_rate, margin)
     return metric

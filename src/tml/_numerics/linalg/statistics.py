@@ -61,6 +61,9 @@ def order_by_value(X: np.ndarray) -> np.ndarray:
 
 
 def denoising_expectations(scatter: np.ndarray, rates: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """U = E[XᵀX̃] and V = E[X̃ᵀX̃], given XᵀX and one dropout rate, or one for each feature."""
+    """U = E[XᵀX̃] and V = E[X̃ᵀX̃], given XᵀX and one dropout rate, or one for each feature.
+
+    Marginalised denoising (Chen et al. 2012) has E‖X − X̃M‖² = tr(XᵀX) − 2 tr(U M) + tr(M V M).
+    """
     rates = np.ascontiguousarray(np.broadcast_to(rates, len(scatter)), dtype=np.float64)
     return expectations(np.ascontiguousarray(scatter, dtype=np.float64), rates)

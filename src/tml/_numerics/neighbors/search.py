@@ -86,7 +86,7 @@ def _search(
         return _search_on_cluster(first, second, fill)
     if codes is None:
         if is_worth_keeping_sparse(references):
-            return sparse_lists(queries, references, k, exclude_self, n_threads)
+            return _sparse_lists(queries, references, k, exclude_self, n_threads)
         if (tree := useful_tree(queries, references, k, lasting=lasting)) is not None:
             return tree_lists(queries, tree, k, exclude_self, n_threads)
     return fill(first, second, n_threads=n_threads, mutual=False)[0]
@@ -146,7 +146,7 @@ def _products_a_pair(X: Rows) -> float:
     return 1 + float(fill @ fill)
 
 
-def sparse_lists(queries: Rows, references: Rows, k: int, exclude_self: bool, n_threads: int) -> Lists:
+def _sparse_lists(queries: Rows, references: Rows, k: int, exclude_self: bool, n_threads: int) -> Lists:
     """The queries' rising lists among references in CSR form."""
     distances, indices = Table(queries, None).empty_lists(k)
     asked, known = SparseRows(sp.csr_array(queries)), SparseRows(references)

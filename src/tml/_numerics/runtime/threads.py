@@ -53,6 +53,8 @@ def _set_counts(counts: _Counts) -> None:
 
 
 class _BlasLimit:
+    """The last holder restores a count of the whole process. A thread restores a count of its own."""
+
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0

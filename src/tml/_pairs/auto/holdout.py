@@ -6,15 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tml._numerics.labels.likelihood import held_out_distances, losses_by_sharpness
-from tml._numerics.labels.sampling import deal_folds, sample_by_class
+from tml._numerics.labels import validation
 from tml._numerics.runtime.threads import product, share_out
 from tml._pairs import tuning
-from tml._pairs.loss.task import PairOptions, Task
-from tml._pairs.loss.wide_task import WideTask
+from tml._pairs.loss.task import PairOptions, Task, WideTask, task_of
 from tml._pairs.settings import PairSettings
 from tml._pairs.solver.rough import rough_path
-from tml._pairs.space.tasks import task_of
 
 _N_FOLDS = 4
 _MOST_ROWS = 2000
@@ -40,8 +37,8 @@ class Fold:
             if plain:
                 factor = factor * np.sqrt((1 - plain) / (self.task.mean_distance(factor) or 1.0))
             queries, rows = (product(rows, factor, 1) for rows in (self.queries, self.task.X))
-            distances = distances + held_out_distances(queries, rows)
-        return losses_by_sharpness(np.asarray(distances), self.same)
+            distances = distances + validation.held_out_distances(queries, rows)
+        return validation.losses_by_sharpness(np.asarray(distances), self.same)
 
 
 def _fit_folds(
@@ -53,7 +50,7 @@ def _fit_folds(
         (X, codes), (_, train, held_out) = tasks[job[0]], job
         task = task_of(X[train], codes[train], replace(options, dtype=np.float32))
         queries = (X[held_out] / task.scale).astype(np.float32)
-        plain = held_out_distances(queries, task.X, options.n_threads)
+        plain = validation.held_out_distances(queries, task.X, options.n_threads)
         same = codes[train] == codes[held_out, None]
         factors = rough_path(task, tuning.RIDGES, options.rank, settings.stop.report)
         return Fold(train, held_out, task, factors, queries, plain, same)
@@ -67,8 +64,8 @@ def _fit_folds(
 
 def _splits(codes: np.ndarray, generator: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Training and held-out rows. Rows come in an order that depends on their values alone."""
-    rows = sample_by_class(codes, _MOST_ROWS, generator)
-    for fold in deal_folds(codes[rows], _N_FOLDS, _ENOUGH_HELD_OUT):
+    rows = validation.sample_by_class(codes, _MOST_ROWS, generator)
+    for fold in validation.deal_folds(codes[rows], _N_FOLDS, _ENOUGH_HELD_OUT):
         train, held_out = np.delete(rows, fold), rows[fold]
         held_out = held_out[np.isin(codes[held_out], codes[train])]
         if len(held_out) and np.ptp(codes[train]):

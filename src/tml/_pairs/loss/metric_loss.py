@@ -12,50 +12,37 @@ from tml._numerics.runtime.threads import ordered_map
 from tml._pairs.loss.all_pairs import AllPairs
 from tml._pairs.loss.pair_loss import ListedPairLoss
 from tml._pairs.loss.pair_sets import PairSet, weights_of_all_pairs
+from tml._pairs.loss.task import PairOptions
 
 _SAMPLED_ROWS = 63
 
 
 def loss_of_all_pairs(
-    X: Rows,
-    rows: np.ndarray,
-    codes: np.ndarray,
-    metric: np.ndarray,
-    balanced: bool,
-    *,
-    margin: float,
-    dtype: np.dtype,
-    n_threads: int,
+    X: Rows, rows: np.ndarray, codes: np.ndarray, metric: np.ndarray, options: PairOptions
 ) -> tuple[float, np.ndarray]:
     """The loss over all pairs of the listed rows, whose classes are `codes`."""
     centre, units = _centre_and_units(X, rows)
-    similar, dissimilar = weights_of_all_pairs(codes, balanced)
+    similar, dissimilar = weights_of_all_pairs(codes, options.pairs == "balanced")
     result = AllPairs(
         X,
         codes,
         similar_weight=similar,
         dissimilar_weight=dissimilar,
-        margin=margin,
-        n_threads=n_threads,
-        dtype=dtype,
+        margin=options.margin,
+        n_threads=options.n_threads,
+        dtype=options.dtype,
         rows=rows,
-        standardize=partial(_standardize, centre, units, dtype),
+        standardize=partial(_standardize, centre, units, options.dtype),
     ).at_metric(metric * np.outer(units, units), 0.0)
     return result.loss, result.gradient * np.outer(units, units)
 
 
 def loss_of_listed_pairs(
-    X: Rows,
-    rows: np.ndarray,
-    pair_set: PairSet,
-    metric: np.ndarray,
-    *,
-    margin: float,
-    dtype: np.dtype,
-    n_threads: int,
+    X: Rows, rows: np.ndarray, pair_set: PairSet, metric: np.ndarray, options: PairOptions
 ) -> tuple[float, np.ndarray]:
     """The loss over pairs that index the listed rows."""
     pairs, width = pair_set.pairs, X.shape[1]
+    margin, dtype, n_threads = options.margin, options.dtype, options.n_threads
     require_memory(4 * len(rows) * width, f"Reading {len(rows):,} rows", "Pass fewer pairs at a time.")
     centre, units = _centre_and_units(X, rows)
     points = _standardize(centre, units, dtype, read_rows(X, rows))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tml._numerics.labels.sampling import ROWS_FOR_PAIRS, places_in_class
+from tml._numerics.labels.validation import ROWS_FOR_PAIRS, places_in_class
 from tml._numerics.linalg.statistics import fingerprints
 from tml._numerics.neighbors.search import class_neighbors
 

@@ -11,11 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from tml._kernels.eigen import eigh
 from tml._numerics.runtime.threads import share_out
-from tml._pairs.solver.certificate import Certificate, Smoothing, certify
-from tml._pairs.solver.factor_space import Curvature, inverse_curvatures, revise_rank
 from tml._pairs.solver.lbfgs import Lbfgs
-from tml._pairs.solver.problem import Problem, flat_metrics
+from tml._pairs.solver.problem import Certificate, Problem, Smoothing, TaskSlope, certify, flat_metrics
 
 PASSES_A_ROUND = 16
 FIRST_HINGE_SMOOTHING = 0.3
@@ -26,6 +25,8 @@ _FINEST = 1e-4
 _GAP_OF_ROUNDING = 1e-14
 
 Report = Callable[..., None]
+_FADED = 1e-3
+_VANISHED = 1e-14
 
 
 @dataclass(frozen=True)
@@ -174,10 +175,10 @@ def _refactor(
     for task, factor, slope in zip(problem.tasks, factors, certificate.slopes, strict=True):
         hinge = max(slope.curved_weight, 3e-4) / max(smoothing.hinge, 1e-6)
         curvature = Curvature(hinge, certificate.stiffness, np.abs(np.diagonal(task.pair_scatter)))
-        factor, rotation = revise_rank(factor, slope, curvature, gap, least_gain)
+        factor, rotation = _revise_rank(factor, slope, curvature, gap, least_gain)
         revised.append(factor)
         rotations.append(np.pad(rotation, ((0, 0), (0, factor.shape[1] - rotation.shape[1]))))
-        scalings.append(inverse_curvatures(factor, slope, curvature))
+        scalings.append(_inverse_curvatures(factor, slope, curvature))
 
     def convert(rows: np.ndarray) -> np.ndarray:
         parts = np.split(rows, np.cumsum([factor.size for factor in factors])[:-1], axis=1)
@@ -228,3 +229,53 @@ def _smoothed_objective(
 
     values, gradients = zip(*share_out(own_terms, range(len(factors)), problem.n_threads), strict=True)
     return float(value + sum(values)), 2 * (np.concatenate(gradients) if gradients[1:] else gradients[0])
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """The Hessian in M is taken to be hinge · (A ⊗ A) + regulariser · I, with A = diag(spread)."""
+
+    hinge: float
+    regulariser: float
+    spread: np.ndarray
+
+
+def _revise_rank(
+    factor: np.ndarray, slope: TaskSlope, curvature: Curvature, gap: float, least_gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """F with orthogonal columns, less those that are fading, and with new ones where the objective falls.
+
+    A stationary F of too low a rank is a saddle point, and too high a rank wastes time. Also returns the
+    rotation that takes the old columns to those kept. A new column needs a squared slope of `least_gain`.
+    """
+    sizes, rotation = eigh(factor.T @ factor)
+    factor = factor @ rotation
+    largest = sizes.max(initial=0.0)
+    growing = np.einsum("ij,ij->j", factor, slope.slack @ factor) < 0
+    keep = sizes > largest * np.where(growing, _VANISHED, max(_VANISHED, _FADED * gap))
+    factor, rotation = factor[:, keep], rotation[:, keep]
+    new = _new_columns(factor / np.sqrt(sizes[keep]), slope, curvature, least_gain)
+    return np.hstack([factor, new[:, : len(factor) - factor.shape[1]]]), rotation
+
+
+def _new_columns(axes: np.ndarray, slope: TaskSlope, curvature: Curvature, least_gain: float) -> np.ndarray:
+    outside = slope.wanted - axes @ (axes.T @ slope.wanted)
+    sizes, rotation = eigh(outside.T @ outside)
+    present = sizes > max(np.sqrt(least_gain), 1e-12 * np.vdot(slope.wanted, slope.wanted))
+    directions = outside @ (rotation[:, present] / np.sqrt(sizes[present]))
+    slopes, rotation = eigh(directions.T @ slope.slack @ directions)
+    steep = slopes < -np.sqrt(least_gain)
+    directions = directions @ rotation[:, steep]
+    # A cautious Newton step along each; they stiffen one another.
+    hinge = 3 * np.sqrt(steep.sum()) * curvature.hinge * (curvature.spread @ directions**2) ** 2
+    return directions * np.sqrt(-slopes[steep] / (curvature.regulariser + hinge))
+
+
+def _inverse_curvatures(factor: np.ndarray, slope: TaskSlope, curvature: Curvature) -> np.ndarray:
+    """A guess at the diagonal of the inverse Hessian in F, flattened."""
+    squares = factor * factor
+    slack = np.abs(np.diagonal(slope.slack))
+    diagonal = np.outer(4 * curvature.hinge * curvature.spread, curvature.spread @ squares)
+    diagonal += 2 * curvature.regulariser * squares.sum(axis=0)
+    diagonal += 2 * (slack + 0.1 * slack.mean())[:, None]
+    return 1 / diagonal.ravel()

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tml._pairs.loss.task import Task
-from tml._pairs.loss.wide_task import WideTask
+from tml._pairs.loss.task import Task, WideTask
 from tml._pairs.solver.batch import FIRST_HINGE_SMOOTHING, PASSES_A_ROUND, Report, improve
 from tml._pairs.solver.lbfgs import Lbfgs
 from tml._pairs.solver.problem import Problem
@@ -14,15 +13,11 @@ _PASSES_A_RIDGE = 12
 _MEMORY = 4
 
 
-def first_factor(task: Task | WideTask, rank: int | None) -> np.ndarray:
-    return task.start(rank or task.X.shape[1]) if isinstance(task, WideTask) else task.start()
-
-
 def rough_path(
     task: Task | WideTask, ridges: Sequence[float], rank: int | None, report: Report | None = None
 ) -> list[np.ndarray]:
     """A factor for each of the falling `ridges`, which are in the task's `ridge_unit`."""
-    factors = [first_factor(task, rank)]
+    factors = [task.start(rank)]
     for ridge in ridges:
         if isinstance(task, WideTask):
             factors.append(descend_at_low_rank(task, ridge * task.ridge_unit, factors[-1]))

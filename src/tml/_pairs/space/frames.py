@@ -20,8 +20,7 @@ from tml._numerics.runtime.memory import block_slices, require_memory
 from tml._numerics.runtime.threads import ordered_map
 from tml._pairs import tuning
 from tml._pairs.loss.pair_loss import ListedPairLoss
-from tml._pairs.loss.task import PairOptions, Task
-from tml._pairs.loss.wide_task import WideTask
+from tml._pairs.loss.task import PairOptions, Task, WideTask
 from tml._pairs.solver.rough import descend_at_low_rank, rough_path
 
 _NEGLIGIBLE_VARIANCE = 1e-13

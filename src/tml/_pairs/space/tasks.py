@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from tml._core.maps import Metric
-from tml._numerics.cleaning.copies import distinct_rows
+from tml._numerics.cleaning.rows import distinct_rows
 from tml._numerics.cleaning.units import choose_units, rough_units
-from tml._numerics.labels.sampling import renumber, sample_by_class, why_no_pairs
+from tml._numerics.labels.validation import renumber, sample_by_class, why_no_pairs
 from tml._numerics.linalg.frame import Frame
 from tml._numerics.linalg.statistics import order_by_value
 from tml._numerics.runtime.memory import Rows, read_rows, require_memory
 from tml._pairs import tuning
-from tml._pairs.loss.task import PairOptions, Task, listed_task, make_task
-from tml._pairs.loss.wide_task import WideTask, make_wide_task
+from tml._pairs.loss.task import PairOptions, Task, listed_task, make_task, task_of
 from tml._pairs.settings import PairSettings
 from tml._pairs.space.frames import choose_basis, column_frame, has_narrow_span, make_frame, reach_of
 
@@ -93,10 +92,6 @@ def _subspace_rank(n_classes: int, reach: int, settings: PairSettings) -> int | 
     return rank if 2 * rank < reach else None
 
 
-def task_of(X: Rows, codes: np.ndarray, options: PairOptions) -> Task | WideTask:
-    return make_task(X, codes, options) if options.rank is None else make_wide_task(X, codes, options)
-
-
 @dataclass(frozen=True)
 class FramedTask:
     """A selection as a task. Rows and factors are in the coordinates of `frame`, divided by `task.scale`."""
@@ -106,6 +101,10 @@ class FramedTask:
     options: PairOptions
     task: Any  # A `Task` or, if the options have a rank, a `WideTask` of only the preview.
     preview: np.ndarray
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.selection.preview_codes
 
     def with_pairs(self, pairs: str) -> "FramedTask":
         """The same rows, in the same units, under this kind of pairs."""
@@ -158,3 +157,11 @@ def _rows_in_frame(X: Rows, selection: Selection, frame: Frame, n_threads: int) 
     if selection.is_whole:
         return frame.rows(selection.preview, None, n_threads)
     return frame.rows(X, None if len(selection.rows) == X.shape[0] else selection.rows, n_threads)
+
+
+def frame_target(
+    X: Rows, selection: Selection, sources: list[np.ndarray], settings: PairSettings, graph: Any
+) -> FramedTask:
+    """The task in a frame that holds its rows, the sources and any rows that the graph joins."""
+    spanned = selection.preview if graph is None else np.vstack([selection.preview, X])
+    return frame_task(X, selection, *choose_frame(spanned, [selection], sources, settings))

@@ -12,11 +12,10 @@ import tml
 from tests.reference.pair_problems import target_problem
 from tests.reference.tasks import related_task
 from tml import RDML, STML, TML, MetricKNN, MultiTaskMetric
-from tml._numerics.labels.sampling import places_in_class
+from tml._numerics.labels.validation import places_in_class
 from tml._pairs import transfer
 from tml._pairs.loss.pair_sets import neighbor_pairs
-from tml._pairs.loss.task import PairOptions, make_task
-from tml._pairs.loss.wide_task import make_wide_task
+from tml._pairs.loss.task import PairOptions, make_task, make_wide_task
 from tml._pairs.space.frames import low_rank_fit, rough_space
 
 

@@ -1,4 +1,9 @@
-"""An estimator's stream in progress: its settings, the rule's state, and the results read from them."""
+"""A stream in progress: its settings, the rule's state, and the results read from them.
+
+The rule is fed in chunks whose boundaries depend only on the position in the stream, and pairs short of a
+whole chunk wait in the state. So the result does not depend on how the caller cuts the stream, and the state
+can be read, stored or abandoned between any two chunks.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -7,13 +12,15 @@ from typing import Annotated, Any, TypedDict, cast
 import numpy as np
 
 from tml._numerics.linalg.psd import narrow_factor, principal_components
-from tml._streams import chunks
-from tml._streams.exact import ExactRule
-from tml._streams.minibatch import MiniBatchRule, packed_state
+from tml._streams.exact import ExactRule, ExactState
+from tml._streams.minibatch import MiniBatchRule, MiniBatchState, packed_state
 from tml._streams.rule import PairBatch, StreamRule
 from tml._streams.triangles import packed_length
 
 _HISTORY = {"n_pairs", "objective"}
+# The history gains a point each time the stream grows by this factor, so it stays short.
+_HISTORY_GROWTH = 1.2
+Waiting = tuple[Annotated[np.ndarray, "float[n, d]"], Annotated[np.ndarray, "int[n]"]]
 
 
 class StreamSettings(TypedDict):
@@ -23,6 +30,15 @@ class StreamSettings(TypedDict):
     n_components: int | None
     margin: float
     dtype: str
+
+
+class Progress(TypedDict):
+    learner: MiniBatchState | ExactState
+    n_learned: int
+    n_waiting: int
+    waiting: tuple[Waiting, ...]  # The differences and the signs of each call.
+    losses: Annotated[np.ndarray, "number[2, 2]"]  # Each sign's sum and count since the history's last point.
+    history: tuple[tuple[int, float], ...]  # Pairs seen, and their loss.
 
 
 class Results(TypedDict):
@@ -42,7 +58,7 @@ class Earlier(TypedDict):
 class Stream(TypedDict):
     settings: StreamSettings
     earlier: Earlier | None
-    progress: chunks.Progress | None  # None from such a save until the next pairs come.
+    progress: Progress | None  # None from such a save until the next pairs come.
     labels: Annotated[np.ndarray, "number[*]"]  # Those met so far, in the caller's coding.
     results: Results | None
 
@@ -84,14 +100,14 @@ def upgraded(state: Any) -> Any:
 
 
 def n_pairs_seen(state: Stream) -> int:
-    if state["progress"] is not None:
-        return chunks.n_pairs_seen(state["progress"])
-    assert state["earlier"] is not None
-    return state["earlier"]["n_pairs"]
+    if (progress := state["progress"]) is None:
+        return cast(Earlier, state["earlier"])["n_pairs"]
+    return progress["n_learned"] + progress["n_waiting"]
 
 
 def running_loss(state: Stream) -> float:
-    return float("nan") if state["progress"] is None else chunks.running_loss(state["progress"])
+    history = () if state["progress"] is None else _history(state["progress"])
+    return history[-1][1] if history else float("nan")
 
 
 def without_rows(state: Stream, results: Results) -> Stream:
@@ -100,12 +116,12 @@ def without_rows(state: Stream, results: Results) -> Stream:
     return state | {"earlier": earlier, "progress": None}
 
 
-def _resumed(rule: StreamRule, earlier: Earlier) -> chunks.Progress:
+def _resumed(rule: StreamRule, earlier: Earlier) -> Progress:
     """A rule that starts from the earlier metric, at the earlier position."""
     components, history = earlier["results"]["components"], earlier["results"]["history"]
     learner = rule.start(components.shape[1], [], components.T @ components)
     points = tuple(zip(history["n_pairs"].tolist(), history["objective"].tolist(), strict=True))
-    return chunks.start_stream(learner) | {"n_learned": earlier["n_pairs"], "history": points}
+    return _first_progress(learner) | {"n_learned": earlier["n_pairs"], "history": points}
 
 
 def _rule(settings: StreamSettings) -> StreamRule:
@@ -124,7 +140,7 @@ def _rule(settings: StreamSettings) -> StreamRule:
 def begin(
     settings: StreamSettings, n_features: int, sources: list[np.ndarray], init: np.ndarray | None
 ) -> Stream:
-    progress = chunks.start_stream(_rule(settings).start(n_features, sources, init))
+    progress = _first_progress(_rule(settings).start(n_features, sources, init))
     return Stream(settings=settings, earlier=None, progress=progress, labels=np.empty(0), results=None)
 
 
@@ -141,16 +157,24 @@ def advance(
     rule, margin = _rule(settings), settings["margin"]
     for batch in batches:
         start = state["progress"] or _resumed(rule, cast(Earlier, state["earlier"]))
-        for progress in chunks.advance(rule, start, batch, margin, n_threads):
+        for progress in _feed(rule, start, batch, margin, n_threads):
             state = state | {"settings": settings, "progress": progress, "labels": labels, "results": None}
             yield state
 
 
 def conclude(state: Stream) -> Results:
     """The results, were the stream to end here. They cost O(d³)."""
-    settings, earlier = state["settings"], state["earlier"]
-    assert state["progress"] is not None
-    metric, history = chunks.conclude(_rule(settings), state["progress"], settings["margin"])
+    settings, earlier, progress = state["settings"], state["earlier"], cast(Progress, state["progress"])
+    rule = _rule(settings)
+    if progress["waiting"]:
+        chunk = _joined(progress["waiting"])
+        [(learner, distances)] = rule.learn(progress["learner"], [chunk], 1)
+        progress = _after_chunk(progress, learner, chunk.signs, distances, settings["margin"])
+    n_pairs, losses = np.array(_history(progress)).reshape(-1, 2).T
+    metric, history = (
+        rule.conclude(progress["learner"]),
+        {"n_pairs": n_pairs.astype(np.int64), "objective": losses.copy()},
+    )
     factor, threshold, weights = metric.factor, 1.0, metric.source_weights
     if earlier is not None:
         # A pair weighs in proportion to its position, so this is the share of the pairs before the save.
@@ -163,3 +187,74 @@ def conclude(state: Stream) -> Results:
     if len(components) < len(factor) and (whole := np.linalg.norm(metric.sample @ factor)) > 0:
         threshold *= float(np.linalg.norm(metric.sample @ components.T) / whole)
     return Results(components=components, threshold=threshold, source_weights=weights.copy(), history=history)
+
+
+def _first_progress(learner: Any) -> Progress:
+    return Progress(
+        learner=learner, n_learned=0, n_waiting=0, waiting=(), losses=np.zeros((2, 2)), history=()
+    )
+
+
+def _feed(
+    rule: StreamRule, state: Progress, batch: PairBatch, margin: float, n_threads: int
+) -> Iterator[Progress]:
+    """Yield a valid state after each chunk of `batch`. The last one has seen all of it."""
+    while len(batch):
+        chunks, used = _whole_chunks(rule, state, batch)
+        if not chunks:
+            waiting = (*state["waiting"], (batch.differences(), batch.signs.copy()))
+            yield state | {"waiting": waiting, "n_waiting": state["n_waiting"] + len(batch)}
+            return
+        steps = rule.learn(state["learner"], chunks, n_threads)
+        for (learner, distances), chunk in zip(steps, chunks, strict=True):
+            state = _after_chunk(state, learner, chunk.signs, distances, margin)
+            yield state
+        batch = batch[used:]
+
+
+def _whole_chunks(rule: StreamRule, state: Progress, batch: PairBatch) -> tuple[list[PairBatch], int]:
+    """The chunks that `batch` completes, and how many of its pairs they use."""
+    chunks = []
+    stop = -state["n_waiting"]
+    for length in rule.chunk_lengths(state["learner"]):
+        if stop + length > len(batch):
+            break
+        if stop + length <= 0:  # Only a damaged state can get here, and it would loop for ever.
+            raise ValueError("The stream's state is corrupt: more pairs wait than a chunk holds.")
+        chunk = batch[max(stop, 0) : stop + length]
+        chunks.append(_joined((*state["waiting"], (chunk.differences(), chunk.signs))) if stop < 0 else chunk)
+        stop += length
+    return chunks, stop
+
+
+def _joined(parts: tuple[Waiting, ...]) -> PairBatch:
+    differences, signs = zip(*parts, strict=True)
+    return PairBatch.from_differences(differences, np.concatenate(signs))
+
+
+def _after_chunk(
+    state: Progress, learner: Any, signs: np.ndarray, distances: np.ndarray, margin: float
+) -> Progress:
+    hinge = np.maximum(margin - signs * (1 - distances), 0)
+    similar = signs > 0
+    n_similar, similar_loss = np.count_nonzero(similar), hinge @ similar
+    added = [[similar_loss, hinge @ ~similar], [n_similar, len(signs) - n_similar]]
+    state = {
+        "learner": learner,
+        "n_learned": state["n_learned"] + len(signs),
+        "n_waiting": 0,
+        "waiting": (),
+        "losses": state["losses"] + added,
+        "history": state["history"],
+    }
+    if not state["history"] or state["n_learned"] >= _HISTORY_GROWTH * state["history"][-1][0]:
+        state |= {"history": _history(state), "losses": np.zeros((2, 2))}
+    return state
+
+
+def _history(state: Progress) -> tuple[tuple[int, float], ...]:
+    """The history with its open interval closed. Each sign has half the weight, however rare it is."""
+    sums, counts = state["losses"]
+    if not counts.any():
+        return state["history"]
+    return (*state["history"], (state["n_learned"], float(np.mean(sums[counts > 0] / counts[counts > 0]))))

@@ -1,4 +1,4 @@
-"""Matrices that are held in less room, against their dense forms."""
+"""Packed triangles, against their dense forms."""
 
 import numpy as np
 import pytest
@@ -6,27 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tml._core.maps import Metric
 from tml._kernels.eigen import eigh
 from tml._streams import triangles
-
-
-@given(seed=st.integers(0, 999), d=st.integers(1, 30), rank=st.integers(0, 12), repeats=st.integers(1, 2))
-def test_a_metric_maps_rows_to_its_distances(seed, d, rank, repeats):
-    rng = np.random.default_rng(seed)
-    plain = 10 ** rng.uniform(-3, 3, d) * (rng.random(d) < 0.8)
-    factor = np.tile(plain[:, None] * rng.normal(size=(d, rank)), repeats)
-    metric, units = Metric(factor, plain), np.where(plain > 0, plain, 1)
-    expected = (factor @ factor.T + np.diag(plain**2)) / np.outer(units, units)
-    for linear in (metric.as_map()(np.eye(d)), metric.as_map().matrix()):
-        assert_allclose(linear @ linear.T / np.outer(units, units), expected, atol=1e-6)
-
-
-def test_the_first_columns_of_a_wide_map_are_its_longest_axes():
-    factor = np.random.default_rng(0).normal(size=(20, 4))
-    leading = Metric(factor, np.ones(20)).as_map().matrix(3)
-    values, vectors = np.linalg.eigh(factor @ factor.T + np.eye(20))
-    assert_allclose(np.abs(leading), np.abs(vectors * np.sqrt(values))[:, :-4:-1], atol=1e-12)
 
 
 @given(side=st.integers(1, 20), rank=st.integers(1, 5))

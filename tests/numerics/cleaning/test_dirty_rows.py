@@ -9,11 +9,10 @@ from scipy.spatial.distance import cdist
 from sklearn import datasets
 
 from tml._numerics import tuning
-from tml._numerics.cleaning.copies import originals
-from tml._numerics.cleaning.far_rows import far_rows
+from tml._numerics.cleaning.rows import far_rows, originals
 from tml._numerics.cleaning.units import choose_units
-from tml._numerics.labels.likelihood import held_out_distances, losses_by_sharpness
-from tml._numerics.labels.spreading import belonging
+from tml._numerics.labels.spreading import in_distribution
+from tml._numerics.labels.validation import held_out_distances, losses_by_sharpness
 from tml._numerics.linalg.psd import without_identity
 from tml._numerics.neighbors.graph import neighbor_graph
 
@@ -78,7 +77,7 @@ def test_a_tight_class_is_not_a_set_of_copies():
 def test_a_cluster_without_labels_is_doubted_and_the_rest_is_not(seed):
     X, known = np.random.default_rng(seed).normal(size=(400, 12)), np.arange(400) < 100
     X[350:, 0] += 9
-    scores = belonging(X, known, neighbor_graph(X, 10, n_threads=1))
+    scores = in_distribution(X, known, neighbor_graph(X, 10, n_threads=1))
     assert (scores[known] == 1).all()
     assert np.mean(scores[100:350] >= 0.5) > 0.9
     assert (scores[350:] < 0.5).all()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests.reference.pair_problems import weighted_pairs
 from tests.reference.tasks import blobs
 from tml._numerics.cleaning.units import rough_units
-from tml._numerics.labels.sampling import sample_by_class
+from tml._numerics.labels.validation import sample_by_class
 from tml._pairs.loss.pair_sets import neighbor_pairs
 from tml._pairs.space.frames import make_frame
 
