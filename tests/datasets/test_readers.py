@@ -6,8 +6,8 @@ import pytest
 from tests.datasets.files import msrc_voc_bytes, usps_bytes, wine_table, wine_text
 from tml.datasets import load_msrc_voc, load_wine_quality
 from tml.datasets._folder import read_file
+from tml.datasets._products import read_pairs
 from tml.datasets._readers import read_banking, read_heart, read_letters, read_usps
-from tml.datasets._text import read_pairs
 
 RED, WHITE = wine_text(1599), wine_text(4898)
 

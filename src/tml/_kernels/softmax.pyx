@@ -49,7 +49,7 @@ cdef inline void add_pair(const Pass* p, float weight, int64_t a, int64_t b) noe
 
 
 cdef float listed_terms(const Pass* p, Py_ssize_t i, double negatives, double* loss) noexcept nogil:
-    """Add query i's losses and its listed rows' gradients. Returns the weight of its negatives' exponentials."""
+    """Add query i's losses and its listed rows' gradients. Returns the weight of its other exponentials."""
     cdef int64_t query = p.queries[i], k
     cdef double own, chance, trust, weight = 0
     for k in range(p.non_matches.starts[i], p.non_matches.starts[i + 1]):
@@ -143,8 +143,8 @@ def softmax_block(
 
     A query's negatives are the first `n_candidates` rows outside its group, and besides them its listed
     non-matches. A match costs −log((chance + floor) / (1 + floor)), where chance is its softmax share beside
-    the negatives. Both lists are (starts, rows), and `shape` is (sharpness, floor). `tile` is the queries in a
-    strip, then the queries and the candidates in one product.
+    the negatives. Both lists are (starts, rows), and `shape` is (sharpness, floor). `tile` is the queries in
+    a strip, then the queries and the candidates in one product.
     """
     cdef Py_ssize_t n = rows.shape[0], d = rows.shape[1], m = queries.shape[0], height, top = 0
     cdef Pass p

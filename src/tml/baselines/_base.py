@@ -1,6 +1,6 @@
 """What the baselines share: reading the rows, and the fit of those that adapt to an unlabelled target."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Adapter(RowLearner):
     """Adapts the pooled sources to the target, whose labels are never read. Subclasses give `_adapt`."""
 
     _setting, _expects_unlabelled = "adaptation", True
-    _n_squares: Any = 0  # The d x d arrays that the fit holds even where there are fewer rows than features.
+    _n_squares: ClassVar[Any] = 0  # The d x d arrays that a fit holds even with fewer rows than features.
 
     def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         usable = self._usable_rows(X, labels, np.ones(X.shape[0], dtype=bool))

@@ -12,7 +12,8 @@ from tml.datasets._papers import (
     load_usps_mnist,
     load_wine_quality,
 )
-from tml.datasets._text import ProductMatches, load_abt_buy, load_banking77
+from tml.datasets._products import ProductMatches, load_abt_buy
+from tml.datasets._text import load_banking77
 
 __all__ = [
     "Dataset",
