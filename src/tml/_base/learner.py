@@ -225,8 +225,9 @@ class MetricLearner(Embedder):
         check_is_fitted(self)
         pairs = check_point_pairs(pairs, self.n_features_in_)
         distances, linear = np.empty(len(pairs)), self._map
+        sides = [compact_lazily(pairs[:, side], self._compaction) for side in (0, 1)]
         for where in block_slices(len(pairs), pairs.shape[2]):
-            first, second = (linear.transform(pairs[where, side]) for side in (0, 1))
+            first, second = (linear(read_rows(side, where)) for side in sides)
             distances[where] = np.linalg.norm(first - second, axis=1)
         return distances
 

@@ -5,6 +5,7 @@ name, which stands for one length throughout. Lists, tuples, dicts, TypedDicts a
 """
 
 import inspect
+from functools import lru_cache
 from numbers import Integral, Real
 from types import UnionType
 from typing import (
@@ -29,6 +30,7 @@ _KINDS = {"float": "f", "int": "i", "number": "biuf", "name": "OU", "label": "bi
 _SCALARS: dict[Any, Any] = {float: Real, int: Integral, Any: object}
 
 
+@lru_cache
 def declared_fields(cls: type) -> dict[str, Any]:
     """The annotated attributes of this library's classes that `fit` sets. A mere getter stores nothing."""
     return {
