@@ -244,3 +244,11 @@ def test_online_tml_points_here():
             call()
     with pytest.warns(UserWarning, match="RankingTML"):
         online.fit(MATCHES[:50], np.ones(50))
+
+
+@pytest.mark.parametrize("cls", [RankingTML, OnlineTML])
+def test_writing_to_the_components_leaves_a_stream_as_it_was(cls):
+    stream = cls(preprocessor=X).fit(PAIRS[:400], LABELS[:400])
+    expected = stream.transform(X)
+    stream.components_[:] = 0
+    assert_array_equal(stream.transform(X), expected)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
-from tml._base.learner import MetricLearner
+from tml._base.learner import over_all_columns
 from tml._base.model import one_at_a_time, shallow_copy
 from tml._base.pair_verifier import PairVerifier
 from tml._inputs.features import check_n_components
@@ -31,7 +31,10 @@ class StreamLearner(PairVerifier):
 
     _family: ClassVar[Any]
 
-    components_ = property(MetricLearner.components_.fget)  # type: ignore[attr-defined]
+    # A copy that cannot be set, since the stream goes on from the same arrays.
+    components_ = property(
+        over_all_columns("components_", lambda model: model._map.matrix().T.copy("K")).fget
+    )
 
     def _check_batch(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
         """The batch, with its `table` of rows, and the labels that the stream has met by then."""

@@ -147,9 +147,8 @@ class MultiTaskMetric(CoupledLearner):
         if task not in self.tasks_.tolist():
             raise ValueError(f"There is no task {task!r}; fit saw {self.tasks_.tolist()}.")
         learner = RDML(**{name: getattr(self, name) for name in RDML().get_params()})
-        learner.__dict__.update(
-            {name: vars(self)[name] for name in ("ridge_", "n_iter_") if name in vars(self)}
-        )
+        for name in vars(self).keys() & {"ridge_", "n_iter_"}:
+            setattr(learner, name, getattr(self, name))
         return learner._with_map(deepcopy(self._maps[self.tasks_.tolist().index(task)]), self._columns)
 
     @reads_one_state

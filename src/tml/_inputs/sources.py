@@ -128,7 +128,7 @@ def map_of(
         return None
     if has_tasks(learner):
         raise ValueError(f"{name} holds a metric for each task. Pass learner.for_task(t), or its metrics_.")
-    is_ours, is_fitted = hasattr(type(learner), "_map"), hasattr(learner, "n_features_in_")
+    is_ours, is_fitted = hasattr(learner, "_store_maps"), hasattr(learner, "n_features_in_")
     if is_ours and is_fitted and isinstance(linear := learner._map, LinearMap):
         factor = linear.source_factor() if for_blend else linear.matrix()
         return moved_factor(factor, linear.compaction, compaction, learner.n_features_in_)

@@ -40,12 +40,11 @@ class _MeanMatcher(Adapter, CentredLearner):
         self._is_plain = not suits_unit_length(X, self.n_components)
         normalize = self.normalize and not self._is_plain
         X = unit_rows(X) if normalize else X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
-        n_components = self.n_components or min(_PUBLISHED_COMPONENTS, X.shape[1])
+        count = self.n_components or min(_PUBLISHED_COMPONENTS, X.shape[1])
         span, features = row_span(X)
         to_span = None
-        if (
-            self.kernel == "linear"
-        ):  # With X = U s Vᵀ, the columns of X Xᵀ and the features X V s are equivalent.
+        if self.kernel == "linear":
+            # With X = U s Vᵀ, the columns of X Xᵀ and the features X V s are equivalent.
             values, vectors = eigh(features.T @ features)
             to_span = vectors * np.sqrt(np.maximum(values, 0))
             features = features @ to_span
@@ -53,14 +52,12 @@ class _MeanMatcher(Adapter, CentredLearner):
         scatter = centred.T @ centred
 
         def directions_for(labels: np.ndarray) -> LinearMap:
-            gaps = _mean_gaps(centred, labels, is_target)
-            return LinearMap(
-                _leading_directions(scatter, gaps, self.ridge, n_components), unit_length=normalize
-            )
+            found = _leading_directions(scatter, _mean_gaps(centred, labels, is_target), self.ridge, count)
+            return LinearMap(found, unit_length=normalize)
 
         directions = self._run_rounds(directions_for, features, codes, is_target).matrix()
         factor = span.factor_out(directions if to_span is None else to_span @ directions) / units[:, None]
-        return LinearMap(factor, centre=centre * units).on_principal_axes(n_components)
+        return LinearMap(factor, centre=centre * units).on_principal_axes(count)
 
     def _run_rounds(
         self, solve: _Solve, features: np.ndarray, codes: np.ndarray, is_target: np.ndarray
