@@ -5,6 +5,7 @@ name, which stands for one length throughout. Lists, tuples, dicts, TypedDicts a
 """
 
 import inspect
+from collections.abc import Callable
 from functools import lru_cache
 from numbers import Integral, Real
 from types import UnionType
@@ -30,8 +31,7 @@ _KINDS = {"float": "f", "int": "i", "number": "biuf", "name": "OU", "label": "bi
 _SCALARS: dict[Any, Any] = {float: Real, int: Integral, Any: object}
 
 
-@lru_cache
-def declared_fields(cls: type) -> dict[str, Any]:
+def _read_annotations(cls: type) -> dict[str, Any]:
     """The annotated attributes of this library's classes that `fit` sets. A mere getter stores nothing."""
     return {
         name: hint
@@ -41,6 +41,9 @@ def declared_fields(cls: type) -> dict[str, Any]:
         if "_" in (name[0], name[-1]) and get_origin(hint) is not ClassVar
         if getattr(getattr(cls, name, None), "fset", True) is not None
     }
+
+
+declared_fields: Callable[[type], dict[str, Any]] = lru_cache(_read_annotations)
 
 
 def is_report(hint: Any) -> bool:
