@@ -12,7 +12,7 @@ from tml._numerics.runtime.messages import warn
 
 # In upper quartiles of the rows' distances from the centre. Real tables with long tails reach about 8.
 _FAR = 10.0
-_FEWEST_VALUES = 4  # To judge a column's spread, or a table's, by.
+_FEWEST_VALUES = 4  # To estimate the spread of a column or of a table.
 _FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_VALUES = 31, 255, 2**16
 # Near copies are this many times closer to each other than to any other row, and than rows are on average.
 _GAP, _SMALL = 2.47, 4.9
