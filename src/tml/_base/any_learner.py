@@ -40,9 +40,11 @@ def fit_any(learner: Any, data: Data, unlabeled: Any, *, keep_folds: bool = Fals
             fit = fit.with_fold_maps(lambda last: _Transformer(learner, data.frame, last=last))
             return replace(fit, maps=maps_of(learner, data), tasks=tasks_of(learner))
     # Other code calls our `fit` here, so the results are read from the public attributes.
-    if not adapts:
+    if adapts:
+        maps = [_fit_adapter(learner, data, data.y, data.domain)]
+    else:
         learner.fit(data.table, data.y, **fit_arguments(learner, data.domain))
-    maps = [_fit_adapter(learner, data, data.y, data.domain)] if adapts else maps_of(learner, data)
+        maps = maps_of(learner, data)
     labels = (step := own_step(learner))._read_labels(data.y, data.domain, len(data.y))
     guesses = labels.classes.searchsorted(step.transduction_) if hasattr(step, "transduction_") else None
     return Fit(labels, maps, tasks_of(learner), guesses, getattr(step, "confidence_", None))

@@ -42,11 +42,8 @@ def map_view(stored: Any, compaction: Compaction | None) -> LinearMap:
     """The reverse of `stored_form`. No array is copied."""
     if not isinstance(stored, dict):
         return LinearMap(stored.T, compaction=compaction)
-    parts, metric = (
-        (stored["inward"], stored["outward"], stored["diagonal"]),
-        Metric(stored["factor"], stored["plain"]),
-    )
-    return LinearMap(*parts, compaction=compaction, metric=metric)
+    parts = stored["inward"], stored["outward"], stored["diagonal"]
+    return LinearMap(*parts, compaction=compaction, metric=Metric(stored["factor"], stored["plain"]))
 
 
 def over_all_columns(name: str, narrow: Callable[[Any], np.ndarray]) -> Any:

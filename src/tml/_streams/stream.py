@@ -171,10 +171,8 @@ def conclude(state: Stream) -> Results:
         [(learner, distances)] = rule.learn(progress["learner"], [chunk], 1)
         progress = _after_chunk(progress, learner, chunk.signs, distances, settings["margin"])
     n_pairs, losses = np.array(_history(progress)).reshape(-1, 2).T
-    metric, history = (
-        rule.conclude(progress["learner"]),
-        {"n_pairs": n_pairs.astype(np.int64), "objective": losses.copy()},
-    )
+    history = {"n_pairs": n_pairs.astype(np.int64), "objective": losses.copy()}
+    metric = rule.conclude(progress["learner"])
     factor, threshold, weights = metric.factor, 1.0, metric.source_weights
     if earlier is not None:
         # A pair weighs in proportion to its position, so this is the share of the pairs before the save.
