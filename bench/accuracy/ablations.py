@@ -1,22 +1,28 @@
-"""What each tuned constant earns: every suite and hard case again, with that one constant neutralised.
+"""What each tuned constant earns: every setting and hard case again, with that one constant neutralised.
+
+A constant stays if it raises some setting's mean by 0.3 points without costing another setting as much, or if
+some hard case loses 2 points without it.
 
 A family's module gives `tuning`, the library's module of constants; `NEUTRAL`, each constant's neutral or
-rival value; and `CASES`, functions that return an accuracy in percent. A constant must earn half a point on
-some case. Finished cells are kept in bench/results, so a run resumes; `--fresh` computes them again.
+rival value; and `SETTINGS` and `HARD_CASES`, functions that return a score in percent. Finished cells are
+kept in bench/results, so a run resumes; `--fresh` computes them again.
 """
 
 import argparse
+import warnings
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from unittest.mock import patch
 
 from bench import tables
 from bench.accuracy.papers.cells import Cell, run
 from tml._numerics import tuning as shared_tuning
 
-FAMILIES = ("pairs", "rtml", "ranking", "classifier")
+FAMILIES = ("pairs", "rtml", "streams", "ranking", "classifier")
 RESULTS = Path(__file__).parents[1] / "results" / "ablations"
-WORTH = 0.5
+LEAST_GAIN, LEAST_NEED = 0.3, 2.0
 DEFAULTS = "defaults"
 
 
@@ -28,33 +34,77 @@ def home_of(constant, family):
     return family.tuning if hasattr(family.tuning, constant) else shared_tuning
 
 
+@contextmanager
+def watching(*modules):
+    """Gives the set of the modules' constants that are read meanwhile."""
+    read = set()
+
+    class Watched(ModuleType):
+        def __getattribute__(self, name):
+            if name.isupper():
+                read.add(name)
+            return super().__getattribute__(name)
+
+    for module in modules:
+        module.__class__ = Watched
+    try:
+        yield read
+    finally:
+        for module in modules:
+            module.__class__ = ModuleType
+
+
 def measure(name, case, constant, split, quick):
     family = family_of(name)
-    if constant == DEFAULTS:
-        return {"score": float(family.CASES[case]())}
-    with patch.object(home_of(constant, family), constant, family.NEUTRAL[constant]):
-        return {"score": float(family.CASES[case]())}
+    score = (family.SETTINGS | family.HARD_CASES)[case]
+    with warnings.catch_warnings(action="ignore"):  # Of far rows, and of fits that fall back.
+        if constant == DEFAULTS:
+            with watching(family.tuning, shared_tuning) as read:
+                return {"score": float(score()), "read": sorted(read)}
+        with patch.object(home_of(constant, family), constant, family.NEUTRAL[constant]):
+            return {"score": float(score())}
+
+
+def earns_its_place(setting_gains, hard_case_gains):
+    best, worst = max(setting_gains, default=0), min(setting_gains, default=0)
+    return (best >= LEAST_GAIN and best + worst > 0) or max(hard_case_gains, default=0) >= LEAST_NEED
+
+
+def extreme(gains, sign):
+    """The largest gain, or for a `sign` of -1 the largest loss, with its case."""
+    case = max(gains, key=lambda case: sign * gains[case], default=None)
+    return f"{gains[case]:+.1f} {case}" if case and sign * gains[case] >= 0.05 else "Nothing"
 
 
 def report(name, options):
     """Print the family's two tables, and return the constants that earn too little."""
     family = family_of(name)
-    cases = [case for case in family.CASES if not options.cases or any(c in case for c in options.cases)]
+    cases = [case for case in family.SETTINGS | family.HARD_CASES if any(c in case for c in options.cases)]
     constants = [c for c in family.NEUTRAL if options.constants is None or c in options.constants]
-    cells = [Cell(measure, name, case, constant) for constant in [DEFAULTS, *constants] for case in cases]
-    results = run(cells, RESULTS, n_jobs=options.jobs, fresh=options.fresh)
-    scores = {(cell.task, cell.method): result["score"] for cell, result in results.items()}
-    tables.show(f"cases-{name}", "Case", {case: {"Defaults": scores[case, DEFAULTS]} for case in cases})
+
+    def results_of(trials):
+        cells = [Cell(measure, name, *trial) for trial in trials]
+        found = run(cells, RESULTS, n_jobs=options.jobs, fresh=options.fresh)
+        return {(cell.task, cell.method): result for cell, result in found.items()}
+
+    usual = {case: result for (case, _), result in results_of((c, DEFAULTS) for c in cases).items()}
+    tables.show(f"cases-{name}", "Case", {case: {"Defaults": usual[case]["score"]} for case in cases})
+    # A constant that a case never reads cannot change it.
+    changed = results_of((case, c) for c in constants for case in cases if c in usual[case]["read"])
     rows, idle = {}, []
     for constant in constants:
-        gains = sorted((scores[case, DEFAULTS] - scores[case, constant], case) for case in cases)
+        gains = {case: usual[case]["score"] - r["score"] for (case, c), r in changed.items() if c == constant}
+        settings = {case: gain for case, gain in gains.items() if case in family.SETTINGS}
+        hard_cases = {case: gain for case, gain in gains.items() if case in family.HARD_CASES}
         rows[f"`{constant}`"] = {
             "Value": str(getattr(home_of(constant, family), constant)),
             "Against": str(family.NEUTRAL[constant]),
-            "Earns most": "{:+.1f} {}".format(*gains[-1]),
-            "Costs most": "{:+.1f} {}".format(*gains[0]) if gains[0][0] < -0.05 else "Nothing",
+            "Best setting": extreme(settings, 1),
+            "Worst setting": extreme(settings, -1),
+            "Best hard case": extreme(hard_cases, 1),
         }
-        idle += [f"{constant} earns under {WORTH} points"] * (gains[-1][0] < WORTH)
+        if not earns_its_place(settings.values(), hard_cases.values()):
+            idle.append(f"{constant} earns too little")
     tables.show(f"constants-{name}", "Constant", rows)
     return idle
 
@@ -63,7 +113,7 @@ def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--constants", nargs="*", help="only these; with none, only the defaults")
-    parser.add_argument("--cases", nargs="+", help="only those whose names hold one of these")
+    parser.add_argument("--cases", nargs="+", default=[""], help="only those whose names hold one of these")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--fresh", action="store_true")
     options = parser.parse_args(arguments)

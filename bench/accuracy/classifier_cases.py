@@ -8,7 +8,7 @@ from bench.accuracy.pairs_cases import mean_of, shuffled, table
 from tml import TML, MetricClassifier
 from tml._classify import tuning
 
-__all__ = ["CASES", "NEUTRAL", "tuning"]
+__all__ = ["HARD_CASES", "NEUTRAL", "SETTINGS", "tuning"]
 
 NEUTRAL = {
     "FALLOFF": 0.1,
@@ -44,7 +44,8 @@ def strangers(name, count, seed):
     return 100 * roc_auc_score(y[rest] % 3 > 0, MetricClassifier().fit(X[few], y[few]).score_samples(X[rest]))
 
 
-CASES = {
+HARD_CASES = {}
+SETTINGS = {
     "Isolet 10%": mean_of(3, transfer, "isolet", 0.1),
     "wine 5%": mean_of(6, transfer, "wine", 0.05),
     "Heart 8%, sources as rows": mean_of(12, pooled, "heart", 0.08),

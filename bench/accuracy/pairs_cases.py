@@ -1,6 +1,5 @@
-"""The suites and the hard cases of the pair learners, each as one accuracy, for the ablations."""
+"""The settings and the hard cases of the pair learners, each as one accuracy, for the ablations."""
 
-import warnings
 from functools import cache
 
 import numpy as np
@@ -11,7 +10,7 @@ from bench.embeddings import banking77
 from tml import RDML, STML, TML, MetricKNN, datasets
 from tml._pairs import tuning
 
-__all__ = ["CASES", "NEUTRAL", "tuning"]
+__all__ = ["HARD_CASES", "NEUTRAL", "SETTINGS", "tuning"]
 
 NEUTRAL = {
     "UNEVEN_RANGES": 1e9,
@@ -19,6 +18,18 @@ NEUTRAL = {
     "LIKELIHOOD_FLOOR": 1e-9,
     "OOD_P_VALUE": 1e-9,
     "OOD_SMOOTHING": 0.0,
+    "FAR_ROW": 1e100,
+    "COPY_GAP": 1e9,
+    "COPY_CLOSENESS": 1.0,
+    "DOMINANT_RANGE": 1e100,
+    "PAIR_NEIGHBORS": 3,
+    "TRANSFER_STRENGTH": 1e-9,
+    "MANIFOLD_STRENGTH": 0.0,
+    "PLAIN_SHARES": (),
+    "ISOTROPIC_SHARE": 0.0,
+    "LABEL_STEPS": 5,
+    "CLASS_MEANS_STEPS": 0,
+    "EVEN_SHARE": 0.0,
     "RIDGES": (0.025, 0.025, 0.025),
     "RANDOM_PAIRS": False,
     "FEWEST_DIRECTIONS": 8,
@@ -59,6 +70,11 @@ def mean_of(n_draws, trial, *arguments):
     return lambda: np.mean([trial(*arguments, seed) for seed in range(n_draws)])
 
 
+def mean_over(cases):
+    cases = list(cases)
+    return lambda: np.mean([case() for case in cases])
+
+
 def transfer(suite, share, kind, seed):
     target = seed % len(trials.tasks_of(suite))
     X, y, count, generator = trials.draw(suite, target, share, seed)
@@ -87,6 +103,30 @@ def uneven_units(name, count, spread, seed):
     X, y = shuffled(*table(name), seed)
     factors = spread ** np.random.default_rng(seed).random(X.shape[1]) ** 2
     return trials.accuracy(RDML(), X / X.std(axis=0) * factors, y, count)
+
+
+def far_rows(name, count, seed):
+    """Three rows hold codes for missing values."""
+    X, y = shuffled(*table(name), seed)
+    X[:2, X.std(axis=0).argmax()] = -9999
+    X[2] = 9999
+    return trials.accuracy(RDML(), X, y, count)
+
+
+def near_copies(name, count, seed):
+    """Each labelled row comes twelve times, with a little noise."""
+    (X, y), generator = shuffled(*table(name), seed), np.random.default_rng(seed)
+    rows = np.r_[np.arange(count).repeat(12), count : len(y)]
+    noise = 0.03 * X.std(axis=0) * generator.normal(size=(len(rows), X.shape[1]))
+    return trials.accuracy(RDML(), X[rows] + noise, y[rows], 12 * count)
+
+
+def dominant_column(name, count, seed):
+    """One more column, in huge units, takes 40 values. Rows that share one tend to share their class."""
+    (X, y), generator = shuffled(*table(name), seed), np.random.default_rng(seed)
+    return trials.accuracy(
+        RDML(), np.c_[X, 1e5 * (y % 2 + 2 * generator.integers(20, size=len(y)))], y, count
+    )
 
 
 def many_wide_classes(n_classes, width, seed):
@@ -120,10 +160,7 @@ def few_of_new_intents(count, seed):
     few, rest = (
         np.concatenate([rows[part] for rows in members]) for part in (slice(count), slice(count, None))
     )
-    with warnings.catch_warnings(action="ignore"):  # One row a class falls back on the sources.
-        return 100 * MetricKNN(TML(source_metrics=other_intents())).fit(X[few], y[few]).score(
-            X[rest], y[rest]
-        )
+    return 100 * MetricKNN(TML(source_metrics=other_intents())).fit(X[few], y[few]).score(X[rest], y[rest])
 
 
 def pool(name, count, tail, seed):
@@ -151,38 +188,46 @@ def told_apart(name, count, of_strangers, seed):
     return 100 * np.mean(~strange if of_strangers else kept)
 
 
-CASES = {
+FEW_ROWS = {
+    "isolet": 156,
+    "digits": 50,
+    "iris": 30,
+    "wine": 30,
+    "breast cancer": 60,
+    "red wine": 160,
+    "heart": 40,
+}
+SETTINGS = {
     "TML, wine 5%": mean_of(6, transfer, "wine", 0.05, "TML"),
     "TML, letters 2%": mean_of(14, transfer, "letters", 0.02, "TML"),
     "TML, USPS 2%": mean_of(18, transfer, "usps", 0.02, "TML"),
     "TML, Isolet 5%": mean_of(5, transfer, "isolet", 0.05, "TML"),
+    "TML, one row an intent": mean_of(3, few_of_new_intents, 1),
+    "TML, two rows an intent": mean_of(2, few_of_new_intents, 2),
     "useless sources, letters 2%": mean_of(7, transfer, "letters", 0.02, "useless"),
     "useless sources, Isolet 5%": mean_of(20, transfer, "isolet", 0.05, "useless"),
-    "STML, letters 2%": mean_of(5, transfer, "letters", 0.02, "STML"),
-    "STML, Isolet 5%": mean_of(3, transfer, "isolet", 0.05, "STML"),
+    "STML, letters 2%": mean_of(7, transfer, "letters", 0.02, "STML"),
+    "STML, Isolet 5%": mean_of(5, transfer, "isolet", 0.05, "STML"),
     "RDML, 3,000 letters": mean_of(1, alone, "letters", 3000),
-    "RDML, 156 Isolet rows": mean_of(5, alone, "isolet", 156),
-    "RDML, 50 digits": mean_of(10, alone, "digits", 50),
-    "RDML, 30 irises": mean_of(10, alone, "iris", 30),
-    "RDML, 30 raw wines": mean_of(10, alone, "wine", 30),
-    "RDML, 60 raw tumours": mean_of(10, alone, "breast cancer", 60),
-    "RDML, 160 raw red wines": mean_of(5, alone, "red wine", 160),
-    "RDML, 200 wide classes": mean_of(1, many_wide_classes, 200, 500),
+    "RDML, few rows": mean_over(mean_of(8, alone, *case) for case in FEW_ROWS.items()),
+    "even pool": mean_over(
+        mean_of(3, pool, *case) for case in [("digits", 2, 0), ("isolet", 3, 0), ("banking", 2, 0.2)]
+    ),
+    "long tail": mean_over(
+        mean_of(4, pool, *case) for case in [("digits", 2, 1), ("isolet", 3, 0.8), ("banking", 2, 0.8)]
+    ),
+}
+HARD_CASES = {
+    "200 wide classes": mean_of(1, many_wide_classes, 200, 500),
     "wrong labels, digits": mean_of(2, wrong_labels, "digits", 1000, 0.4),
     "wrong labels, Isolet": mean_of(2, wrong_labels, "isolet", 500, 0.3),
     "wrong labels, letters": mean_of(2, wrong_labels, "letters", 1000, 0.4),
     "wrong labels, 100 tumours": mean_of(8, wrong_labels, "breast cancer", 100, 0.4),
     "uneven units, wine": mean_of(10, uneven_units, "wine", 40, 12),
     "uneven units, tumours": mean_of(10, uneven_units, "breast cancer", 60, 30),
-    "strangers doubted, digits": mean_of(4, told_apart, "digits", 10, True),
-    "other rows kept, digits": mean_of(4, told_apart, "digits", 10, False),
-    "even pool, digits": mean_of(5, pool, "digits", 2, 0),
-    "even pool, Isolet": mean_of(5, pool, "isolet", 3, 0),
-    "long tail, digits": mean_of(10, pool, "digits", 2, 1),
-    "long tail, Isolet": mean_of(5, pool, "isolet", 3, 0.8),
-    "RDML, 40 raw hearts": mean_of(10, alone, "heart", 40),
-    "one row of each new intent": mean_of(3, few_of_new_intents, 1),
-    "two rows of each new intent": mean_of(2, few_of_new_intents, 2),
-    "even pool, intents": mean_of(2, pool, "banking", 2, 0.2),
-    "long tail, intents": mean_of(3, pool, "banking", 2, 0.8),
+    "a dominant column": mean_of(3, dominant_column, "isolet", 400),
+    "far rows": mean_of(4, far_rows, "isolet", 156),
+    "near copies": mean_of(3, near_copies, "isolet", 156),
+    "unknown classes doubted": mean_of(4, told_apart, "digits", 10, True),
+    "known classes kept": mean_of(4, told_apart, "digits", 10, False),
 }

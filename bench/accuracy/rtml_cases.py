@@ -1,9 +1,8 @@
-"""The suites and the hard cases of RTML, each as one accuracy, for the ablations.
+"""The settings and the hard cases of RTML, each as one accuracy, for the ablations.
 
 A task is a source (X, y) and a target (X, y). `TASKS` gives those of each case.
 """
 
-import warnings
 from functools import cache, partial
 
 import numpy as np
@@ -23,6 +22,7 @@ NEUTRAL = {
     "DENOISE_WEIGHT": 1.0,
     "WITHIN_SHARES": (0.57,),
     "ROUNDS": 2,
+    "EIGENVALUE_FLOOR": 0.0,
     "NEIGHBORS": 3,
     "CLASS_TO_NEIGHBORHOOD": 1,
     "CLOSENESS_POWER": 0,
@@ -162,10 +162,12 @@ def tasks_of(case):
 
 def score(case):
     learner = RTML(max_samples=100 if "sampled" in case else "auto")
-    with warnings.catch_warnings(action="ignore"):  # Of far rows, which some tables have.
-        if case == "rare class":
-            return recall(learner, tasks_of(case))
-        return accuracy(learner, tasks_of(case), 9 if case == "wrong labels" else 1)
+    if case == "rare class":
+        return recall(learner, tasks_of(case))
+    return accuracy(learner, tasks_of(case), 9 if case == "wrong labels" else 1)
 
 
-CASES = {case: partial(score, case) for case in TASKS}
+MEASURED = [*no_labels.GOALS, "Isolet speakers", "hospitals", "query lengths"]
+MEASURED += [case for case in TASKS if case.startswith(("half absent", "no shift"))]
+SETTINGS = {case: partial(score, case) for case in MEASURED}
+HARD_CASES = {case: partial(score, case) for case in TASKS if case not in SETTINGS}

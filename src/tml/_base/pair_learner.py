@@ -15,6 +15,7 @@ from tml._inputs.fields import Report
 from tml._inputs.parameters import AUTO, BOOLEAN, NON_NEGATIVE, NONE, POSITIVE, Rule, integer, one_of
 from tml._numerics.runtime.messages import progress, warn
 from tml._numerics.runtime.threads import share_out
+from tml._pairs import tuning
 from tml._pairs.loss.task import PairOptions
 from tml._pairs.settings import Optimum, PairSettings
 from tml._pairs.solver.batch import Solution, Stop
@@ -23,7 +24,6 @@ from tml._pairs.solver.coupling import correlations
 _MOST_AUTOMATIC_ROWS = 20_000
 WEIGHT = NON_NEGATIVE | one_of("auto", "bayes")
 _MOST_SEARCHED_ROWS = 5000  # Past this, the quadratic search would be most of a wide fit.
-_AUTOMATIC_NEIGHBORS = 10
 
 
 class PairLearner(RowLearner):
@@ -50,7 +50,7 @@ class PairLearner(RowLearner):
     def _settings(self, keep_folds: bool, **own: Any) -> Iterator[PairSettings]:
         """The solver's settings, with a progress bar that is open meanwhile."""
         self._refuse_idle_parameters()
-        n_neighbors = _AUTOMATIC_NEIGHBORS if self.n_pair_neighbors == "auto" else int(self.n_pair_neighbors)
+        n_neighbors = int(given_or(self.n_pair_neighbors, tuning.PAIR_NEIGHBORS))
         pairs = PairOptions(
             pairs="neighbors" if self.pairs == "auto" else self.pairs,
             n_neighbors=n_neighbors,

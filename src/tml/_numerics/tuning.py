@@ -10,3 +10,10 @@ EDGE_SHARPNESS = 3.0  # Of a graph that labels spread over.
 # A row is out of distribution (OOD) if so small a share of the labelled rows lies as far from the others.
 OOD_P_VALUE = 0.15
 OOD_SMOOTHING = 0.5  # The weight of a row's neighbours in that.
+
+# In upper quartiles of the rows' distances from the centre. Real tables with long tails reach about 8.
+FAR_ROW = 10.0
+
+COPY_GAP = 2.47  # Near copies are this many times closer to each other than to any other row,
+COPY_CLOSENESS = 4.9  # and than rows are on average.
+DOMINANT_RANGE = 50.0  # Copies are sought on standardised columns if the widest range is this many medians.

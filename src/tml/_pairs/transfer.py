@@ -15,6 +15,7 @@ from tml._numerics.linalg.psd import mean_factor, narrow_factor, psd_factor, wit
 from tml._numerics.neighbors.graph import laplacian_scatter
 from tml._numerics.runtime.memory import Rows
 from tml._numerics.runtime.threads import share_out
+from tml._pairs import tuning
 from tml._pairs.auto.blend import (
     blended_metric,
     choose_blend,
@@ -33,9 +34,6 @@ from tml._pairs.solver.problem import Problem, flat_metrics
 from tml._pairs.space.frames import RoughSpace, low_rank_fit, rough_space
 from tml._pairs.space.tasks import FramedTask, frame_target, select_rows, tasks_to_solve
 
-# The paper's two terms earn under half a point beside the blend, and harm when large, so "auto" is small.
-_TRANSFER_STRENGTH = 0.1  # λ2 T, if the held-out rows trust the sources alone.
-_MANIFOLD_STRENGTH = 0.01  # The graph term, for a metric like the identity.
 # The start leaves out this share of its squared norm. The solver adds back the columns that it needs.
 _START_TAIL = 0.01
 
@@ -163,9 +161,11 @@ def _weights(
     transfer, smoothness = 0.0, 0.0
     if sources:
         total = float(np.square([np.linalg.norm(source.T @ source) for source in sources]).sum())
-        transfer = snap(_TRANSFER_STRENGTH * max(choice.blend.sources.sum(), 1e-3)) / total
+        transfer = snap(tuning.TRANSFER_STRENGTH * max(choice.blend.sources.sum(), 1e-3)) / total
     if manifold is not None:
-        smoothness = _MANIFOLD_STRENGTH * float(np.trace(task.pair_scatter) / (np.trace(manifold) or 1.0))
+        smoothness = tuning.MANIFOLD_STRENGTH * float(
+            np.trace(task.pair_scatter) / (np.trace(manifold) or 1.0)
+        )
     return Weights(
         float(given_or(settings.ridge, choice.ridge)),
         float(given_or(settings.transfer_weight, transfer)),

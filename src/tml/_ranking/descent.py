@@ -16,8 +16,6 @@ from tml._ranking import maps, tuning
 from tml._ranking.maps import StoredMap
 from tml._ranking.softmax import Batch, softmax_pass
 
-_FULL_STEP_WIDTH = 384  # Narrower maps have fewer directions to share a step, and take shorter ones.
-
 
 class Descent(TypedDict):
     opening: StoredMap
@@ -39,7 +37,7 @@ def begin(rows: np.ndarray, rank: int | None) -> Descent:
 
 
 def step_length(width: int) -> float:
-    return tuning.STEP * min(width / _FULL_STEP_WIDTH, 1) ** 0.5
+    return tuning.STEP * min(width / tuning.FULL_STEP_WIDTH, 1) ** 0.5
 
 
 def step(

@@ -21,7 +21,6 @@ _QUERIES = 512  # In a step.
 _WIDEST_DENSE = 1024
 _N_FOLDS, _ENOUGH_HELD_OUT = 5, 240
 _FEWEST_STEPS, _MOST_EPOCHS = 32, 3  # The descent may always go as far as the longer of these.
-_PATIENCE = 2  # Checkpoints past the best one.
 _NEGLIGIBLE_SHARE = 0.06  # Of the matches: to learn again with so few more is not worth the time.
 
 Report = Callable[..., None]
@@ -60,7 +59,7 @@ def _best_map(known: Matches, folds: Folds, descend: Callable[..., Iterator[Desc
         n_worse = len(gains) - 1 - np.mean(gains, axis=1).argmax()
         if n_worse == 0:
             best = states[0]
-        if n_worse == _PATIENCE or states[0]["n_steps"] >= most_steps:
+        if n_worse == tuning.PATIENCE or states[0]["n_steps"] >= most_steps:
             break
     if significant_best(np.array(gains)) is None:
         return None

@@ -12,9 +12,7 @@ from tml._ranking.maps import StoredMap
 from tml._ranking.matches import Matches
 
 FEWEST_HELD_OUT, MOST_HELD_OUT = 12, 512
-_CHANCE = 3.0  # Standard errors: useless matches gain as much about once in a thousand trials.
 _MOST_NEGATIVES = 1024
-_LARGEST_GROUP = 0.25
 _NEGLIGIBLE_WEIGHT = 0.01
 
 
@@ -49,7 +47,7 @@ def validation_set(known: Matches, held_out: np.ndarray) -> ValidationSet:
     """Queries compete with queries and results with results, as they would in a search."""
     generator, groups = np.random.default_rng(0), known.groups
     # The few negatives of a large group would be easy to push away, at the cost of all order within it.
-    is_large = np.bincount(groups)[groups] > _LARGEST_GROUP * len(groups)
+    is_large = np.bincount(groups)[groups] > tuning.LARGEST_GROUP * len(groups)
     groups = np.where(is_large, len(groups) + np.arange(len(groups)), groups)
     pairs = np.concatenate([known.matches, known.non_matches])
     sides = [generator.permutation(np.unique(side))[:_MOST_NEGATIVES] for side in pairs.T]
@@ -67,7 +65,7 @@ def significant_best(gains: np.ndarray) -> int | None:
     if n_held_out < FEWEST_HELD_OUT:
         return None
     means, errors = gains.mean(axis=1), gains.std(axis=1, ddof=1) / np.sqrt(n_held_out)
-    clear = means > _CHANCE * errors + 1e-4
+    clear = means > tuning.CLEAR_GAIN * errors + 1e-4
     # Once one map has shown that there is something to learn, the best mean is the best guess.
     return int(means.argmax()) if clear.any() else None
 

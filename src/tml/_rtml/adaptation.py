@@ -58,7 +58,7 @@ class _Alternation:
     def __init__(self, problem: MetricProblem, domains: Domains, settings: RtmlSettings) -> None:
         self.problem, self.domains, self.settings = problem, domains, settings
         n_threads = settings.n_threads
-        self.floor = safeguards.EIGENVALUE_FLOOR * settings.safeguards
+        self.floor = tuning.EIGENVALUE_FLOOR * settings.safeguards
         self.view = View(settings.within_weights[0], settings.normalize)
         if settings.safeguards and len(domains.halves[1]):
             self.view = safeguards.choose_view(

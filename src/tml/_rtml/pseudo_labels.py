@@ -15,7 +15,6 @@ from tml._numerics.linalg.statistics import group_means, unit_rows
 from tml._numerics.neighbors.graph import graph_of_lists
 from tml._numerics.neighbors.search import nearest_codes, nearest_neighbors
 from tml._numerics.runtime.threads import map_rows
-from tml._numerics.tuning import LIKELIHOOD_FLOOR
 from tml._rtml import tuning
 from tml._rtml.domains import (
     Domains,
@@ -140,7 +139,7 @@ class LinearLabeller:
 
         def likelihood(sharpness: float) -> float:
             chances = softmax(sharpness * cosines + log_shares, axis=1)
-            return np.log((chances * right).sum(axis=1) + LIKELIHOOD_FLOOR).sum().round(6)
+            return np.log((chances * right).sum(axis=1) + shared_tuning.LIKELIHOOD_FLOOR).sum().round(6)
 
         self.sharpness = max(_SHARPNESS_GRID, key=likelihood)
         best = (self.sharpness * cosines + log_shares).argmax(axis=1)

@@ -13,8 +13,6 @@ from tml._rtml import tuning
 from tml._rtml.denoised_metric import MetricProblem
 from tml._rtml.domains import Domains, search, with_ridge
 
-# No direction is dropped outright, or unit-length rows could fall onto a few points.
-EIGENVALUE_FLOOR = 1e-4
 _FAR = 5.0  # In root mean squared lengths of the embedded rows. Any larger value ranks rows alike.
 _RATIO_GRID = np.r_[0, 2.0 ** np.arange(-10, 20)]
 
@@ -38,7 +36,7 @@ def choose_view(
     """The first view, or the best of those that are clearly better between the halves of the known rows."""
     candidates = []
     for weight in within_weights:
-        factor = problem.closed_form(weight * domains.half_within, EIGENVALUE_FLOOR)
+        factor = problem.closed_form(weight * domains.half_within, tuning.EIGENVALUE_FLOOR)
         for view in (View(weight, unit_length) for unit_length in ([True, False] if normalize else [False])):
             embedded = view.embed(domains.rows[domains.known], factor, n_threads)
             both_ways = [

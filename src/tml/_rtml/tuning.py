@@ -7,6 +7,7 @@ DENOISE_WEIGHT = 0.15
 # Shares of the weight that would just remove a direction with no variance between classes.
 WITHIN_SHARES = (0.57, 1.05)
 ROUNDS = 10
+EIGENVALUE_FLOOR = 1e-4  # No direction is dropped outright, or unit-length rows could fall onto a few points.
 
 # The labellers.
 NEIGHBORS = 10

@@ -20,20 +20,12 @@ from scipy.optimize import nnls
 from scipy.special import expit
 
 from tml._kernels.eigen import eigh
+from tml._streams import tuning
 from tml._streams.triangles import add_to_diagonal, cholesky_in_place, pack, packed_product, unpack
 
-# a, as a share of the mean eigenvalue of S, is the floor plus this multiple of features per pair. The floor
-# stays because a long stream often repeats the same points.
-_SHRINKAGE_FLOOR, _SHRINKAGE = 0.05, 0.4
-# L's share before any pair is held out, and the share that the fixed metrics always keep.
-_EXPECTED_SHARE, _FIXED_SHARE = 0.9, 0.1
 # Above this many features, it pays to look for a narrow span of the pairs.
 _WIDE = 256
 _NEWTON_STEPS = 5
-# Distances are capped, so that one outlying pair cannot decide the weights.
-_FARTHEST = 4.0
-# Weights stay at the prior until the test statistic against it passes this level.
-_CHANCE = 5.0
 
 
 @dataclass(frozen=True)
@@ -78,7 +70,7 @@ def closed_form_step(
     if n_pairs > 0 and evidence.scatters[1].any():
         # Half of B owes nothing to the sources, so directions that they ignore can still be learned.
         neutral = np.concatenate([np.zeros(len(given)), fixed_weights[-2:] + np.array([0.05, 0])])
-        shrinkage = (_SHRINKAGE_FLOOR + _SHRINKAGE * width / n_pairs) / learning_rate
+        shrinkage = (tuning.SHRINKAGE_FLOOR + tuning.SHRINKAGE * width / n_pairs) / learning_rate
         root = cholesky_factor(mixture(fixed_weights + neutral / neutral.sum()))
         factor = _log_ratio(evidence.scatters, shares, root, shrinkage)
     learned, share, mixed = None, 0.0, distances @ fixed_weights
@@ -87,9 +79,9 @@ def closed_form_step(
         learned /= mean_size(np.square(probes[reference] @ factor).sum(axis=1))
         held_out = np.concatenate(evidence.held_out)
         distances = np.column_stack([mixed, np.where(np.isnan(held_out), mixed, held_out)])
-        expected = _EXPECTED_SHARE * n_pairs / (n_pairs + 10)
+        expected = tuning.EXPECTED_SHARE * n_pairs / (n_pairs + 10)
         _, share = mixture_weights(distances[:split], distances[split:], np.array([1 - expected, expected]))
-        share *= (1 - _FIXED_SHARE) * min(learning_rate, 1.0)
+        share *= (1 - tuning.FIXED_SHARE) * min(learning_rate, 1.0)
         mixed = distances @ np.array([1 - share, share])
     size = separating_distance(mixed[:split], mixed[split:]) or 1.0
     return Step(mixture(fixed_weights * (1 - share) / size), learned, float(share / size), fixed_weights)
@@ -189,15 +181,15 @@ def mixture_weights(similar: np.ndarray, dissimilar: np.ndarray, prior: np.ndarr
     counts = np.array([len(similar), len(dissimilar)])
     if counts.min() < 2:
         return prior
-    distances = np.minimum(np.vstack([similar, dissimilar]), _FARTHEST)
+    distances = np.minimum(np.vstack([similar, dissimilar]), tuning.FARTHEST_PROBE)
     # Each kind counts as much as the rarer one, which is all the evidence there is.
     outcomes, shares = np.repeat([0.0, 1.0], counts), np.repeat(counts.min() / counts, counts)
     weights, deviance = _logistic_fit(distances, outcomes, shares)
     # The likelihood-ratio statistic against the prior, used as in James and Stein's shrinkage.
     surprise = _logistic_fit(distances @ prior[:, None], outcomes, shares)[1] - deviance
-    if surprise <= _CHANCE or not weights.any():
+    if surprise <= tuning.SURPRISE or not weights.any():
         return prior
-    return prior + (1 - _CHANCE / surprise) * (weights / weights.sum() - prior)
+    return prior + (1 - tuning.SURPRISE / surprise) * (weights / weights.sum() - prior)
 
 
 def _logistic_fit(features: np.ndarray, outcomes: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, float]:
@@ -222,7 +214,7 @@ def _winsorized(distances: np.ndarray) -> np.ndarray:
     if len(positive) == 0:
         return np.zeros_like(distances)
     rank = 3 * (len(positive) - 1) // 4
-    return np.clip(distances, 0, _FARTHEST * np.partition(positive, rank)[rank])
+    return np.clip(distances, 0, tuning.FARTHEST_PROBE * np.partition(positive, rank)[rank])
 
 
 def separating_distance(similar: np.ndarray, dissimilar: np.ndarray) -> float:

@@ -14,15 +14,11 @@ import numpy as np
 
 from tml._kernels.stream import fold, scatter_pass
 from tml._numerics.runtime.threads import ordered_map
-from tml._streams import closed_form
+from tml._streams import closed_form, tuning
 from tml._streams.closed_form import Evidence
 from tml._streams.rule import Differences, PairBatch, Square, StreamMetric
 from tml._streams.triangles import add_to_diagonal, pack, packed_length, unpack
 
-# One dissimilar pair in so many counts wherever it lies. Else, with classes apart, only wrong labels would.
-_ALWAYS_COUNTED = 16
-# A pair counts as no longer than this squared distance, so that outliers cannot swamp the scatters.
-_LONGEST = 4.0
 # Recent pairs of each sign that are kept to weigh the metrics and to place the threshold.
 _FEWEST_PROBES, _MOST_PROBES = 32, 256
 # Values in the scatters of all the chunks that threads hold at once.
@@ -142,8 +138,8 @@ class MiniBatchRule:
             1 / unit,
             folded,
             1 + self.margin,
-            _ALWAYS_COUNTED,
-            _LONGEST,
+            tuning.ALWAYS_COUNTED,
+            tuning.LONGEST_PAIR,
             thinning,
         )
         scatters[1] *= thinning

@@ -4,18 +4,15 @@ from functools import partial
 
 import numpy as np
 
+from tml._numerics import tuning
 from tml._numerics.linalg.statistics import column_medians, fingerprints
 from tml._numerics.neighbors.search import nearest_neighbors
 from tml._numerics.runtime.dask_tasks import is_dask, map_row_blocks
 from tml._numerics.runtime.memory import Rows, read_rows, row_blocks
 from tml._numerics.runtime.messages import warn
 
-# In upper quartiles of the rows' distances from the centre. Real tables with long tails reach about 8.
-_FAR = 10.0
 _FEWEST_VALUES = 4  # To estimate the spread of a column or of a table.
 _FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_VALUES = 31, 255, 2**16
-# Near copies are this many times closer to each other than to any other row, and than rows are on average.
-_GAP, _SMALL = 2.47, 4.9
 # The full search is made only if this share of some probed rows has near copies. Fewer do no harm.
 _COMMON, _N_PROBES, _MOST_COPIES = 0.1, 48, 128
 
@@ -83,7 +80,7 @@ def _beyond(
         lengths = map_row_blocks(measure, X)[rows]
     else:
         lengths = np.concatenate([measure(block) for _, block in row_blocks(X, rows)])
-    return rows[lengths > _FAR**2 * (usual or np.inf)]
+    return rows[lengths > tuning.FAR_ROW**2 * (usual or np.inf)]
 
 
 def _squared_lengths(centre: np.ndarray, weights: np.ndarray, block: np.ndarray) -> np.ndarray:
@@ -126,7 +123,7 @@ def _near_originals(X: np.ndarray, codes: np.ndarray, n_threads: int) -> np.ndar
     probes = slice(None, None, -(-len(X) // _N_PROBES))
     X -= X[probes].mean(axis=0)
     lengths = np.einsum("ij,ij->i", X, X)
-    small = 2 * lengths.mean() / _SMALL**2
+    small = 2 * lengths.mean() / tuning.COPY_CLOSENESS**2
     rough = np.maximum(lengths[probes, None] + lengths - 2 * (X[probes] @ X.T), 1e-12 * small)
     count = min(_MOST_COPIES, len(X))
     sizes = _group_sizes(np.sort(np.partition(rough, count - 1, axis=1)[:, :count], axis=1), small)
@@ -149,4 +146,4 @@ def _group_sizes(squared: np.ndarray, small: float) -> np.ndarray:
     """How many of each row's listed neighbours, itself first, come before the widest gap that counts."""
     inside, outside = squared[:, 1:-1], squared[:, 2:]
     gaps = np.divide(outside, inside, out=np.zeros_like(inside), where=(inside > 0) & (inside < small))
-    return np.where(gaps.max(axis=1) > _GAP**2, gaps.argmax(axis=1) + 2, 1)
+    return np.where(gaps.max(axis=1) > tuning.COPY_GAP**2, gaps.argmax(axis=1) + 2, 1)

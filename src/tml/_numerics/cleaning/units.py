@@ -8,7 +8,6 @@ from tml._numerics.labels.validation import held_out_distances, losses_by_sharpn
 
 _MOST_HELD_OUT = 300
 _STEPS = 4
-_UNEVEN_RANGE_RATIO = 50.0
 
 
 def choose_units(tasks: list[tuple[np.ndarray, np.ndarray]], generator: np.random.Generator) -> np.ndarray:
@@ -44,7 +43,7 @@ def rough_units(sample: np.ndarray) -> np.ndarray:
     Ones, or the standard deviations where one column is so wide that rows equal in it would pass for copies.
     """
     deviations, unevenness = _deviations_and_unevenness(sample)
-    return deviations if unevenness > _UNEVEN_RANGE_RATIO else np.ones(len(deviations))
+    return deviations if unevenness > tuning.DOMINANT_RANGE else np.ones(len(deviations))
 
 
 def _deviations_and_unevenness(sample: np.ndarray) -> tuple[np.ndarray, float]:

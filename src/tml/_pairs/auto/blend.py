@@ -69,7 +69,8 @@ def unit_factor(task: Task | WideTask, factor: np.ndarray) -> np.ndarray:
     """F scaled until the pairs' mean squared distance is about 1, or less if F barely sees those pairs."""
     factor = factor / (np.abs(factor).max(initial=0.0) or 1.0)
     isotropic = np.vdot(factor, factor) * task.spread / len(factor)
-    return factor / np.sqrt(0.95 * task.mean_distance(factor) + 0.05 * isotropic or 1.0)
+    share = tuning.ISOTROPIC_SHARE
+    return factor / np.sqrt((1 - share) * task.mean_distance(factor) + share * isotropic or 1.0)
 
 
 def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

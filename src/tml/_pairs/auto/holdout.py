@@ -16,7 +16,6 @@ from tml._pairs.solver.rough import rough_path
 _N_FOLDS = 4
 _MOST_ROWS = 2000
 _ENOUGH_HELD_OUT = 250
-_PLAIN_SHARES = (0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def cross_validate(
         return Validation(pairs, folds, losses[:-1]), losses[-1]
 
     def as_blended(tried: Validation) -> float:
-        trials = [(int(tried.losses.argmin()), plain) for plain in _PLAIN_SHARES if settings.blend]
+        trials = [(int(tried.losses.argmin()), plain) for plain in tuning.PLAIN_SHARES if settings.blend]
         return min([*tried.losses, *(held_out_losses(tried.folds, trials, n_threads) if trials else [])])
 
     first, unlearned = attempt(options.pairs)

@@ -115,16 +115,15 @@ def _spread_guesses(
     guesses, support = np.full(len(X), -1), np.ones(len(X))
     guesses[known] = positions
     far_reaching = spreading.spread_scores(
-        graph, spreading.class_scores(guesses[:, None], len(present)), 1.0 * ~known, 30
+        graph, spreading.class_scores(guesses[:, None], len(present)), 1.0 * ~known, tuning.LABEL_STEPS
     )
     # A class with few rows in the pool is swamped in the graph, so the nearest class mean votes too.
     guesses[~known] = nearest_codes(X[~known], means, np.arange(len(present)), n_threads)
     local = spreading.spread_scores(
-        graph, spreading.class_scores(guesses[:, None], len(present)), 1.0 * ~known, 5
+        graph, spreading.class_scores(guesses[:, None], len(present)), 1.0 * ~known, tuning.CLASS_MEANS_STEPS
     )
     scores = spreading.unit_sums(far_reaching + tuning.CLASS_MEANS_WEIGHT * local)[~known]
-    # A few labels give noisy shares, so they are taken halfway to equal.
-    shares = (counts / counts.sum() + 1 / len(counts)) / 2
+    shares = (1 - tuning.EVEN_SHARE) * counts / counts.sum() + tuning.EVEN_SHARE / len(counts)
     if settings.class_balance == "auto":
         nearest = nearest_codes(X[~known], X[known], positions, n_threads)
         shares = pool_shares(shares, spreading.best_classes(scores)[0], nearest)
