@@ -11,7 +11,7 @@ from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
-from tml._functions import draw_pairs, local_scaling_graph, pair_hinge_loss
+from tml._functions import draw_pairs, local_scaling_graph, pair_hinge_loss, suggest_rows
 from tml._persistence import load, save
 
 __all__ = [
@@ -34,4 +34,5 @@ __all__ = [
     "pair_hinge_loss",
     "plot",
     "save",
+    "suggest_rows",
 ]

@@ -6,19 +6,57 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from tml._classify.suggestions import choose_rows
 from tml._inputs.features import as_array, check_features
-from tml._inputs.labels import check_labels, require_pairs
+from tml._inputs.labels import check_labels, check_row_mask, require_pairs
 from tml._inputs.parameters import NONE, check_arguments, integer, make_generator, one_of
 from tml._inputs.sources import check_symmetric
+from tml._numerics.cleaning.compaction import choose_compaction, compact
 from tml._numerics.neighbors.graph import neighbor_graph
 from tml._numerics.runtime.memory import read_rows, require_memory
-from tml._numerics.runtime.threads import resolve_threads, single_threaded_blas
+from tml._numerics.runtime.threads import resolve_threads, single_threaded_blas, standing_helpers
 from tml._pairs.loss.metric_loss import loss_of_all_pairs, loss_of_listed_pairs
 from tml._pairs.loss.pair_sets import PairSet, neighbor_pairs
 from tml._pairs.loss.task import PairOptions
 from tml._streams.pair_order import BalancedDraw, UniformDraw
 
 _PAIRS = "pairs must be 'all', 'balanced', 'neighbors' or an integer array of shape (n_pairs, 2)"
+
+
+def suggest_rows(X: Any, n: int, labeled: Any = None, *, n_threads: int | None = None) -> np.ndarray:
+    """The positions of the n rows most worth labelling next, best first.
+
+    Each is the row that brings the most rows nearer to a labelled one, so typical rows of every cluster come
+    first, and copies and outliers last. It reads no label. Past 10,000 rows it chooses from a fixed sample.
+    Such rows are easier than random ones, so measure accuracy on others.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        All target rows, labelled or not.
+    n : int
+        How many to suggest.
+    labeled : array-like of int or bool, default=None
+        The positions of the rows that have a label, or a mask of shape (n_samples,) that is True for them.
+    n_threads : int or None, default=None
+        None is all usable cores. It does not change the result.
+
+    Returns
+    -------
+    positions : ndarray of shape (n,)
+        Different rows of X, none of them in `labeled`.
+    """
+    integer(0).check("n", n)
+    check_arguments(n_threads=n_threads)
+    X = check_features(None, X, reset=True)
+    is_labelled = check_row_mask("labeled", labeled, X.shape[0])
+    if n > (n_left := np.count_nonzero(~is_labelled)):
+        raise ValueError(f"n={n} is above the limit: only {n_left:,} rows of X have no label.")
+    if n == 0:
+        return np.zeros(0, np.intp)
+    with single_threaded_blas(), standing_helpers():
+        X = compact(X, choose_compaction([X], n_buckets=0))
+        return choose_rows(X, int(n), is_labelled, resolve_threads(n_threads))
 
 
 def local_scaling_graph(X: Any, n_neighbors: int, *, n_threads: int | None = None) -> sp.csr_array:

@@ -12,48 +12,41 @@ from scipy.special import log_softmax, softmax
 
 from tml._classify import tuning
 
-_USUAL_SHARPNESS = 3.0  # The sum of the weights, for scores with a deviation of 1.
-_ABSENT = -1e4
-_SOFTENINGS = 2 ** -np.arange(0, 6, 0.125)
-
-
-class Evidence(NamedTuple):
-    """What the rules made of held-out rows."""
-
-    scores: np.ndarray  # (rules, classes, rows)
-    present: np.ndarray  # (classes, rows): whether the rules knew the class.
-    codes: np.ndarray
-    weights: np.ndarray  # 0 where a row was not held out, and shows only the size of the scores.
+_LOWEST_SCORE = (
+    -8.0
+)  # Below a row's best one. Far rows and far classes would otherwise decide the deviations.
 
 
 class Mixture(NamedTuple):
     weights: np.ndarray  # Of the rules, and last of the logarithms of the classes' shares.
     shares: np.ndarray  # Of the rules, once their scores have the same deviation.
-    losses: np.ndarray  # Of the held-out rows.
-    hits: np.ndarray
+    log_chances: np.ndarray  # (classes, rows)
 
 
-def join(parts: list[Evidence]) -> Evidence:
-    return Evidence(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+def fit_mixture(tables: np.ndarray, codes: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> Mixture:
+    """`tables` is (rules, classes, rows). A row of weight 0 shows only the size of the scores."""
+    scores = np.maximum(tables - tables.max(axis=1, keepdims=True), _LOWEST_SCORE)
+    scores[:, ~np.isfinite(tables).all(axis=0)] = 0  # A class whose only row was held out draws level.
+    scores -= scores.mean(axis=1, keepdims=True)
+    # A handful of rows can lie so evenly apart that their scores hardly differ, as those of new rows will.
+    deviations = np.sqrt((np.square(scores).sum(axis=(1, 2)) + tuning.PRIOR_SQUARES) / scores[0].size)
+    used, log_counts = np.flatnonzero(tables.any(axis=(1, 2))), np.log(counts)[:, None]
+    features = np.concatenate([scores[used] / deviations[used, None, None], [log_counts + 0 * scores[0]]])
+    centre, precision = _prior(used)
+    # Rare classes get more say, as in a case-control study, and the offsets make up for it.
+    offsets, n_rows = -tuning.RARE_CLASS_WEIGHT * log_counts, np.count_nonzero(weights)
+    weights = weights * np.exp(offsets[codes, 0])
+    weights *= n_rows / (weights.sum() or 1.0)
+    # Laplace's chance that the next row goes wrong although none has is spread by the classes' shares.
+    targets = softmax(log_counts + offsets) * weights / (n_rows + 2)
+    targets[codes, np.arange(len(codes))] += weights * (n_rows + 1) / (n_rows + 2)
 
-
-def fit_mixture(evidence: Evidence, log_shares: np.ndarray) -> Mixture:
-    present = evidence.present
-    scores = evidence.scores - (evidence.scores * present).sum(axis=1, keepdims=True) / present.sum(axis=0)
-    scores *= present
-    deviations = np.sqrt(np.einsum("rcn,rcn->r", scores, scores) / present.sum())
-    used = np.flatnonzero(deviations > 1e-9)
-    features = np.concatenate([scores[used] / deviations[used, None, None], [log_shares[:, None] * present]])
-    flat, targets, offsets = features.reshape(len(features), -1), _targets(evidence), _ABSENT * ~present
-    centre, precision = _prior(len(used))
-
-    def log_chances(position: np.ndarray) -> np.ndarray:
-        logits = np.append(np.exp(position[:-1]), position[-1]) @ flat
-        return log_softmax(logits.reshape(present.shape) + offsets, axis=0)
+    def logits(position: np.ndarray) -> np.ndarray:
+        return np.tensordot(np.append(np.exp(position[:-1]), position[-1]), features, 1)
 
     def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, pull = log_chances(position), precision @ (position - centre)
-        slopes = flat @ (np.exp(logs) * evidence.weights - targets).ravel()
+        logs, pull = log_softmax(logits(position) + offsets, axis=0), precision @ (position - centre)
+        slopes = np.tensordot(features, np.exp(logs) * weights - targets)
         slopes[:-1] *= np.exp(position[:-1])
         return pull @ (position - centre) / 2 - np.vdot(logs, targets), slopes + pull
 
@@ -61,40 +54,18 @@ def fit_mixture(evidence: Evidence, log_shares: np.ndarray) -> Mixture:
     position = minimize(loss, centre, method="L-BFGS-B", jac=True, bounds=bounds, tol=1e-8).x
     # A grid keeps rounding in the data from reaching the weights.
     position = np.round(32 * position) / 32
-    weights, shares = np.zeros(len(scores) + 1), np.zeros(len(scores))
-    weights[used], weights[-1] = np.exp(position[:-1]) / deviations[used], position[-1]
-    shares[used] = np.exp(position[:-1]) / np.exp(position[:-1]).sum()
-    logs = log_chances(position)
-    return Mixture(
-        weights,
-        shares,
-        -logs[evidence.codes, np.arange(logs.shape[1])],
-        logs.argmax(axis=0) == evidence.codes,
-    )
+    found, shares = np.zeros(len(scores) + 1), np.zeros(len(scores))
+    found[used], found[-1] = np.exp(position[:-1]) / deviations[used], position[-1]
+    shares[used] = softmax(position[:-1])
+    return Mixture(found, shares, log_softmax(logits(position), axis=0))
 
 
-def softened(weights: np.ndarray, scores: np.ndarray, log_shares: np.ndarray, accuracy: float) -> np.ndarray:
-    """The weights, scaled down until the best class of these rows has that mean probability."""
-    logits = np.tensordot(weights[:-1], scores, 1) + weights[-1] * log_shares[:, None]
-    for factor in _SOFTENINGS:
-        if softmax(factor * logits, axis=0).max(axis=0).mean() <= accuracy:
-            break
-    return factor * weights
-
-
-def _targets(evidence: Evidence) -> np.ndarray:
-    """Weighted one-hot classes, less Laplace's chance that the next row goes wrong although none has."""
-    doubt = 1 / (evidence.weights.sum() + 2)
-    targets = doubt * evidence.present / evidence.present.sum(axis=0)
-    targets[evidence.codes, np.arange(len(evidence.codes))] += 1 - doubt
-    return targets * evidence.weights
-
-
-def _prior(n_rules: int) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and the precision of the log weights, and then of the power of the classes' shares."""
-    centre = np.append(np.full(n_rules, np.log(_USUAL_SHARPNESS / max(n_rules, 1))), tuning.CLASS_SHARE_POWER)
-    covariance = np.zeros((len(centre), len(centre)))
-    # Each weight strays on its own, and with all others, which is sharpness.
-    covariance[:-1, :-1] = tuning.PRIOR_DEVIATION**2 * np.eye(n_rules) + 1
-    covariance[-1, -1] = tuning.CLASS_SHARE_POWER**2
+def _prior(rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the precision of those rules' log weights, and then of the power of the class shares."""
+    shares, deviations = np.take(tuning.RULE_SHARES, rules), np.take(tuning.RULE_DEVIATIONS, rules)
+    centre = np.append(np.log(tuning.SHARPNESS * shares / shares.sum()), tuning.CLASS_SHARE_POWER)
+    covariance = np.diag(np.append(deviations, tuning.CLASS_SHARE_POWER) ** 2)
+    covariance[:-1, :-1] += (
+        tuning.SHARPNESS_DEVIATION**2
+    )  # Each weight strays on its own, and with all others.
     return centre, np.linalg.inv(covariance)

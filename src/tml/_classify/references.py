@@ -83,6 +83,16 @@ def search_among(tasks: list[References], k: int, codes: bool, n_threads: int) -
         yield np.searchsorted(all_rows, rows), squared, (references["codes"] if codes else rows)[nearest]
 
 
+def listed(shape: tuple[int, int], blocks: Iterator[Found]) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and the neighbours of a search, as two tables of (queries, k)."""
+    what = f"Listing {shape[1]:,} neighbours for each of {shape[0]:,} rows"
+    require_memory(2 * shape[0] * shape[1], what, "Ask for fewer neighbours, or pass fewer rows at a time.")
+    squared, indices = np.empty(shape), np.empty(shape, np.intp)
+    for rows, distances, found in blocks:
+        squared[rows], indices[rows] = distances, found
+    return np.sqrt(squared, out=squared), indices
+
+
 def inverse_distances(squared: np.ndarray) -> np.ndarray:
     """Votes in proportion to 1 / distance, for rising rows of squared distances. The first is 1."""
     return np.sqrt(

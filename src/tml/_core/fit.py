@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tml._core.maps import Map
+from tml._core.maps import LinearMap, Map
+from tml._numerics.cleaning.bounds import Bounds, pulled_in
 from tml._numerics.labels.spreading import LEAST_CONFIDENCE
 from tml._numerics.runtime.memory import Rows, read_rows
 from tml._numerics.runtime.messages import warn
@@ -29,6 +30,7 @@ class Data:
     domain: np.ndarray | None
     plain: Rows  # X as plain distance sees it, which may be without its empty columns.
     y: Any = None
+    bounds: Bounds | None = None  # Values beyond them are pulled in first.
 
     @property
     def table(self) -> Any:
@@ -36,7 +38,10 @@ class Data:
 
     def embedder(self, mapping: Map | None) -> Embed:
         """None is plain distance."""
-        return partial(read_rows, self.plain) if mapping is None else partial(mapping.transform, self.X)
+        if self.bounds is None or not isinstance(mapping, LinearMap | None):
+            return partial(read_rows, self.plain) if mapping is None else partial(mapping.transform, self.X)
+        pull = partial(pulled_in, self.X, self.bounds)
+        return pull if mapping is None else lambda rows: mapping.transform(pull(rows))
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,6 @@ class FoldFit:
 
     held_out: np.ndarray  # Rows of X.
     map: Any
-    guesses: np.ndarray | None = None  # As in `Fit`.
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,35 @@
 """The classifier that chooses its own learner, and decides by a calibrated mixture of rules."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
 from tml._base.any_learner import fit_any, fresh_learner, main_step, needs_labels, own_step, refit_on_codes
 from tml._base.classifier import LEARNER, SKADA_REQUESTS, Classifier
 from tml._base.learner import Embedder
-from tml._base.model import fit_context, one_at_a_time, reads_one_state
-from tml._classify import task_model, tuning
-from tml._classify.fit import fit_rules
+from tml._base.model import fit_context, one_at_a_time, reads_one_state, shallow_copy
+from tml._base.routing import steps_of, thawed
+from tml._classify import references, task_model, updates
+from tml._classify.fit import Refit, fit_rules
+from tml._classify.placement import unplace
 from tml._classify.task_model import TaskModel
+from tml._classify.views import UNLABELLED, changed
 from tml._core.fit import Data, Embed, Fit, Supervision
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
+from tml._inputs.features import like_frame
 from tml._inputs.fields import Report
 from tml._inputs.labels import (
+    check_labels,
     check_query_domain,
     joined_classes,
     label_array,
@@ -35,15 +43,17 @@ from tml._inputs.parameters import (
     Rule,
     check_unknown,
     class_weights,
+    integer,
     number,
     with_unknown,
 )
 from tml._inputs.sources import has_tasks
+from tml._numerics.cleaning.bounds import Bounds, check_bounds, find_bounds
 from tml._numerics.cleaning.compaction import compact
 from tml._numerics.cleaning.rows import far_in_domains, warn_of_far_rows
 from tml._numerics.labels.validation import why_no_pairs
 from tml._numerics.runtime.memory import require_memory
-from tml._numerics.runtime.messages import warn
+from tml._numerics.runtime.messages import muted, warn
 from tml._numerics.runtime.threads import single_threaded_blas
 from tml._pairs.space.frames import has_narrow_span
 
@@ -51,14 +61,6 @@ _FEWEST_FOR_A_THRESHOLD = 2
 
 # A task's model, its maps from rows of X into each view, and its rows of X.
 _Task = tuple[TaskModel, list[Embed], np.ndarray]
-
-
-class _Fitted(NamedTuple):
-    learner: Any
-    fit: Fit
-    classes: np.ndarray
-    models: list[TaskModel]
-    reports: list[dict[str, Any]]
 
 
 class MetricClassifier(Classifier):
@@ -108,6 +110,11 @@ class MetricClassifier(Classifier):
 
     choice_: Report[dict[str, Any]]
     _panels: list[TaskModel]
+    _bounds: Report[Bounds | None] = None
+    _n_rows: Report[int] = 0  # Given so far.
+    _has_all_rows: Report[bool] = (
+        False  # The model holds every labelled row that its metric was learned from.
+    )
 
     __metadata_request__score_samples: ClassVar[dict[str, bool]] = SKADA_REQUESTS
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"sample_domain": True}
@@ -146,66 +153,49 @@ class MetricClassifier(Classifier):
         sample_domain : array-like of int of shape (n_samples,), default=None
             0 or above names a source, and a negative value marks the target. None takes all rows as target.
         """
-        data = self._read(X, y, sample_domain)
-        if data.domain is not None and not has_tasks(main_step(self.learner)):
-            require_target(data.domain)
-        self._compaction = self._choose_compaction(data.X)
-        data = replace(data, plain=compact(data.X, self._compaction))
-        learners, reason = self._learners(data)
-        _require_room_for_folds(learners, data)
-        fits = [self._fit_with(learner, data) for learner in learners]
-        best = min(fits, key=_cost)
-        self.learner_, self.classes_, self._panels = best.learner, best.classes, best.models
-        self._minus_one_is_class = best.fit.labels.minus_one_is_class
-        self.choice_ = {
-            "learner": _name(best),
-            "reason": reason,
-            "tried": {_name(fit): fit.reports[0]["log_loss"] for fit in fits if "log_loss" in fit.reports[0]},
-        } | (best.reports[0] if len(best.reports) == 1 else {"tasks": best.reports})
-        self._check_outputs(self.classes_)
-        if sample_domain is None and isinstance(self.learner, str) and isinstance(self.learner_, STML):
-            _warn_if_minus_one_is_a_class(best.fit)
-        return self
+        return self._fit(self._read(X, y, sample_domain))
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_domain: Any = None) -> Self:
         """Add labelled target rows, of old classes or new ones. The first call is `fit`.
 
-        The metric and the rules' weights stay as they are, so fit again once most rows have come this way.
+        Each time that the rows or the classes have grown by half, the metric is learned again from all rows.
+        A model that was given source rows keeps its metric, and only weighs its rules again.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             Only the new rows.
         y : array-like of shape (n_samples,)
-            Their labels. Unlabelled rows are skipped.
+            Their labels. After the first call, unlabelled rows are skipped.
         classes : array-like, default=None
-            Accepted for scikit-learn, and ignored: a class is added with its first row.
+            Classes to list in `classes_` even before they have a row. Until then their probability is 0.
         sample_domain : array-like of int of shape (n_samples,), default=None
             Each row's task, needed only over a `MultiTaskMetric`. Otherwise all must be negative: the target.
         """
         if not hasattr(self, "_panels"):
-            return self.fit(X, y, sample_domain)
-        checked, tasks = self._tasks(X, sample_domain)
-        n_rows = checked.shape[0]
+            return self._start(X, y, classes, sample_domain)
+        data, tasks = self._tasks(X, sample_domain)
+        n_rows = data.X.shape[0]
         if sample_domain is not None and not has_tasks(self.learner_):
             refuse_sources(check_query_domain(sample_domain, n_rows))
         labels = self._read_like_fit(label_array(y, n_rows, warn_on_column=True), n_rows, sample_domain)
         if len(labels.classes) == 0:
             raise ValueError("y has no labelled row to add.")
-        known = joined_classes(self.classes_, labels.classes)
-        self._check_outputs(known)
-        moved, extended = np.searchsorted(known, self.classes_), []
+        twin = shallow_copy(self, _n_rows=self._n_rows + n_rows)
+        twin._add_classes(labels.classes)
+        twin._add_classes(classes)
+        twin._check_outputs(twin.classes_)
         with single_threaded_blas():
-            for model, embeds, rows in tasks:
-                model = task_model.renumbered(model, moved)
+            for task, (_, embeds, rows) in enumerate(tasks):
                 if len(rows := rows[labels.codes[rows] >= 0]):
-                    codes, blocks = np.searchsorted(known, labels.of(rows)), [embed(rows) for embed in embeds]
-                    far = task_model.far_among(model, blocks, codes)
-                    warn_of_far_rows("rows of X", rows[far], "partial_fit leaves them out")
-                    model = task_model.extended(model, [block[~far] for block in blocks], codes[~far])
-                extended.append(model)
-        self.__dict__.update(classes_=known, _panels=extended)
+                    codes, blocks = np.searchsorted(twin.classes_, labels.of(rows)), [e(rows) for e in embeds]
+                    model = twin._panels[task] = updates.extended(
+                        twin._panels[task], blocks, codes, self._n_rows + rows
+                    )
+                    if not (updates.is_outgrown(model) and twin._learn_again(data.frame)):
+                        twin._panels[task] = updates.refitted(model)
+        self.__dict__ = vars(twin)
         return self
 
     @reads_one_state
@@ -226,9 +216,9 @@ class MetricClassifier(Classifier):
         labels : ndarray of shape (n_queries,)
             With a `reject_rate`, its dtype holds `unknown` too.
         """
-        checked, tasks = self._tasks(X, sample_domain)
+        data, tasks = self._tasks(X, sample_domain)
         self._check_outputs(self.classes_)
-        codes = np.empty(checked.shape[0], np.intp)
+        codes = np.empty(data.X.shape[0], np.intp)
         for model, rows, best in self._predictions(
             tasks, lambda model: task_model.best_of(model, self._weights(model))
         ):
@@ -255,8 +245,8 @@ class MetricClassifier(Classifier):
         probabilities : ndarray of shape (n_queries, n_classes)
             Columns follow `classes_`.
         """
-        checked, tasks = self._tasks(X, sample_domain)
-        shape = checked.shape[0], len(self.classes_)
+        data, tasks = self._tasks(X, sample_domain)
+        shape = data.X.shape[0], len(self.classes_)
         what = f"A table of {shape[0]:,} rows by {shape[1]:,} classes"
         require_memory(shape[0] * shape[1], what, "Pass fewer rows at a time.")
         probabilities = np.zeros(shape)
@@ -282,30 +272,153 @@ class MetricClassifier(Classifier):
         scores : ndarray of shape (n_queries,)
             Only their order has a meaning.
         """
-        checked, tasks = self._tasks(X, sample_domain)
-        scores = np.empty(checked.shape[0])
+        data, tasks = self._tasks(X, sample_domain)
+        scores = np.empty(data.X.shape[0])
         for _, rows, familiarity in self._familiarity(tasks):
             scores[rows] = familiarity
         return scores
 
-    def _learners(self, data: Data) -> tuple[list[Any], str]:
-        if not isinstance(self.learner, str):
-            return [fresh_learner(self.learner, self.unlabeled)], "It was given."
-        labels = read_supervision(data.y, data.domain, len(data.y), self.unlabeled, "transfer")
-        seed = None if self.random_state is None else int(self._generator().integers(2**31))
-        options = {name: getattr(self, name) for name in ("unlabeled", "n_threads", "verbose")}
-        return _suitable_learners(labels, random_state=seed, **options)
+    @reads_one_state
+    def kneighbors(
+        self, X: Any, n_neighbors: int = 5, *, sample_domain: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find each query's nearest labelled rows in the learned metric, to see the reason for an answer.
 
-    def _fit_with(self, learner: Any, data: Data) -> _Fitted:
-        fit, step = fit_any(learner, data, self.unlabeled, keep_folds=True), own_step(learner)
-        labels, far = fit.labels, np.zeros(0, np.intp)
-        if step is None or step.scale == "auto":
-            far = np.flatnonzero(far_in_domains(data.plain, labels.domain, labels.codes, labels.codes >= 0))
+        They include the rows of any source that `fit` trusted, which it has moved toward the target's mean.
+
+        Parameters
+        ----------
+        X, sample_domain
+            As in `predict`.
+        n_neighbors : int, default=5
+            How many to find.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Rising learned distances, not squared.
+        positions : ndarray of shape (n_queries, n_neighbors)
+            Rows of the X given to `fit`. Those of each later `partial_fit` are numbered on from there.
+        """
+        integer(1).check("n_neighbors", n_neighbors)
+        data, tasks = self._tasks(X, sample_domain)
+        shape, searches = (data.X.shape[0], int(n_neighbors)), []
+        for model, embeds, rows in tasks:
+            known = task_model.labelled_references(model)
+            references.require_enough(shape[1], len(known["rows"]))
+            searches.append((lambda _, listed, embed=embeds[0]: embed(listed), rows, known))
+        return references.listed(shape, references.search(None, searches, shape[1], False, self._n_threads))
+
+    @fit_context
+    def _start(self, X: Any, y: Any, classes: Any, sample_domain: Any) -> Self:
+        return self._fit(self._read(X, y, sample_domain), classes)
+
+    def _fit(self, data: Data, more_classes: Any = None) -> Self:
+        if data.domain is not None and not has_tasks(main_step(self.learner)):
+            require_target(data.domain)
+        self._compaction = self._choose_compaction(data.X)
+        data = replace(data, plain=compact(data.X, self._compaction))
+        fit, reason, refit = self._fit_learner(data)
+        far = self._far_rows(data, fit.labels)
+        if self._compaction is None:
+            has_label = fit.labels.codes >= 0
+            self._bounds = find_bounds(
+                data.X, np.flatnonzero(has_label & ~far), np.flatnonzero(has_label & far)
+            )
+        models, reports = fit_rules(fit, replace(data, bounds=self._bounds), far, refit, self._n_threads)
+        used = np.unique(np.concatenate([model["members"] for model in models]))
+        places = np.searchsorted(used, np.arange(len(fit.labels.classes)))
+        self.classes_, self._panels = (
+            fit.labels.classes[used],
+            [task_model.renumbered(m, places) for m in models],
+        )
+        self._add_classes(more_classes)
+        if min(len(model["members"]) for model in models) < 2 and len(self.classes_) <= max(len(used), 1):
+            raise ValueError(
+                "The target's labels hold only one class, and a classifier needs two. Label a row of each "
+                "class, or leave the whole target unlabelled to use the sources' classes."
+            )
+        self._minus_one_is_class, self._n_rows = fit.labels.minus_one_is_class, len(data.y)
+        self._has_all_rows = fit.tasks is None and (data.domain is None or bool((data.domain < 0).all()))
+        self.choice_ = _choice(self.learner_, reason, reports)
+        self._check_outputs(self.classes_)
+        if data.domain is None and isinstance(self.learner, str) and isinstance(self.learner_, STML):
+            _warn_if_minus_one_is_a_class(fit)
+        return self
+
+    def _fit_learner(self, data: Data) -> tuple[Fit, str, Refit | None]:
+        """Its fit, why it was chosen, and how to fit it again if it has read the target's labels."""
+        if isinstance(self.learner, str):
+            labels = read_supervision(data.y, data.domain, len(data.y), self.unlabeled, "transfer")
+            seed = None if self.random_state is None else int(self._generator().integers(2**31))
+            options = {name: getattr(self, name) for name in ("unlabeled", "n_threads", "verbose")}
+            kind, reason = _suitable_learner(labels)
+            learner = kind and kind(random_state=seed, **options)
+        else:
+            labels, learner, reason = None, fresh_learner(self.learner, self.unlabeled), "It was given."
+        _require_room_for_folds(learner, data)
+        with muted("falls back on the mean of its sources") if labels else nullcontext():
+            self.learner_, fit = learner, fit_any(learner, data, self.unlabeled, keep_folds=True)
+        learned = fit.labels
+        is_blind = learned.setting == "adaptation" and (learned.codes[learned.in_target] < 0).all()
+        if labels and is_blind:  # The rules read the target's labels, although RTML has not.
+            fit = replace(
+                fit, labels=labels, guesses=labels.classes.searchsorted(learned.classes[fit.guesses])
+            )
+        return (
+            fit,
+            reason,
+            partial(refit_on_codes, learner, data) if needs_labels(learner) and not is_blind else None,
+        )
+
+    def _far_rows(self, data: Data, labels: Supervision) -> np.ndarray:
+        step = own_step(self.learner_)
+        if step is not None and step.scale != "auto":
+            return np.zeros(len(labels.codes), dtype=bool)
+        far = far_in_domains(data.plain, labels.domain, labels.codes, labels.in_target | (labels.codes >= 0))
         if step is None:  # Ours have warned.
-            warn_of_far_rows("rows of X", far, "MetricClassifier answers without them")
-        refit = partial(refit_on_codes, learner, data) if needs_labels(learner) else None
-        rules = fit_rules(fit, data, far, refit, self._n_threads)
-        return _Fitted(learner, replace(fit, maps=[], folds=()), *rules)  # The maps are large, and done with.
+            warn_of_far_rows(
+                "rows of X", np.flatnonzero(far), "MetricClassifier keeps only those with a label"
+            )
+        return far
+
+    def _add_classes(self, classes: Any) -> None:
+        if classes is not None:
+            known = joined_classes(self.classes_, check_labels(classes, None, None).classes)
+            moved = np.searchsorted(known, self.classes_)
+            self.classes_, self._panels = (
+                known,
+                [task_model.renumbered(model, moved) for model in self._panels],
+            )
+
+    def _learn_again(self, frame: Any) -> bool:
+        """Fit on the rows that the plain view holds, if those are all that the metric has learned from."""
+        [model, *_], names = self._panels, vars(self).get("feature_names_in_")
+        has_plain = len(model["views"]) == 2 or self.learner_ is None
+        if not (self._has_all_rows and has_plain and self._bounds is None and self._compaction is None):
+            return False
+        view, order = model["views"][-1], np.argsort(model["positions"])
+        X, y = unplace(view, view["points"][order]), self.classes_[model["members"][view["codes"][order]]]
+        if (unlabelled := view["kinds"][order] == UNLABELLED).any():
+            y = np.where(unlabelled, None, y)
+        try:
+            with muted():  # The first fit has given the warnings that matter.
+                other = clone(self).fit(X if names is None else like_frame(frame, X, names), y)
+        except ValueError:  # The learner may refuse what the first batch did not hold.
+            return False
+        if not np.array_equal(other.classes_, self.classes_[model["members"]]):
+            return False
+        [fresh] = other._panels
+        fresh = changed(
+            fresh, members=model["members"], positions=model["positions"][order][fresh["positions"]]
+        )
+        self.learner_, self.choice_, self._bounds, self._panels = (
+            other.learner_,
+            other.choice_,
+            other._bounds,
+            [fresh],
+        )
+        return True
 
     def _check_outputs(self, classes: np.ndarray) -> None:
         check_unknown(self.unknown, classes)
@@ -318,9 +431,10 @@ class MetricClassifier(Classifier):
                 "rows. Label more, or leave reject_rate at 0 and set your own threshold on score_samples."
             )
 
-    def _tasks(self, X: Any, sample_domain: Any) -> tuple[Any, list[_Task]]:
+    def _tasks(self, X: Any, sample_domain: Any) -> tuple[Data, list[_Task]]:
         data, maps = self._read_queries(X, sample_domain)
-        return data.X, [
+        data = replace(data, bounds=self._bounds)
+        return data, [
             (model, [data.embedder(mapping), data.embedder(None)][: len(model["views"])], rows)
             for (mapping, rows), model in zip(maps, self._panels, strict=True)
         ]
@@ -350,55 +464,48 @@ class MetricClassifier(Classifier):
     def _check_state(self) -> None:
         super()._check_state()
         self._check_tasks(len(self._panels))
+        if self._bounds is not None:
+            check_bounds(self._bounds, self._width)
         learner, d = self.learner_, self._width
         width = d if learner is None else learner._n_features_out if isinstance(learner, Embedder) else None
         for model in self._panels:
             task_model.check(model, len(self.classes_), [width, d])
 
 
-def _name(fit: _Fitted) -> str:
-    return "plain distance" if fit.learner is None else type(fit.learner).__name__
-
-
-def _suitable_learners(labels: Supervision, **options: Any) -> tuple[list[Any], str]:
-    """The learners to try, the likeliest first, and the reason in words. Each is given `options`."""
+def _suitable_learner(labels: Supervision) -> tuple[Any, str]:
+    """Its class, and the reason in words."""
     codes, in_target = labels.codes, labels.in_target
     own, others = codes[in_target & (codes >= 0)], codes[~in_target & (codes >= 0)]
     has_pool = (codes[in_target] < 0).any()
     if why_no_pairs(own) and why_no_pairs(others):
-        return [None], "No class has two labelled rows, so there is no metric to learn."
-    if len(own) == 0:
-        return [RTML(**options)], "The sources have labels, and the target has none."
-    if len(others) == 0:
-        if has_pool and labels.in_target.all():
-            return [STML(**options)], "There are labelled and unlabelled rows, and no source."
-        return [RDML(**options)], "There are labelled rows, and no source."
-    learners = [STML(**options) if has_pool else TML(**options)]
-    reason = f"The target has labelled{' and unlabelled' if has_pool else ''} rows, and there are sources"
-    if np.isin(own, others).all():
-        if has_pool:
-            learners.append(RTML(use_target_labels=True, **options))
-        if why_no_pairs(own) is None:
-            learners.append(RDML(**options))
-    if len(learners) > 1:
-        reason += " with all of its classes. Held-out labels chose among the learners that suit that"
-    return learners, f"{reason}."
+        return None, "No class has two labelled rows, so there is no metric to learn."
+    if has_pool and why_no_pairs(own) and np.isin(own, others).all():
+        return RTML, "The sources have labels, and the target has too few to learn a metric from."
+    if has_pool:
+        return STML, "The target has labelled and unlabelled rows."
+    if len(others):
+        return TML, "The target has labelled rows, and there are sources."
+    return RDML, "There are labelled rows, and no source."
 
 
-def _require_room_for_folds(learners: list[Any], data: Data) -> None:
+def _choice(learner: Any, reason: str, reports: list[dict[str, Any]]) -> dict[str, Any]:
+    name = "plain distance" if learner is None else type(learner).__name__
+    if any(isinstance(step, FrozenEstimator) and needs_labels(thawed(step)) for step in steps_of(learner)):
+        # It may have seen these labels, and would then flatter them.
+        reports = [{key: report[key] for key in ("answering", "rules")} for report in reports]
+    tried = {name: reports[0]["log_loss"]} if "log_loss" in reports[0] else {}
+    return {"learner": name, "reason": reason, "tried": tried} | (
+        reports[0] if len(reports) == 1 else {"tasks": reports}
+    )
+
+
+def _require_room_for_folds(learner: Any, data: Data) -> None:
     """A metric of a few wide rows is as large as they are, and our learners keep one for each fold."""
     n_rows, width = data.plain.shape
-    if own_step(learners[0]) is not None and has_narrow_span(data.plain, []):
+    if own_step(learner) is not None and has_narrow_span(data.plain, []):
         what = f"Choosing a metric for {n_rows:,} rows of {width:,} features"
         cure = "Reduce the features first, for instance with TruncatedSVD."
-        require_memory((9 + 2 * len(learners)) * n_rows * width, what, cure)
-
-
-def _cost(fit: _Fitted) -> float:
-    """The held-out loss. Where source rows are references, a metric of all rows gets the benefit of doubt."""
-    report = fit.reports[0]
-    is_pooled = isinstance(fit.learner, RDML) and "source rows" in report["answering"]
-    return report.get("log_loss", np.inf) - is_pooled * tuning.BENEFIT_OF_DOUBT / report.get("n_held_out", 1)
+        require_memory(11 * n_rows * width, what, cure)
 
 
 def _warn_if_minus_one_is_a_class(fit: Fit) -> None:

@@ -161,15 +161,8 @@ class MetricKNN(Classifier):
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         n_rows, blocks = self._search(X, k, sample_domain, codes=False)
-        require_memory(
-            2 * n_rows * int(k),
-            f"Listing {k:,} neighbours for each of {n_rows:,} rows",
-            "Ask for fewer neighbours, or pass fewer rows at a time.",
-        )
-        squared, indices = np.empty((n_rows, k)), np.empty((n_rows, k), np.intp)
-        for rows, distances, found in blocks:
-            squared[rows], indices[rows] = distances, found
-        return (np.sqrt(squared, out=squared), indices) if return_distance else indices
+        distances, indices = references.listed((n_rows, int(k)), blocks)
+        return (distances, indices) if return_distance else indices
 
     @reads_one_state
     def predict(self, X: Any, sample_domain: Any = None, *, allow_source: bool = True) -> np.ndarray:

@@ -210,6 +210,13 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
+def like_frame(frame: Any, X: np.ndarray, names: np.ndarray) -> Any:
+    """X as a data frame of the same library as `frame`, with these column names."""
+    if frame is None:
+        raise ValueError("X must be a data frame with the columns that fit was given.")
+    return getattr(type(frame), "from_pydict", type(frame))(dict(zip(names, X.T, strict=True)))
+
+
 def with_known_size(X: Any) -> Any:
     """X, such that its rows can be counted and taken. They may still be text, for a pipeline to embed."""
     return X.copy().compute_chunk_sizes() if is_dask(X) and np.isnan(X.shape).any() else _fetched(X)

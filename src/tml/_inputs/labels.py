@@ -1,6 +1,7 @@
 """The one place where y and `sample_domain` are read: the classes, the unlabelled rows and the domains."""
 
 import unicodedata
+from collections.abc import Set
 from numbers import Real
 from typing import Any
 
@@ -285,6 +286,27 @@ def refuse_sources(domain: np.ndarray) -> None:
             f"partial_fit adds only target rows, but sample_domain={domain.max()} names a source. Pass all "
             f"rows to fit. {DOMAIN_CONVENTION}"
         )
+
+
+def check_row_mask(name: str, rows: Any, n_rows: int) -> np.ndarray:
+    """A mask of the rows that are given as positions or as a mask. None is no row."""
+    values = as_array([] if rows is None else sorted(rows) if isinstance(rows, Set) else rows, name)
+    if values.dtype.kind == "O":
+        values = np.array(values.tolist())
+    if values.ndim != 1 or (values.size and values.dtype.kind not in "biu"):
+        raise ValueError(
+            f"{name} must list the positions of rows as integers, or be a mask of True and False; got "
+            f"{values.dtype} values of shape {values.shape}. NaN is neither."
+        )
+    if values.dtype.kind == "b":
+        if len(values) != n_rows:
+            raise ValueError(f"{name} is a mask of {len(values)} rows, but X has {n_rows}.")
+        return values
+    if len(values) == n_rows > 2 and np.isin(values, (0, 1)).all():
+        raise ValueError(f"{name} holds a 0 or 1 for each row. If it is a mask, pass {name}.astype(bool).")
+    if len(strays := values[(values < 0) | (values >= n_rows)]):
+        raise ValueError(f"{name} names row {strays[0]}, but the rows of X are 0 to {n_rows - 1}.")
+    return np.isin(np.arange(n_rows), values)
 
 
 def check_domain(sample_domain: Any, n_rows: int) -> np.ndarray:

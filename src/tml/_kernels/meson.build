@@ -1,5 +1,6 @@
 kernels = [
   'bregman',
+  'coverage',
   'descent',
   'denoise',
   'eigen',

@@ -13,6 +13,7 @@ OOD_SMOOTHING = 0.5  # The weight of a row's neighbours in that.
 
 # In upper quartiles of the rows' distances from the centre. Real tables with long tails reach about 8.
 FAR_ROW = 10.0
+FAR_VALUE_REACH = 0.5  # The classifier pulls their values in to so many ranges beyond their column's others.
 
 COPY_GAP = 2.47  # Near copies are this many times closer to each other than to any other row,
 COPY_CLOSENESS = 4.9  # and than rows are on average.

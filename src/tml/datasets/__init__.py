@@ -1,6 +1,7 @@
 """The public benchmarks of transfer metric learning, read from a folder or downloaded into it."""
 
 from tml.datasets._dataset import Dataset
+from tml.datasets._images import load_image_folder
 from tml.datasets._papers import (
     load_coil,
     load_heart_disease,
@@ -22,6 +23,7 @@ __all__ = [
     "load_banking77",
     "load_coil",
     "load_heart_disease",
+    "load_image_folder",
     "load_isolet",
     "load_letters",
     "load_msrc_voc",

@@ -13,7 +13,7 @@ class Dataset:
     Attributes
     ----------
     data : ndarray of shape (n_samples, n_features)
-        The rows of all tasks, as float64. Text is one string a row.
+        The rows of all tasks, as float64. Text, and the path of an image, is one string a row.
     target : ndarray of shape (n_samples,)
         The class of each row, a non-negative integer.
     sample_domain : ndarray of shape (n_samples,)

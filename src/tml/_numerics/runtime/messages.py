@@ -12,11 +12,11 @@ from tqdm import tqdm
 _PASSED_THROUGH = frozenset({"tml", "sklearn", "skada", "joblib", "contextlib"})
 
 _given: ContextVar[set[str] | None] = ContextVar("given", default=None)
-_muted: ContextVar[bool] = ContextVar("muted", default=False)
+_muted: ContextVar[tuple[str, ...]] = ContextVar("muted", default=())
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    if _muted.get():
+    if any(words in message for words in _muted.get()):
         return
     if (given := _given.get()) is not None:
         if message in given:
@@ -30,7 +30,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 @contextmanager
 def each_warning_once() -> Iterator[None]:
-    """A classifier reads the same labels for each learner that it tries, and should not repeat itself."""
+    """A classifier and its learner read the same labels, and should not both warn of them."""
     given = _given.get()
     token = _given.set(set() if given is None else given)
     try:
@@ -40,9 +40,9 @@ def each_warning_once() -> Iterator[None]:
 
 
 @contextmanager
-def muted() -> Iterator[None]:
-    """Drops this library's warnings. Two threads in `catch_warnings` could leave all warnings off."""
-    token = _muted.set(True)
+def muted(words: str = "") -> Iterator[None]:
+    """Drops our warnings that hold these words. Two threads in `catch_warnings` could leave all of them off."""
+    token = _muted.set((*_muted.get(), words))
     try:
         yield
     finally:

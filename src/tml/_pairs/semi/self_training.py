@@ -67,12 +67,7 @@ def learn_with_pool(
     filled[unlabelled] = guesses[positions]
     # A guess between known classes beats no row at all, so only rows of no known class fall below a half.
     confidence[unlabelled] = np.minimum(pool.in_distribution, (1 + support) / 2)[positions]
-    folds = []
-    for fold in fit.folds:  # A held-out row must not be told its class by guesses that it has shaped.
-        hidden, refilled = pool.codes.copy(), codes.copy()
-        hidden[fold.held_out] = -1
-        refilled[unlabelled] = guess(map_rows(fold.map, pool.X, n_threads), hidden, settings)[0][positions]
-        folds.append(FoldFit(pool.rows[np.isin(pool.positions, fold.held_out)], fold.map, refilled))
+    folds = [FoldFit(pool.rows[np.isin(pool.positions, fold.held_out)], fold.map) for fold in fit.folds]
     return replace(fit, folds=folds), filled, confidence
 
 

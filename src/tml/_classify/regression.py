@@ -1,0 +1,128 @@
+"""Kernel ridge regression on class memberships, under a covariance between the sources and the target.
+
+The kernel, 1 / (1 + falloff · squared distance), is a mixture of Gaussians of all widths, so there is no
+width to choose. Between a source row and a target row it is multiplied by the domains' correlation. With many
+rows, the function is confined to the span of some landmarks (Nyström's method).
+"""
+
+from functools import partial
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+from scipy.special import softmax
+
+from tml._classify import tuning
+from tml._kernels.eigen import eigh
+from tml._numerics.runtime.memory import block_slices
+
+_HEAVIEST = 10.0  # A row of more weight would leave too little ridge for float32.
+_LOG_RIDGES = np.arange(-6, 4, 0.5)  # To base 2.
+
+
+class Kernel(TypedDict):
+    """The constants of a view's rules. It keeps them, so that a saved model always predicts alike."""
+
+    falloff: float
+    correlation: float
+    gain: float  # A class's scores are divided by this power of its share, so that a rare class can lead.
+    ridges: tuple[float, ...]  # One for each kernel rule. The first never sees the unlabelled rows.
+    source_rows: float  # How many target rows a source's mean counts as in a centroid. 0 counts all its rows.
+    familiarity: float  # The weight of the best kernel score beside the distance to the nearest row.
+
+
+class Examples(NamedTuple):
+    points: np.ndarray
+    memberships: sp.csr_array  # Each row's share in each class.
+    weights: np.ndarray  # Near 1. A row that stands for many copies has more.
+    in_source: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Examples":
+        return Examples(*(part[rows] for part in self))
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.weights @ self.memberships / self.weights.sum()
+
+
+def covariance(first: Examples, second: Examples, kernel: Kernel) -> np.ndarray:
+    values = first.points @ second.points.T
+    values *= -2 * kernel["falloff"]
+    values += 1 + kernel["falloff"] * np.einsum("ij,ij->i", first.points, first.points)[:, None]
+    values += kernel["falloff"] * np.einsum("ij,ij->i", second.points, second.points)
+    np.reciprocal(np.maximum(values, 1, out=values), out=values)
+    if first.in_source.any() or second.in_source.any():
+        across = first.in_source[:, None] != second.in_source
+        np.multiply(values, kernel["correlation"], out=values, where=across)
+    return values
+
+
+def likeliest_ridge(examples: Examples, kernel: Kernel) -> float:
+    """The posterior mean of its logarithm, if the rows' memberships were a Gaussian process with noise."""
+    gram = covariance(examples, examples, kernel)
+    gram -= gram.mean(axis=0)
+    variances, axes = eigh(gram - gram.mean(axis=1)[:, None])
+    energies = np.square(axes.T @ (examples.memberships.toarray() - examples.shares)).sum(axis=1)
+    spectra = variances[1:] + 2.0 ** _LOG_RIDGES[:, None]  # The first axis is the mean, which is given.
+    deviances = (len(gram) - 1) * np.log((energies[1:] / spectra).sum(axis=1) + 1e-30) + np.log(spectra).sum(
+        1
+    )
+    deviances += (np.log(2.0**_LOG_RIDGES / tuning.USUAL_RIDGE) / tuning.RIDGE_DEVIATION) ** 2
+    # A grid keeps rounding in the data from reaching the ridge.
+    return float(2 ** (np.round(4 * softmax(-deviances / 2) @ _LOG_RIDGES) / 4))
+
+
+def regress_exactly(
+    examples: Examples, baseline: np.ndarray, kernel: Kernel, ridge: float, held_out: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients for the memberships less `baseline`, and the `held_out` rows' leave-one-out scores."""
+    gram, noise = covariance(examples, examples, kernel), ridge / np.minimum(examples.weights, _HEAVIEST)
+    targets = examples.memberships.toarray() - baseline
+    # A float32 factor takes half the time, and one step of refinement wins back most of the digits.
+    factor = _cholesky(gram.astype(np.float32), noise)
+    solve = partial(scipy.linalg.cho_solve, (factor, True), check_finite=False)
+    coefficients = solve(targets.astype(np.float32)).astype(np.float64)
+    coefficients += solve((targets - gram @ coefficients - noise[:, None] * coefficients).astype(np.float32))
+    columns = np.equal.outer(held_out, np.arange(len(gram))).astype(np.float32)
+    # Left out, a row would lower its class's scores everywhere, which is no fault of the rule.
+    in_target = ~examples.in_source
+    sway = solve(((gram @ in_target - in_target) / max(in_target.sum() - 1, 1)).astype(np.float32))
+    residuals = coefficients[held_out] / _inverse_norms(factor, columns)
+    return coefficients, targets[held_out] - (1 - tuning.SWAY_RESTORED * sway[held_out, None]) * residuals
+
+
+def regress_on_landmarks(
+    examples: Examples,
+    baseline: np.ndarray,
+    kernel: Kernel,
+    ridge: float,
+    held_out: np.ndarray,
+    basis: Examples,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same, with a coefficient for each row of `basis`."""
+    normal = ridge * covariance(basis, basis, kernel)
+    sums = np.zeros((len(normal), len(baseline)))
+    for part in map(examples.take, block_slices(len(examples.weights), len(normal))):
+        roots = np.sqrt(part.weights)[:, None]
+        features = covariance(part, basis, kernel) * roots
+        normal += features.T @ features
+        sums += features.T @ ((part.memberships.toarray() - baseline) * roots)
+    factor = _cholesky(normal, 1e-12 * np.trace(normal))  # Landmarks that coincide would make it singular.
+    coefficients = scipy.linalg.cho_solve((factor, True), sums, check_finite=False)
+    asked = examples.take(held_out)
+    features, targets = covariance(asked, basis, kernel), asked.memberships.toarray() - baseline
+    leverages = asked.weights[:, None] * _inverse_norms(factor, features)
+    return coefficients, targets - (targets - features @ coefficients) / (1 - leverages)
+
+
+def _inverse_norms(factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A column of x A⁻¹ xᵀ for each row x, given the Cholesky factor of A."""
+    solved = scipy.linalg.solve_triangular(factor, rows.T, lower=True, check_finite=False)
+    return np.einsum("ij,ij->j", solved, solved)[:, None]
+
+
+def _cholesky(matrix: np.ndarray, diagonal: float | np.ndarray) -> np.ndarray:
+    """`matrix` is symmetric, and is overwritten."""
+    matrix.flat[:: len(matrix) + 1] += diagonal
+    return scipy.linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)[0]
