@@ -86,9 +86,9 @@ def _fit_task(
     elif len(held_out) == 0:  # Source rows then show the size of the scores.
         held_out = held_out_rows(last, candidates.kinds == SOURCE)
     first = view_in(mappings[0], kernel=kernels[0]) if mappings[1:] else last
-    first, table = fit_and_test(first, held_out[:0] if folds else held_out, is_final=True)
+    first, table = fit_and_test(first, held_out[:0] if folds else held_out)
     fits = [(first, np.concatenate([table, *unseen], axis=2))]
-    fits += [fit_and_test(last, held_out)] if mappings[1:] else []
+    fits += [fit_and_test(last, held_out, is_first=False)] if mappings[1:] else []
     model, report = weigh(_unweighed(candidates), fits, held_out)
 
     if len(pool := rows[candidates.kinds == UNLABELLED]):

@@ -15,7 +15,7 @@ from tml._numerics import tuning as shared_tuning
 from tml._numerics.labels import spreading
 from tml._numerics.neighbors.graph import neighbor_graph
 
-_MOST_LABELS_IN_THE_GRAPH, _N_NEIGHBORS, _N_STEPS = 4096, 10, 16
+_MOST_LABELS_IN_THE_GRAPH, _N_NEIGHBORS, _N_STEPS = 4096, 6, 16
 _N_LIKELIEST = 32  # Classes of a row. They keep the scores sparse where there are many.
 _MOST_BALANCE = 10.0  # On the logarithm of a class's factor.
 _MOST_PROBES = 256
@@ -42,18 +42,20 @@ def with_pool(model: TaskModel, embeds: list[Embed], guesses: np.ndarray | None,
     for view in model["views"]:
         kernel = changed(view["kernel"], ridges=2 * view["kernel"]["ridges"])
         whole = changed(view, memberships=memberships, weights=row_weights, kernel=kernel)
-        fits.append(fit_view(whole, probes, is_final=view is first, n_kept=n_kept))
+        fits.append(fit_view(whole, probes, is_first=view is first, n_kept=n_kept))
     weights = np.r_[0, model["weights"]]
     weights[2] *= n_kept == 0  # Centroids add nothing to a kernel rule that has so many rows.
     result = changed(model, views=[view for view, _ in fits], weights=weights)
 
-    # Leave-one-out scores stand for new rows. Without target labels, the usual queries are the pool itself.
+    # Leave-one-out scores stand for new rows. After adaptation, the usual queries are the pool itself.
     minima = [rules.minima_without(view, probes) for view in model["views"]]
-    if (first["kinds"] == LABELLED).any():
+    has_labels = (first["kinds"] == LABELLED).any()
+    if has_labels or guesses is None:
         tables = rule_tables([np.r_[table, [-minima[0]]] for _, table in fits])
         after = np.tensordot(weights[1:-1], tables, 1) + weights[-1] * np.log(model["counts"])[:, None]
     else:
         after = predicted(logits(result, reduce=np.asarray), probes)
+    if not has_labels:
         result["yardstick"] = predicted(familiarity_of(model["views"]), probes)
     agreement = float(np.mean(minima[-1].argmin(axis=0) == after.argmax(axis=0)))
     accuracy = _expected_accuracy(model, predicted(logits(model, reduce=np.asarray), probes), agreement)
@@ -108,7 +110,8 @@ def _expected_accuracy(model: TaskModel, before: np.ndarray, agreement: float) -
     Beyond that, it is the `agreement` of the answers with the nearest labelled row, which errs in other ways.
     With few rows a class the two are much the same rule, and the prior sharpness takes over.
     """
-    prior = _confidence(tuning.SHARPNESS * before / (before.std(axis=0).mean() or 1.0))
+    sharpness = tuning.SEED_SHARPNESS * (1 - len(before) ** -0.5)  # Among few classes, a lead means less.
+    prior = _confidence(sharpness * before / (before.std(axis=0).mean() or 1.0))
     unaided = agreement + (prior - agreement) * len(before) / np.count_nonzero(model["views"][0]["weights"])
     n_rows = len(model["yardstick"]), tuning.AGREEMENT_ROWS
     return float(np.average([_confidence(before), unaided], weights=n_rows))

@@ -60,7 +60,7 @@ def check(model: TaskModel, n_classes: int, widths: list[int | None]) -> None:
 
 
 def upgraded(stored: Any) -> Any:
-    """Models of format 2, with the constants that they were fitted with. Damaged ones are left for `check`."""
+    """Models of format 2 get the constants that they were fitted with. Damaged ones are left for `check`."""
 
     def upgraded_view(index: int, view: Any) -> View:
         kernel = Kernel(

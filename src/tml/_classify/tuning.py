@@ -9,7 +9,8 @@ LEARNED_FLATTENING, PLAIN_FLATTENING = 0.5, 0.99
 # Kernel ridge regression, on rows with a mean squared distance of 1.
 FALLOFF = 0.5
 ROWS_FOR_DETAIL = 16.0  # The falloff grows as the root of 1 + labels a class / this.
-LEARNED_KERNEL = (2.0, 3.0)  # Its falloff and its ridge, as multiples of the plain kernel's.
+LEARNED_FALLOFF = 1.2  # The least in the learned space,
+LEARNED_RIDGE = 3.0  # where the ridge is so many times the plain one.
 SWAY_RESTORED = 0.7  # Of a held-out row's effect on the mean score of its class.
 RARE_CLASS_GAIN = 0.4  # A class's scores are divided by this power of its share.
 USUAL_RIDGE, RIDGE_DEVIATION = 0.3, 1.0  # Its log-normal prior.
@@ -32,12 +33,12 @@ CLASS_SHARE_POWER = 0.6  # Its mean and its deviation. The kernel rules hold som
 RARE_CLASS_WEIGHT = 0.5  # A held-out row's weight is divided by this power of its class's share.
 
 # Unlabelled rows.
-SEED_SHARPNESS = 1.3  # As SHARPNESS.
-LEARNER_VOTE = 0.1  # The share of the learner's own guesses in the seeds.
+SEED_SHARPNESS = 1.6  # As SHARPNESS.
+LEARNER_VOTE = 0.2  # The share of the learner's own guesses in the seeds.
 SMOOTHING = 0.85  # How far a row follows its neighbours.
 EVEN_SHARE_ROWS = 3.0  # Added to each class's labels, for the class shares to be expected.
 AGREEMENT_POWER = 3.0  # The learner's class shares count by this power of its agreement with the rules.
-GUESS_NOISE = 0.3  # Added to the ridge for a soft label.
+GUESS_NOISE = 0.15  # Added to the ridge for a soft label.
 AGREEMENT_ROWS = 4.0  # As a measure of accuracy, agreement between rules counts as so many held-out labels.
 
 COVERAGE_SHARPNESS = 2.0  # `suggest_rows` takes exp(-this · squared distance) for how well a row is covered.

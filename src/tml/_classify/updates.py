@@ -51,11 +51,11 @@ def refitted(model: TaskModel) -> TaskModel:
     """An extended model with its rules. If it is outgrown, the added rows weigh them: no metric saw those."""
     views, none = model["views"], np.zeros(0, np.intp)
     if not is_outgrown(model):
-        return changed(model, views=[fit_view(view, none, is_final=view is views[0])[0] for view in views])
+        return changed(model, views=[fit_view(view, none, is_first=view is views[0])[0] for view in views])
     # The rule of the unlabelled rows lapses, since their soft labels are out of date.
     n_rows, fits = len(model["positions"]), []
     held_out = held_out_rows(views[0], np.arange(n_rows) >= model["n_weighed"][0])
     for view, kernel in zip(views, choose_kernels(views[-1], len(views)), strict=True):
         own = held_out + len(view["codes"]) - n_rows  # A plain view of format 2 may lack some earlier rows.
-        fits.append(fit_and_test(changed(view, kernel=kernel), own, is_final=view is views[0]))
+        fits.append(fit_and_test(changed(view, kernel=kernel), own, is_first=view is views[0]))
     return weigh(model, fits, held_out)[0]

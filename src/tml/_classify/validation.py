@@ -50,12 +50,15 @@ def choose_kernels(last: View, n_views: int) -> list[Kernel]:
     )
     if n_classes <= MOST_KERNEL_CLASSES:
         kernel["ridges"] = (likeliest_ridge(examples_of(last, sample_references(last, _RIDGE_ROWS)), kernel),)
-    falloff, ridge = np.multiply(tuning.LEARNED_KERNEL, [kernel["falloff"], *kernel["ridges"]]).tolist()
+    falloff, ridge = (
+        max(kernel["falloff"], tuning.LEARNED_FALLOFF),
+        tuning.LEARNED_RIDGE * kernel["ridges"][0],
+    )
     return [changed(kernel, falloff=falloff, ridges=(ridge,)), kernel][-n_views:]
 
 
-def fit_and_test(view: View, held_out: np.ndarray, *, is_final: bool = False) -> Tested:
-    view, tables = fit_view(view, held_out, is_final=is_final)
+def fit_and_test(view: View, held_out: np.ndarray, *, is_first: bool = True) -> Tested:
+    view, tables = fit_view(view, held_out, is_first=is_first)
     return view, np.concatenate([tables, [-rules.minima_without(view, held_out)]])
 
 

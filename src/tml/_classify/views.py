@@ -12,7 +12,7 @@ from tml._numerics.labels.validation import ROWS_FOR_PAIRS, sample_by_class
 MOST_KERNEL_CLASSES = 512  # Landmarks cannot cover more.
 MOST_LANDMARKS = 1536
 
-# Where a row's class comes from. GUESSED rows, which the nearest-row rule sees, are only in models of format 2.
+# Where a row's class comes from. Only models of format 2 have GUESSED rows, which the nearest-row rule sees.
 LABELLED, GUESSED, SOURCE, UNLABELLED = range(4)
 
 _EXACT_ROWS_A_LANDMARK = 2  # Up to here, using every row costs less than the normal equations.
@@ -64,11 +64,10 @@ def sample_references(
     return np.unique(np.concatenate([own, others, own[:0] if also is None else also]))
 
 
-def fit_view(view: View, held_out: np.ndarray, *, is_final: bool, n_kept: int = 0) -> tuple[View, np.ndarray]:
+def fit_view(view: View, held_out: np.ndarray, *, is_first: bool, n_kept: int = 0) -> tuple[View, np.ndarray]:
     """The view with its rules, and leave-one-out tables of its last kernel rule and of its centroids.
 
-    Only the first view of a finished model `is_final`, and is worth the most landmarks. The first `n_kept`
-    kernel rules are fitted already.
+    The view that `is_first` gets the most landmarks. The first `n_kept` kernel rules are fitted already.
     """
     view, n_classes = (
         changed(view, norms=np.einsum("ij,ij->i", view["points"], view["points"])),
@@ -79,7 +78,7 @@ def fit_view(view: View, held_out: np.ndarray, *, is_final: bool, n_kept: int = 
     given = changed(view, weights=view["weights"] * is_given)
     baseline = given["weights"] @ view["memberships"] / given["weights"].sum()
     for ridge in view["kernel"]["ridges"][n_kept:] if n_classes <= MOST_KERNEL_CLASSES else ():
-        fits.append(_regress(view if fits else given, baseline, ridge, held_out, is_final))
+        fits.append(_regress(view if fits else given, baseline, ridge, held_out, is_first))
     landmarks = np.unique(np.concatenate([held_out[:0], *(own for own, *_ in fits)]))
     coefficients = np.zeros((len(fits), len(landmarks), n_classes))
     for table, (own, values, _) in zip(coefficients, fits, strict=True):
@@ -91,10 +90,10 @@ def fit_view(view: View, held_out: np.ndarray, *, is_final: bool, n_kept: int = 
 
 
 def _regress(
-    view: View, baseline: np.ndarray, ridge: float, held_out: np.ndarray, is_final: bool
+    view: View, baseline: np.ndarray, ridge: float, held_out: np.ndarray, is_first: bool
 ) -> tuple[Any, ...]:
     """The landmarks, their coefficients, and the leave-one-out table."""
-    is_large = is_final and np.count_nonzero(view["weights"][view["kinds"] == LABELLED]) > MOST_LANDMARKS
+    is_large = is_first and np.count_nonzero(view["weights"][view["kinds"] == LABELLED]) > MOST_LANDMARKS
     n_landmarks = MOST_LANDMARKS if is_large else MOST_LANDMARKS // 2
     landmarks = rows = sample_references(view, _MOST_ROWS_A_LANDMARK * n_landmarks, held_out)
     problem = examples_of(view, rows), baseline, view["kernel"], ridge, np.searchsorted(rows, held_out)

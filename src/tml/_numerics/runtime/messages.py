@@ -41,7 +41,7 @@ def each_warning_once() -> Iterator[None]:
 
 @contextmanager
 def muted(words: str = "") -> Iterator[None]:
-    """Drops our warnings that hold these words. Two threads in `catch_warnings` could leave all of them off."""
+    """Drops our warnings that hold these words. Two threads in `catch_warnings` could leave all off."""
     token = _muted.set((*_muted.get(), words))
     try:
         yield
