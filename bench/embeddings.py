@@ -54,7 +54,7 @@ def banking77():
 
 @cache
 def pacs():
-    """Each domain's (X, y), from PACS/ or pacs_112px.zip in the data folder (Li, Yang, Song and Hospedales 2017)."""
+    """Each domain's (X, y), from PACS/ or pacs_112px.zip in the data folder (Li et al. 2017)."""
 
     def embed_images():
         from examples import dinov2
@@ -66,5 +66,7 @@ def pacs():
             shutil.unpack_archive(data_folder(None) / "pacs_112px.zip", scratch)
             folder = Path(scratch, "PACS")
         images = load_image_folder(folder)
-        files = [(Path(path).relative_to(folder).as_posix(), Path(path).stat().st_size) for path in images.data]
+        files = [
+            (Path(path).relative_to(folder).as_posix(), Path(path).stat().st_size) for path in images.data
+        ]
         return replace(images, data=kept(json.dumps(["dinov2-small", files]), embed_images)).tasks

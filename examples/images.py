@@ -39,5 +39,5 @@ for name, classifier in {"Logistic regression": pooled, "MetricClassifier": mode
     print(f"  {name:20} {classifier.score(X[~has_label], truth[~has_label]):.1%}")
 
 query = np.flatnonzero(~has_label)[:1]
-print(f"{paths[kept[query[0]]]} is classed as {images.class_names[int(model.predict(X[query])[0])]}. It is like:")
+print(f"{paths[kept[query[0]]]} is classed as {images.class_names[int(model.predict(X[query])[0])]}, like:")
 print(*paths[kept[model.kneighbors(X[query], 3)[1][0]]], sep="\n")

@@ -14,6 +14,7 @@ from importlib import import_module
 
 WITH_GOALS = [
     "classifier",
+    "images",
     "few-labels",
     "no-labels",
     "streams",

@@ -24,6 +24,14 @@ FAMILIES = ("pairs", "rtml", "streams", "ranking", "classifier")
 RESULTS = Path(__file__).parents[1] / "results" / "ablations"
 LEAST_GAIN, LEAST_NEED = 0.3, 2.0
 DEFAULTS = "defaults"
+# These fail the gate, and stay for a reason other than accuracy.
+KEPT = {
+    "MANIFOLD_STRENGTH": "It is the paper's term",
+    "EIGENVALUE_FLOOR": "`rank_weight=0` promises full rank",
+    "CLEAR_GAIN": "Useless matches must leave cosine as it is",
+    "ALWAYS_COUNTED": "Saved streams go on exactly",
+    "LARGEST_GROUP": "Saved streams go on exactly",
+}
 
 
 def family_of(name):
@@ -104,7 +112,8 @@ def report(name, options):
             "Best hard case": extreme(hard_cases, 1),
         }
         if not earns_its_place(settings.values(), hard_cases.values()):
-            idle.append(f"{constant} earns too little")
+            rows[f"`{constant}`"]["Fails, and is kept because"] = KEPT.get(constant, "No reason")
+            idle += [f"{constant} earns too little"] * (constant not in KEPT)
     tables.show(f"constants-{name}", "Constant", rows)
     return idle
 

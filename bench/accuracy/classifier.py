@@ -131,7 +131,11 @@ def quietly(work):
 def show_rivals(means):
     accuracies = {name: {method: own[0] for method, own in row.items()} for name, row in means.items()}
     costs = {
-        name: {method: own[2] for method, own in row.items() if method not in list(trials.RIVALS)[1:]}
+        name: {
+            method: own[2]
+            for method, own in row.items()
+            if method not in [*list(trials.RIVALS)[1:], "Self-training"]
+        }
         | {"Log loss, logistic": row["Logistic"][1], "Log loss, ours": row["Ours"][1]}
         for name, row in means.items()
     }

@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
@@ -15,6 +16,7 @@ from sklearn.svm import SVC
 from bench.accuracy import few_label_trials as trials
 from bench.embeddings import banking77
 from tml import RDML, RTML, STML, TML, MetricClassifier, MultiTaskMetric, datasets
+from tml._compare.rivals import LOGISTIC, SELF_TRAINING
 
 RIVALS = {
     "Logistic": LogisticRegression,
@@ -129,6 +131,9 @@ def against_rivals(split):
             "With unlabelled rows": (split.learner(STML), *pooled),
         }
     scores = {name: rival_scores(name, split.labelled, split.test) for name in RIVALS}
+    if split.metrics:
+        model, seconds = timed_fit(clone(SELF_TRAINING), *pooled)
+        scores["Self-training"] = *scores_of(model, *split.test), seconds
     for name, (learner, *data) in fits.items():
         model, seconds = timed_fit(MetricClassifier(learner), *data)
         scores[name] = *scores_of(model, *split.test), seconds
@@ -139,9 +144,10 @@ def choice_of_learner(split, with_pool):
     learners = {"auto": "auto", "TML": TML(), "RDML": RDML(), "MultiTaskMetric": MultiTaskMetric()}
     learners |= {"STML": STML(), "RTML": RTML(use_target_labels=True)} if with_pool else {}
     data, (X, y) = split.stacked(with_pool), split.test
-    usable = np.isin(data[1], y)
+    rival = {"Self-training, pooled": SELF_TRAINING} if with_pool else {}
     return {
-        "Logistic, pooled": rival_scores("Logistic", (data[0][usable], data[1][usable]), split.test)[0]
+        name: 100 * clone(model).fit(*data).score(X, y)
+        for name, model in ({"Logistic, pooled": LOGISTIC} | rival).items()
     } | {
         name: 100 * MetricClassifier(learner).fit(*data).score(X, y, sample_domain=-1)
         for name, learner in learners.items()
@@ -154,6 +160,7 @@ def without_labels(source, target):
     ours, logistic = scores_of(model, *target), rival_scores("Logistic", source, target)
     return {
         "Logistic": logistic[0],
+        "Self-training": 100 * clone(SELF_TRAINING).fit(X, y, np.where(y < 0, -1, 0)).score(*target),
         "RTML's labels": 100 * np.mean(model.learner_.transduction_[len(source[1]) :] == target[1]),
         "Ours": ours[0],
         "Log loss, logistic": logistic[1],

@@ -20,7 +20,6 @@ NEUTRAL = {
     "OOD_SMOOTHING": 0.0,
     "FAR_ROW": 1e100,
     "COPY_GAP": 1e9,
-    "COPY_CLOSENESS": 1.0,
     "DOMINANT_RANGE": 1e100,
     "PAIR_NEIGHBORS": 3,
     "TRANSFER_STRENGTH": 1e-9,
@@ -129,6 +128,13 @@ def dominant_column(name, count, seed):
     )
 
 
+def blind_source(seed):
+    """One of two sources sees little but the pixels that are blank in all labelled rows."""
+    X, y = shuffled(*table("digits"), seed)
+    sources = [RDML().fit(X[-400:], y[-400:]), np.diag(1e-6 + (X[:30].std(axis=0) == 0))]
+    return trials.accuracy(TML(source_metrics=sources), X[:-400], y[:-400], 30)
+
+
 def many_wide_classes(n_classes, width, seed):
     """Ten rows of each class. The classes differ in half of the columns."""
     generator, y = np.random.default_rng(seed), np.arange(13 * n_classes) % n_classes
@@ -202,6 +208,8 @@ SETTINGS = {
     "TML, letters 2%": mean_of(14, transfer, "letters", 0.02, "TML"),
     "TML, USPS 2%": mean_of(18, transfer, "usps", 0.02, "TML"),
     "TML, Isolet 5%": mean_of(5, transfer, "isolet", 0.05, "TML"),
+    "TML, letters 5%": mean_of(7, transfer, "letters", 0.05, "TML"),
+    "TML, Isolet 10%": mean_of(5, transfer, "isolet", 0.1, "TML"),
     "TML, one row an intent": mean_of(3, few_of_new_intents, 1),
     "TML, two rows an intent": mean_of(2, few_of_new_intents, 2),
     "useless sources, letters 2%": mean_of(7, transfer, "letters", 0.02, "useless"),
@@ -226,6 +234,7 @@ HARD_CASES = {
     "uneven units, wine": mean_of(10, uneven_units, "wine", 40, 12),
     "uneven units, tumours": mean_of(10, uneven_units, "breast cancer", 60, 30),
     "a dominant column": mean_of(3, dominant_column, "isolet", 400),
+    "a blind source": mean_of(4, blind_source),
     "far rows": mean_of(4, far_rows, "isolet", 156),
     "near copies": mean_of(3, near_copies, "isolet", 156),
     "unknown classes doubted": mean_of(4, told_apart, "digits", 10, True),

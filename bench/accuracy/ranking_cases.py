@@ -19,7 +19,6 @@ NEUTRAL = {
     "MOMENTUM": 0.0,
     "RECENCY": 1e6,
     "FIT_RANK": 32,
-    "PATIENCE": 1,
     "CLEAR_GAIN": 0.0,
     "LARGEST_GROUP": 1.0,
     "SOFTNESS": 0.0,

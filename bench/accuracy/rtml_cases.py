@@ -168,6 +168,6 @@ def score(case):
 
 
 MEASURED = [*no_labels.GOALS, "Isolet speakers", "hospitals", "query lengths"]
-MEASURED += [case for case in TASKS if case.startswith(("half absent", "no shift"))]
+MEASURED += [case for case in TASKS if case.startswith("half absent")]
 SETTINGS = {case: partial(score, case) for case in MEASURED}
 HARD_CASES = {case: partial(score, case) for case in TASKS if case not in SETTINGS}

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 
 from tests.contract.problems import blobs
 from tml import RDML, TML, MetricKNN, compare
 from tml._compare import methods
-from tml._compare.trial import RIVALS, Trial
+from tml._compare.rivals import RIVALS
+from tml._compare.trial import Trial
 from tml.evaluation import Scores
 
 
@@ -43,7 +44,7 @@ def test_useful_source_with_other_classes(helpful):
 
 def test_the_verdict_sets_the_classifier_beside_the_usual_ones(helpful):
     assert helpful.scores["MetricClassifier"].mean > helpful.scores["Logistic regression"].mean + 0.3
-    assert helpful.verdict.endswith("the better of the usual classifiers, which is more than chance.")
+    assert helpful.verdict.endswith("the best of the usual classifiers, which is more than chance.")
 
 
 def test_without_a_source_the_rivals_get_fair_units():
@@ -78,9 +79,24 @@ def test_no_fit_sees_the_labels_that_it_is_scored_on():
     noise = np.random.default_rng(0).permutation(problem.y[problem.domain < 0])
     y = np.concatenate([problem.y[problem.domain >= 0], noise])
     result = compare(problem.X, y, problem.domain, n_splits=2)
-    assert {"Self-trained", "STML", "Pooled", "RTML"} < set(result.scores)
+    assert {"Self-trained", "STML", "Pooled", "RTML", "Pooled logistic", "Pooled self-training"} < set(
+        result.scores
+    )
     assert max(scores.mean for scores in result.scores.values()) < 0.5
     assert result.helped is None
+
+
+def test_the_rivals_gain_from_the_source_and_from_the_pool():
+    X, y = load_digits(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))[:700]
+    labels, domain = np.where(np.arange(700) < 340, y[order], -1), np.repeat([0, -1], [300, 400])
+    trial = Trial(X[order], labels, domain, n_splits=2, n_neighbors=1, seed=0, verbose=False)
+    scores = {
+        name: trial.fit(method.learner, np.flatnonzero((domain < 0) | method.pools))[0].score(X, y)
+        for name, method in methods._rivals(trial, shares_classes=True).items()
+    }
+    assert scores["Pooled logistic"] > scores["Logistic regression"] + 0.05
+    assert scores["Self-training"] > scores["Logistic regression"] + 0.01
 
 
 def test_transfer_row_is_tml_on_the_stacked_rows():
@@ -118,7 +134,14 @@ def test_target_without_labels_gets_no_accuracy(form):
     problem = blobs(n_rows=120)
     y = np.where(problem.domain < 0, None, np.array(["x", "y", "z"])[problem.truth])
     result = compare(form(problem.X), y, problem.domain, n_splits=2)
-    assert list(result.scores) == [*RIVALS, "Euclidean", "Source only", "RTML", "MetricClassifier"]
+    assert list(result.scores) == [
+        *RIVALS,
+        "Self-training",
+        "Euclidean",
+        "Source only",
+        "RTML",
+        "MetricClassifier",
+    ]
     assert (result.helped, result.measure) == (None, "reverse score")
     assert "cannot be measured" in " ".join(str(result).split())
     assert min(scores.mean for scores in result.scores.values()) > 0.5

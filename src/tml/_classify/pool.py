@@ -114,7 +114,10 @@ def _expected_accuracy(model: TaskModel, before: np.ndarray, agreement: float) -
     prior = _confidence(sharpness * before / (before.std(axis=0).mean() or 1.0))
     unaided = agreement + (prior - agreement) * len(before) / np.count_nonzero(model["views"][0]["weights"])
     n_rows = len(model["yardstick"]), tuning.AGREEMENT_ROWS
-    return float(np.average([_confidence(before), unaided], weights=n_rows))
+    # Classes of one row suggest others of none (Good and Turing), unless one row each was all that was sought.
+    sizes = np.bincount(model["views"][0]["codes"], model["views"][0]["weights"] > 0)
+    lone = np.count_nonzero(sizes == 1) / sizes.sum()
+    return float(np.average([_confidence(before), unaided], weights=n_rows) * (1 - lone * (1 - lone)))
 
 
 def _confidence(logits: np.ndarray) -> float:

@@ -28,9 +28,10 @@ def compare(
 ) -> Comparison:
     """Find out whether this library, and transfer, help on your data. Every method is at its defaults.
 
-    If the target has labels, they are cross-validated under logistic regression, the nearest centroid,
-    `MetricClassifier`, and nearest neighbours in each metric that applies. The tasks' classes may differ. If
-    it has none, the methods are scored by reverse validation, which is a hint and not an accuracy.
+    If the target has labels, they are cross-validated under `MetricClassifier`, nearest neighbours in each
+    metric that applies, and the usual classifiers: logistic regression, alone, pooled with the sources or
+    self-trained, and the nearest centroid. The tasks' classes may differ. If the target has no labels, the
+    methods are scored by reverse validation, which is a hint and not an accuracy.
 
     Parameters
     ----------

@@ -12,8 +12,9 @@ import numpy as np
 from scipy.stats import binomtest
 from sklearn.preprocessing import FunctionTransformer
 
+from tml._compare.rivals import LOGISTIC, RIVALS, SELF_TRAINING
 from tml._compare.table import Comparison
-from tml._compare.trial import RIVALS, Trial
+from tml._compare.trial import Trial
 from tml._estimators.classifier import MetricClassifier
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
@@ -32,6 +33,7 @@ from tml.evaluation._folds import TargetKFold, scorable_rows
 _SIGNIFICANCE = 0.05
 _OURS = "MetricClassifier"
 _METHODS = {name: (rival, "source labels") for name, rival in RIVALS.items()} | {
+    "Self-training": (SELF_TRAINING, "source labels, target rows"),
     "Euclidean": (None, "nothing"),
     "Source only": (RDML(), "source labels"),
     "RTML": (RTML(), "source labels, target rows"),
@@ -53,7 +55,8 @@ def compare_few_labels(trial: Trial, given_sources: list[Any]) -> Comparison:
     sources = given_sources + _learn_sources(trial)
     source_seconds = time.perf_counter() - start
     metrics = _metrics(trial, sources)
-    methods = {name: Method(rival, "target labels", False) for name, rival in RIVALS.items()} | metrics
+    rivals = _rivals(trial, shares_classes="Pooled" in metrics)
+    methods = rivals | metrics
     methods[_OURS] = Method(
         _classifier(trial, given_sources), "all that it is given", bool(sources), pools=True
     )
@@ -68,7 +71,7 @@ def compare_few_labels(trial: Trial, given_sources: list[Any]) -> Comparison:
                 advance()
             scores[name] = Scores(np.array([fold.mean() for fold in right]), np.array(seconds))
             hits[name] = np.concatenate(right)
-    helped, verdict = None, against_rivals(scores, hits)
+    helped, verdict = None, against_rivals(scores, hits, list(rivals))
     if sources:
         transferring = [name for name, method in metrics.items() if method.transfers]
         helped, on_transfer = judge({name: scores[name] for name in metrics}, hits, transferring)
@@ -118,6 +121,17 @@ def _classifier(trial: Trial, given_sources: list[Any]) -> MetricClassifier:
     return MetricClassifier(learner(source_metrics=given_sources), unlabeled=-1)
 
 
+def _rivals(trial: Trial, *, shares_classes: bool) -> dict[str, Method]:
+    rivals = {name: Method(rival, "target labels", False) for name, rival in RIVALS.items()}
+    if shares_classes:
+        rivals["Pooled logistic"] = Method(LOGISTIC, "all labelled rows, pooled", True, pools=True)
+    if (trial.codes[trial.domain < 0] < 0).any():
+        rivals["Self-training"] = Method(SELF_TRAINING, "all target rows", False)
+        if shares_classes:
+            rivals["Pooled self-training"] = Method(SELF_TRAINING, "all rows, pooled", True, pools=True)
+    return rivals
+
+
 def _metrics(trial: Trial, sources: list[Any]) -> dict[str, Method]:
     target_codes = trial.codes[trial.domain < 0]
     has_unlabelled = (target_codes < 0).any()
@@ -165,13 +179,13 @@ def judge(
     return None, f"No clear difference: {finding}. On {len(hits[best]):,} rows, that could be chance."
 
 
-def against_rivals(scores: dict[str, Scores], hits: dict[str, np.ndarray]) -> str:
+def against_rivals(scores: dict[str, Scores], hits: dict[str, np.ndarray], rivals: list[str]) -> str:
     """Whether this library is worth using, in words."""
-    rival = max(RIVALS, key=lambda name: scores[name].mean)
-    above = max(_sign_test(hits[_OURS], hits[name]) for name in RIVALS)
-    below = len(RIVALS) * _sign_test(hits[rival], hits[_OURS])
+    rival = max(rivals, key=lambda name: scores[name].mean)
+    above = max(_sign_test(hits[_OURS], hits[name]) for name in rivals)
+    below = len(rivals) * _sign_test(hits[rival], hits[_OURS])
     evidence = "is more than" if min(above, below) < _SIGNIFICANCE else "could be"
-    return f"{_standing(scores, _OURS, rival)}, the better of the usual classifiers, which {evidence} chance."
+    return f"{_standing(scores, _OURS, rival)}, the best of the usual classifiers, which {evidence} chance."
 
 
 def _standing(scores: dict[str, Scores], name: str, rival: str) -> str:

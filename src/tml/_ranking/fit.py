@@ -59,7 +59,7 @@ def _best_map(known: Matches, folds: Folds, descend: Callable[..., Iterator[Desc
         n_worse = len(gains) - 1 - np.mean(gains, axis=1).argmax()
         if n_worse == 0:
             best = states[0]
-        if n_worse == tuning.PATIENCE or states[0]["n_steps"] >= most_steps:
+        if n_worse > 0 or states[0]["n_steps"] >= most_steps:
             break
     if significant_best(np.array(gains)) is None:
         return None

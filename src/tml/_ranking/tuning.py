@@ -14,7 +14,6 @@ RECENCY = 3.0  # The result is the mean of the steps, weighted by this power of 
 FIT_RANK = 256  # Of what `fit` adds to the identity, on wide rows.
 
 # The choices that held-out matches make.
-PATIENCE = 2  # Checkpoints past the best one.
 CLEAR_GAIN = 3.0  # Standard errors: useless matches gain as much about once in a thousand trials.
 LARGEST_GROUP = 0.25  # A group with more than this share of the rows supplies its own negatives.
 SOFTNESS = 0.25  # Of a rank, in standard deviations of the cosines.
