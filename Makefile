@@ -15,7 +15,7 @@ unexport PYTHONPATH PYTHONDONTWRITEBYTECODE
 # Builds into the folder $(1), which keeps its objects between runs, and installs in the environment.
 build = $(PIP) install --no-build-isolation -Cbuild-dir=$(VENV)/$(1)
 
-.PHONY: demo test test-slow lint test-checked test-asan bench accuracy bench-save bench-compare bench-check install clean
+.PHONY: demo test test-slow lint test-checked test-asan bench accuracy embed-images bench-save bench-compare bench-check install clean
 .NOTPARALLEL:
 
 demo: install
@@ -52,6 +52,13 @@ bench: $(VENV)/has-test $(VENV)/has-text install
 
 accuracy: $(VENV)/has-test $(VENV)/has-text install
 	"$(BIN)/python" -m bench.accuracy $(ARGS)
+
+# PyTorch gets an environment of its own. The vectors are kept for `make accuracy`.
+embed-images:
+	$(PYTHON) -m venv $(VENV)/images
+	$(VENV)/images/bin/python -m pip --quiet install --upgrade pip
+	$(VENV)/images/bin/python -m pip --quiet install --group images . $(ARGS)
+	$(VENV)/images/bin/python -c 'from bench.embeddings import pacs; pacs()'
 
 bench-save: $(VENV)/has-test $(VENV)/has-text install
 	$(PYTEST) bench/speed --benchmark-quiet --save-ratios=$(BASELINE) $(ARGS)

@@ -23,7 +23,7 @@ from tests.contract.subjects import (
     group,
     learner_of,
 )
-from tml import RDML, STML, TML, MetricKNN, MultiTaskMetric, OnlineTML, datasets, draw_pairs
+from tml import RDML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric, OnlineTML, datasets, draw_pairs
 
 PAIR_LEARNERS = group(RDML, TML, STML, MultiTaskMetric)
 FAULTS = {
@@ -101,7 +101,11 @@ def test_wild_rows_are_named_and_change_nothing_else(subject, name, fault):
     with pytest.warns(UserWarning, match=f"lie far out.*: {rows[0]}, {rows[1]}\\.") as caught:
         dirty = subject.fit(spoilt(problem, rows, fault))
     assert caught[0].filename.endswith("subjects.py")
-    assert_same_metric(dirty, without(subject, name, *rows))
+    clean = without(subject, name, *rows)
+    if subject.cls is MetricClassifier:  # It keeps them as references.
+        assert np.mean(dirty.predict(problem.X_new) == clean.predict(problem.X_new)) > 0.95
+        dirty, clean = dirty.learner_, clean.learner_
+    assert_same_metric(dirty, clean)
 
 
 @cache

@@ -132,11 +132,13 @@ def test_an_adapter_adapts_inside_the_calibrated_classifier(frozen):
     adapter = skada.CORALAdapter()
     if frozen:
         adapter = FrozenEstimator(adapter.fit(SHIFTED, MASKED, sample_domain=DOMAIN))
-    adapted, plain = (
-        MetricClassifier(learner).fit(SHIFTED, MASKED, DOMAIN).score(SHIFTED[TARGET], TRUTH[TARGET])
-        for learner in (adapter, None)
+    model = MetricClassifier(adapter).fit(SHIFTED, MASKED, DOMAIN)
+    assert model.score(SHIFTED[TARGET], TRUTH[TARGET]) > 0.7
+    found, expected = (
+        m.kneighbors(SHIFTED[TARGET], 1)[1]
+        for m in (model, MetricKNN(adapter, use_transduction=False).fit(SHIFTED, MASKED, DOMAIN))
     )
-    assert adapted > plain + 0.1
+    assert np.mean(found == expected) > 0.9
 
 
 def test_an_adapter_that_weighs_rows_is_refused():

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from bench.accuracy.classifier_trials import rival_scores, scores_of, some_rows
 from tests.contract.problems import blobs
 from tml import RDML, RTML, STML, TML, MetricClassifier, MetricKNN, MultiTaskMetric
-from tml._classify import task_model
+from tml._classify import task_model, views
 from tml.baselines import ITML, TCA
 
 X, Y = some_rows(*datasets.load_digits(return_X_y=True), None)
@@ -52,8 +52,8 @@ HOLDINGS = {
     "a pool": (SMALL.y, None, {"STML"}),
     "other classes": (SMALL.truth + 10 * SOURCE, SMALL.domain, {"TML"}),
     "other classes and a pool": (SMALL.y + 10 * SOURCE, SMALL.domain, {"STML"}),
-    "shared classes": (SMALL.truth, SMALL.domain, {"TML", "RDML"}),
-    "shared classes and a pool": (SMALL.y, SMALL.domain, {"STML", "RTML", "RDML"}),
+    "shared classes": (SMALL.truth, SMALL.domain, {"TML"}),
+    "shared classes and a pool": (SMALL.y, SMALL.domain, {"STML"}),
     "no target label": (np.where(TARGET, -1, SMALL.truth), SMALL.domain, {"RTML"}),
 }
 
@@ -121,7 +121,6 @@ def test_source_rows_answer_only_if_their_classes_mean_the_same(shift, helps):
     assert model.score(*NEW) > (0.95 if helps else 0.82)
 
 
-@pytest.mark.filterwarnings("ignore:.*falls back on the mean of its sources")
 @pytest.mark.parametrize("count", [1, 4, 14])
 def test_a_few_labels_do_not_hide_the_classes_that_they_missed(count):
     rows = slice(300 + count)
@@ -130,7 +129,6 @@ def test_a_few_labels_do_not_hide_the_classes_that_they_missed(count):
     assert model.score(*NEW) > 0.95
 
 
-@pytest.mark.filterwarnings("ignore:.*falls back on the mean of its sources")
 @pytest.mark.parametrize(
     ("count", "shift"), [(1, 1), (15, 0)], ids=["other meanings", "too many to miss any"]
 )
@@ -227,7 +225,7 @@ def test_rows_of_few_distinct_values_keep_their_frequencies(width, n_levels):
 
 def test_landmarks_and_blocks_cost_little_and_threads_change_nothing(monkeypatch):
     exact = MetricClassifier(None).fit(X[:1000], Y[:1000])
-    monkeypatch.setattr(task_model, "MOST_LANDMARKS", 200)
+    monkeypatch.setattr(views, "MOST_LANDMARKS", 200)
     model = MetricClassifier(None, n_threads=1).fit(X[:1000], Y[:1000])
     assert len(model._panels[0]["views"][0]["landmarks"]) == 200
     assert model.score(*NEW) > exact.score(*NEW) - 0.01

@@ -14,7 +14,8 @@ from sklearn import config_context
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in ("minilm", "text_search")]
+NEED_MODELS = ("minilm", "text_search", "dinov2", "images")  # `.ci/run` runs the last in another environment.
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in NEED_MODELS]
 OFFLINE, DOWNLOADS = "```python", "```python downloads"
 
 

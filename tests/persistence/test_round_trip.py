@@ -51,6 +51,8 @@ def assert_same(loaded, original):
     elif isinstance(original, np.random.Generator | np.random.RandomState):
         twins = (pickle.loads(pickle.dumps(generator)) for generator in (loaded, original))
         np.testing.assert_array_equal(*(twin.standard_normal(5) for twin in twins))
+    elif sp.issparse(original):
+        assert_same(loaded.toarray(), original.toarray())
     elif isinstance(original, np.ndarray | float):
         np.testing.assert_array_equal(loaded, original, strict=True)
     else:

@@ -4,6 +4,7 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
@@ -53,6 +54,17 @@ def test_the_model_gives_its_recorded_outputs(path):
 @each([path for path in FILES if path.stem.startswith("MetricClassifier")])
 def test_an_old_classifier_depends_on_no_constant_of_today(path, other_constants):
     assert_as_recorded(path, outputs, "expected.npz")
+
+
+@each([path for path in FILES if path.stem == "MetricClassifier"])
+def test_an_old_classifier_weighs_its_rules_again_but_cannot_name_its_rows(path):
+    model, data = opened(path), arrays(path.with_name("data.npz"))
+    X = pd.DataFrame(np.r_[data["X"] + 0.1, data["X"] - 0.1], columns=model.feature_names_in_)
+    labels = model.set_params(reject_rate=0).predict(X)
+    assert len(model.partial_fit(X, labels)._panels[0]["weights"]) == 5
+    assert model.score(X, labels) > 0.95
+    with pytest.raises(ValueError, match="kept no positions"):
+        model.kneighbors(X)
 
 
 @each([path for path in FILES if path.stem == "MetricKNN"])

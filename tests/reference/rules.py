@@ -1,4 +1,4 @@
-"""The classifier's rules, from whole tables of distances."""
+"""The classifier's rules and the choice of rows to label, from whole tables of distances."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -14,11 +14,20 @@ def minima_and_sums(queries, references, codes, n_classes, coefficients, falloff
     return np.array(minima), coefficients.T @ kernel(references, queries, falloff)
 
 
-def ridge_coefficients(points, codes, weights, landmarks, ridge, falloff):
+def covariance(first, second, constants):
+    same = first.in_source[:, None] == second.in_source
+    return kernel(first.points, second.points, constants["falloff"]) * np.where(
+        same, 1, constants["correlation"]
+    )
+
+
+def ridge_coefficients(examples, baseline, constants, ridge, basis):
     """Minimise Σ weight · ‖f(x) − target‖² + ridge · ‖f‖², as one least-squares problem."""
-    targets = np.eye(codes.max() + 1)[codes]
-    targets -= np.average(targets, axis=0, weights=weights)
-    basis, roots = points[landmarks], np.sqrt(weights)[:, None]
-    penalty = np.sqrt(ridge) * np.linalg.cholesky(kernel(basis, basis, falloff)).T
-    design = np.vstack([roots * kernel(points, basis, falloff), penalty])
-    return np.linalg.lstsq(design, np.pad(roots * targets, ((0, len(basis)), (0, 0))))[0]
+    roots, targets = np.sqrt(examples.weights)[:, None], examples.memberships.toarray() - baseline
+    penalty = np.sqrt(ridge) * np.linalg.cholesky(covariance(basis, basis, constants)).T
+    design = np.vstack([roots * covariance(examples, basis, constants), penalty])
+    return np.linalg.lstsq(design, np.pad(roots * targets, ((0, len(penalty)), (0, 0))))[0]
+
+
+def coverage_gains(candidates, rows, covered, sharpness):
+    return (np.exp(-sharpness * cdist(candidates, rows, "sqeuclidean")) - covered).clip(0).sum(axis=1)

@@ -93,7 +93,7 @@ def _fit_task(
 
     if len(pool := rows[candidates.kinds == UNLABELLED]):
         guesses = None if fit.guesses is None else _places(fit.guesses[pool], candidates.members)
-        model = with_pool(model, embeds, guesses, n_threads)
+        model = with_pool(model, embeds, guesses, report.get("n_held_out", 0), n_threads)
     answering = [name for kind, name in _KIND_NAMES.items() if kind in candidates.kinds]
     return model, {"answering": answering} | report
 

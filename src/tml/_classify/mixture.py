@@ -25,7 +25,7 @@ class Mixture(NamedTuple):
 
 def fit_mixture(tables: np.ndarray, codes: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> Mixture:
     """`tables` is (rules, classes, rows). A row of weight 0 shows only the size of the scores."""
-    scores = np.maximum(tables - tables.max(axis=1, keepdims=True), _LOWEST_SCORE)
+    scores = np.maximum(tables - tables.max(axis=1, keepdims=True, initial=-1e300), _LOWEST_SCORE)
     scores[:, ~np.isfinite(tables).all(axis=0)] = 0  # A class whose only row was held out draws level.
     scores -= scores.mean(axis=1, keepdims=True)
     # A handful of rows can lie so evenly apart that their scores hardly differ, as those of new rows will.

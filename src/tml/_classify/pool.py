@@ -22,7 +22,9 @@ _MOST_PROBES = 256
 _FACTORS = 2 ** np.arange(-6, 5, 0.125)
 
 
-def with_pool(model: TaskModel, embeds: list[Embed], guesses: np.ndarray | None, n_threads: int) -> TaskModel:
+def with_pool(
+    model: TaskModel, embeds: list[Embed], guesses: np.ndarray | None, n_held_out: int, n_threads: int
+) -> TaskModel:
     """The model fitted again with its unlabelled rows, of which the learner has made these `guesses`."""
 
     def predicted(predictor: Predictor, rows: np.ndarray) -> np.ndarray:
@@ -58,7 +60,9 @@ def with_pool(model: TaskModel, embeds: list[Embed], guesses: np.ndarray | None,
     if not has_labels:
         result["yardstick"] = predicted(familiarity_of(model["views"]), probes)
     agreement = float(np.mean(minima[-1].argmin(axis=0) == after.argmax(axis=0)))
-    accuracy = _expected_accuracy(model, predicted(logits(model, reduce=np.asarray), probes), agreement)
+    accuracy = _expected_accuracy(
+        model, predicted(logits(model, reduce=np.asarray), probes), agreement, n_held_out
+    )
     return changed(
         result, weights=weights * min(_FACTORS, key=lambda f: abs(_confidence(f * after) - accuracy))
     )
@@ -104,7 +108,7 @@ def _soft_labels(
     return sp.csr_array(spreading.sharpen_and_balance(scores, shares / shares.sum(), _MOST_BALANCE))
 
 
-def _expected_accuracy(model: TaskModel, before: np.ndarray, agreement: float) -> float:
+def _expected_accuracy(model: TaskModel, before: np.ndarray, agreement: float, n_held_out: int) -> float:
     """From the logits `before` the pool, as far as held-out labels have calibrated those.
 
     Beyond that, it is the `agreement` of the answers with the nearest labelled row, which errs in other ways.
@@ -113,8 +117,8 @@ def _expected_accuracy(model: TaskModel, before: np.ndarray, agreement: float) -
     sharpness = tuning.SEED_SHARPNESS * (1 - len(before) ** -0.5)  # Among few classes, a lead means less.
     prior = _confidence(sharpness * before / (before.std(axis=0).mean() or 1.0))
     unaided = agreement + (prior - agreement) * len(before) / np.count_nonzero(model["views"][0]["weights"])
-    n_rows = len(model["yardstick"]), tuning.AGREEMENT_ROWS
-    # Classes of one row suggest others of none (Good and Turing), unless one row each was all that was sought.
+    n_rows = n_held_out, tuning.AGREEMENT_ROWS
+    # Classes of one row suggest others of none (Good and Turing), unless one row each was the plan.
     sizes = np.bincount(model["views"][0]["codes"], model["views"][0]["weights"] > 0)
     lone = np.count_nonzero(sizes == 1) / sizes.sum()
     return float(np.average([_confidence(before), unaided], weights=n_rows) * (1 - lone * (1 - lone)))

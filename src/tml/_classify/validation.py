@@ -37,12 +37,14 @@ def held_out_rows(view: View, among: np.ndarray) -> np.ndarray:
 
 def choose_kernels(last: View, n_views: int) -> list[Kernel]:
     """The constants of each view. The ridge is chosen in the last, since a metric flatters its own rows."""
-    n_classes = last["memberships"].shape[1]
+    n_classes, codes = last["memberships"].shape[1], last["codes"][last["kinds"] == LABELLED]
     n_labels = min(np.count_nonzero(last["weights"][last["kinds"] == LABELLED]), 2 * MOST_LANDMARKS)
+    # Each label that a source has withstood makes it more credible. So does each class that only it has, or
+    # the classes that happen to have a label would be favoured everywhere.
+    doubt = 2 / (n_labels + 3) * (len(np.unique(codes)) / n_classes or 1)
     kernel = Kernel(
         falloff=tuning.FALLOFF * float(1 + n_labels / n_classes / tuning.ROWS_FOR_DETAIL) ** 0.5,
-        # By Laplace's rule, each label that a source has withstood makes it more credible.
-        correlation=float(min((n_labels + 1) / (n_labels + 3), tuning.CORRELATION)),
+        correlation=float(min(1 - doubt, tuning.CORRELATION)),
         gain=tuning.RARE_CLASS_GAIN,
         ridges=(tuning.USUAL_RIDGE,),
         source_rows=tuning.SOURCE_CENTROID_ROWS,
@@ -93,10 +95,11 @@ def weigh(model: Any, fits: list[Tested], held_out: np.ndarray) -> tuple[TaskMod
         }
     weight = view["kernel"]["familiarity"]  # As in `task_model.familiarity_of`.
     familiarity = [weight * kernel.max(axis=0) + nearest.max(axis=0) for kernel, _, nearest in tables]
+    has_fellows = np.isfinite(tables[0][-1, codes, np.arange(len(codes))])
     return model | {
         "views": [view for view, _ in fits],
         "weights": mixture.weights,
-        "yardstick": np.mean(familiarity, axis=0)[counted],
+        "yardstick": np.mean(familiarity, axis=0)[(own[held_out] > 0) & has_fellows],
         "scarcity": float(np.mean(1 - 1 / n_labels[counted])) if counted.any() else 1.0,
         "n_weighed": (len(view["codes"]), len(model["members"])),
     }, report

@@ -1,4 +1,4 @@
-"""The classifier that chooses its own learner, and decides by a calibrated mixture of rules."""
+"""The classifier that chooses its own learner, and decides by calibrated kernel regression."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
@@ -66,16 +66,16 @@ _Task = tuple[TaskModel, list[Embed], np.ndarray]
 class MetricClassifier(Classifier):
     """Classify with few target labels or none: calibrated, with an "unknown" answer, and open to new classes.
 
-    It learns a metric, and decides by a mixture of kernel ridge regression, class centroids and nearest rows.
-    Their weights, and whether source rows and unlabelled rows serve as references too, are chosen on labels
-    that the metric has not seen. It predicts the classes of the labelled target rows. Where source rows are
-    references, and the labels are so few that they could have missed some, it predicts the sources' classes.
+    It learns a metric, and decides by kernel ridge regression in that metric and in plain distance, weighed
+    on labels that the metric has not seen. Source rows take part unless the target's labels refute them, and
+    unlabelled rows take part with soft labels. It predicts the classes of the labelled target rows or, where
+    those are so few that they could have missed some, the classes of the sources.
 
     Parameters
     ----------
     learner : "auto", estimator or None, default="auto"
-        As in `MetricKNN`. "auto" takes `RDML`, `TML`, `STML` or `RTML`, by what the data holds and by
-        held-out labels. A supervised learner that has no folds of its own is fitted up to four more times.
+        As in `MetricKNN`. "auto" takes `RDML`, `TML`, `STML` or `RTML`, by what the data holds. A supervised
+        learner that has no folds of its own is fitted up to four more times.
     reject_rate : float, default=0.0
         `predict` answers `unknown` for the rows with the lowest `score_samples`: about this share of the rows
         that do belong to a known class. It can be changed after `fit`.
@@ -100,10 +100,11 @@ class MetricClassifier(Classifier):
     classes_ : ndarray of shape (n_classes,)
         The labels that can be predicted.
     choice_ : dict
-        What `fit` chose, and why. "learner" is its name, "reason" a sentence, and "tried" the held-out log
-        loss of each candidate. "answering" lists the kinds of reference rows, and "rules" gives each rule's
-        share. "n_held_out", "accuracy" and "log_loss" are there if labels could be held out. Over a
-        `MultiTaskMetric`, "tasks" holds those last five for each task.
+        What the last fit of the metric chose, and why. "learner" is its name, "reason" a sentence, and
+        "tried" its held-out log loss by name. "answering" lists the kinds of reference rows, and "rules"
+        gives each rule's share. "n_held_out", "accuracy" and "log_loss" are there if labels could be held
+        out, and leave out what unlabelled rows add. Over a `MultiTaskMetric`, "tasks" holds those last five
+        for each task.
     n_features_in_, feature_names_in_
         As in `RDML`.
     """
@@ -112,9 +113,7 @@ class MetricClassifier(Classifier):
     _panels: list[TaskModel]
     _bounds: Report[Bounds | None] = None
     _n_rows: Report[int] = 0  # Given so far.
-    _has_all_rows: Report[bool] = (
-        False  # The model holds every labelled row that its metric was learned from.
-    )
+    _has_all_rows: Report[bool] = False  # It holds every labelled row that its metric has learned from.
 
     __metadata_request__score_samples: ClassVar[dict[str, bool]] = SKADA_REQUESTS
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"sample_domain": True}
@@ -339,7 +338,7 @@ class MetricClassifier(Classifier):
                 "class, or leave the whole target unlabelled to use the sources' classes."
             )
         self._minus_one_is_class, self._n_rows = fit.labels.minus_one_is_class, len(data.y)
-        self._has_all_rows = fit.tasks is None and (data.domain is None or bool((data.domain < 0).all()))
+        self._has_all_rows = fit.tasks is None and len(np.unique(fit.labels.in_target)) == 1
         self.choice_ = _choice(self.learner_, reason, reports)
         self._check_outputs(self.classes_)
         if data.domain is None and isinstance(self.learner, str) and isinstance(self.learner_, STML):
@@ -357,7 +356,8 @@ class MetricClassifier(Classifier):
         else:
             labels, learner, reason = None, fresh_learner(self.learner, self.unlabeled), "It was given."
         _require_room_for_folds(learner, data)
-        with muted("falls back on the mean of its sources") if labels else nullcontext():
+        # Under "auto", the rules make up for what a learner lacks or leaves out.
+        with muted("falls back on the mean of its sources", "and dropped") if labels else nullcontext():
             self.learner_, fit = learner, fit_any(learner, data, self.unlabeled, keep_folds=True)
         learned = fit.labels
         is_blind = learned.setting == "adaptation" and (learned.codes[learned.in_target] < 0).all()

@@ -40,9 +40,12 @@ def each_warning_once() -> Iterator[None]:
 
 
 @contextmanager
-def muted(words: str = "") -> Iterator[None]:
-    """Drops our warnings that hold these words. Two threads in `catch_warnings` could leave all off."""
-    token = _muted.set((*_muted.get(), words))
+def muted(*phrases: str) -> Iterator[None]:
+    """Drops this library's warnings, or only those with one of the phrases.
+
+    Two threads in `catch_warnings` could leave all warnings off.
+    """
+    token = _muted.set(_muted.get() + (phrases or ("",)))
     try:
         yield
     finally:
