@@ -11,11 +11,12 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from bench.accuracy import classifier_trials as trials
 from bench.accuracy import embedding_trials, images, rtml_cases
 from bench.accuracy.pairs_cases import mean_of, shuffled, table
-from bench.embeddings import banking77, pacs
+from bench.embeddings import banking77, embed, pacs
 from tml import MetricClassifier
 from tml._base.any_learner import fit_any
 from tml._classify import tuning
 from tml._estimators import classifier
+from tml.datasets import load_banking77
 
 __all__ = ["HARD_CASES", "NEUTRAL", "SETTINGS", "tuning"]
 
@@ -34,11 +35,10 @@ NEUTRAL = {
     "CORRELATION": 0.5,
     "TRUST_LOG_ODDS": 1e9,
     "SOURCE_LIFTS": (2.0,),
-    "SHIFT_EVIDENCE": 1e30,
-    "SHIFT_FROM_SHARES": 1e-9,
     "SOURCE_CENTROID_ROWS": 0.0,
     "SOURCE_SHARE_ROWS": 1e-3,
     "RULE_SHARES": (1.0, 1.0, 1.0, 1.0),
+    "PLAIN_WITH_SOURCES": 1.0,
     "RULE_DEVIATIONS": (0.01, 0.01, 0.01, 0.01),
     "SHARPNESS": 3.0,
     "SHARPNESS_DEVIATION": 0.01,
@@ -46,11 +46,8 @@ NEUTRAL = {
     "CLASS_SHARE_POWER": 0.01,
     "RARE_CLASS_WEIGHT": 0.0,
     "SEED_SHARPNESS": 6.0,
-    "LEARNER_VOTE": 0.0,
     "SMOOTHING": 0.0,
-    "EVEN_SHARE_ROWS": 1e3,
     "AGREEMENT_POWER": 1e3,
-    "GUESS_NOISE": 0.0,
     "AGREEMENT_ROWS": 1e3,
     "COVERAGE_SHARPNESS": 20.0,
     "KERNEL_FAMILIARITY": 0.0,
@@ -78,8 +75,8 @@ def draws_of(count, with_pool, has_source=False, **options):
     """PACS, and Banking77 where there is no source."""
     if has_source:
         return images.with_source(count, with_pool)[::2]
-    intents = shuffled(*rtml_cases.part(banking77(), banking77().y < 30), 0)
-    more = [partial(embedding_trials.draw, None, intents, count, with_pool, s, **options) for s in range(2)]
+    questions = shuffled(*rtml_cases.part(banking77(), banking77().y < 30), 0)
+    more = [partial(embedding_trials.draw, None, questions, count, with_pool, s, **options) for s in range(2)]
     return images.alone(count, with_pool, 2, **options) + more
 
 
@@ -121,6 +118,12 @@ def unknown_classes(name, count, seed):
     return 100 * roc_auc_score(y[rest] % 3 > 0, MetricClassifier().fit(X[few], y[few]).score_samples(X[rest]))
 
 
+def random_labels(seed):
+    """100, less the mean confidence beyond chance."""
+    X = np.random.default_rng(seed).normal(size=(500, 40))
+    return 150 - 100 * MetricClassifier().fit(X[:48], np.arange(48) % 2).predict_proba(X[48:]).max(1).mean()
+
+
 def missing_value_code(seed):
     X, y = shuffled(*table("digits"), seed)
     X[::7, 20] = -9999
@@ -142,11 +145,11 @@ def other_meanings(seed):
     return embedding_trials.ours(embedding_trials.draw((X, (y + 1) % 7), target, 2, False, seed))[0]
 
 
-def drifted(count, seed):
-    """Every pixel of the target is off by a constant of its own."""
-    (X, y), offsets = shuffled(*table("digits"), seed), np.random.default_rng(seed).normal(scale=12, size=64)
-    case = embedding_trials.draw((X[:500], y[:500]), (X[500:1100] + offsets, y[500:1100]), count, True, seed)
-    return embedding_trials.ours(case)[0]
+def intents(count, with_names, seed):
+    """All 77. The source may be one row a class: the embedding of its name."""
+    names = embed(name.replace("_", " ") for name in load_banking77(download=False).class_names)
+    source, target = (names, np.arange(77)) if with_names else None, shuffled(*banking77()[:2], seed)
+    return embedding_trials.ours(embedding_trials.draw(source, target, count, False, seed))[0]
 
 
 SETTINGS = with_fits_kept(
@@ -162,6 +165,8 @@ SETTINGS = with_fits_kept(
         "a source and 2": embedded(2, False, True),
         "a source, 1 and a pool": embedded(1, True, True),
         "a source and a pool": embedded(0, True, True),
+        "intents, 2 labels": mean_of(2, intents, 2, False),
+        "intents, names and 1": mean_of(2, intents, 1, True),
         "Isolet 10%": mean_of(3, transfer, "isolet", 0.1),
         "wine 5%": mean_of(6, transfer, "wine", 0.05),
         "letters 2%": mean_of(7, transfer, "letters-apart", 0.02),
@@ -176,13 +181,13 @@ HARD_CASES = with_fits_kept(
         "confidence, 1 label": honesty(1, False),
         "confidence, 2 labels": honesty(2, False),
         "confidence, 2 and a pool": honesty(2, True),
+        "confidence, random labels": mean_of(4, random_labels),
         "wrong labels": mean_of(2, alone, "digits", 600, 0.4),
         "unknown classes": mean_of(3, unknown_classes, "isolet", 156),
         "a code for missing values": mean_of(2, missing_value_code),
         "tight rare classes": mean_of(1, rare_classes, 10, 0.15, None),
         "one rare class, balanced": mean_of(1, rare_classes, 1, 1.0, "balanced"),
         "a source of other meanings": mean_of(2, other_meanings),
-        "a drifted target": mean_of(2, drifted, 1),
         "one of two classes absent": partial(adapted, lambda: rtml_cases.half_absent(rtml_cases.hospitals())),
     }
 )

@@ -78,7 +78,7 @@ def test_the_mixture_finds_the_weights_that_made_the_labels():
     counts = np.array([1, 0.5, 0.1])
     chances = softmax(np.tensordot(weights[:4], scores, 1) + np.log(counts)[:, None], axis=0)
     codes = (chances.cumsum(axis=0) < random.random(20_000)).sum(axis=0)
-    mixture = fit_mixture(scores, codes, np.ones(20_000), counts)
+    mixture = fit_mixture(scores, codes, np.ones(20_000), counts, False)
     np.testing.assert_allclose(mixture.weights[[0, 2, 3, 4]], weights[[0, 2, 3, 4]], rtol=0.07)
     assert mixture.weights[1] < 0.08
 

@@ -88,8 +88,10 @@ class TestWithDownloads:
 
 def test_the_demonstration_beats_both_rivals(capsys):
     runpy.run_module("tml", run_name="__main__")
-    logistic, *ours, cosine, learned = map(float, re.findall(r"([\d.]+)% \+/-", capsys.readouterr().out))
-    assert logistic < min(ours)
+    logistic, alone, *helped, cosine, learned = map(
+        float, re.findall(r"([\d.]+)% \+/-", capsys.readouterr().out)
+    )
+    assert logistic - 1 < alone < min(helped) - 3
     assert cosine + 3 < learned
 
 

@@ -16,7 +16,7 @@ from tml._classify.candidates import Candidates, gather
 from tml._classify.pool import with_pool
 from tml._classify.references import require_room
 from tml._classify.regression import Kernel
-from tml._classify.sources import is_related, move_sources
+from tml._classify.sources import is_related
 from tml._classify.task_model import TaskModel
 from tml._classify.validation import choose_kernels, fit_and_test, held_out_rows, weigh
 from tml._classify.views import LABELLED, MOST_KERNEL_CLASSES, SOURCE, UNLABELLED, View, new_view, one_hot
@@ -68,9 +68,7 @@ def _fit_task(
     fields |= {"weights": candidates.weights, "kinds": candidates.kinds}
 
     def view_in(mapping: Any, **kernel: Kernel) -> View:
-        points = data.embedder(mapping)(rows)
-        move_sources(points, codes, domains, n_classes)
-        return new_view(points, mapping is None, **fields, **kernel)
+        return new_view(data.embedder(mapping)(rows), mapping is None, **fields, **kernel)
 
     last = view_in(mappings[-1])
     kernels, held_out = choose_kernels(last, len(mappings)), held_out_rows(last, candidates.kinds == LABELLED)

@@ -23,16 +23,19 @@ class Mixture(NamedTuple):
     log_chances: np.ndarray  # (classes, rows)
 
 
-def fit_mixture(tables: np.ndarray, codes: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> Mixture:
+def fit_mixture(
+    tables: np.ndarray, codes: np.ndarray, weights: np.ndarray, counts: np.ndarray, has_sources: bool
+) -> Mixture:
     """`tables` is (rules, classes, rows). A row of weight 0 shows only the size of the scores."""
     scores = np.maximum(tables - tables.max(axis=1, keepdims=True, initial=-1e300), _LOWEST_SCORE)
     scores[:, ~np.isfinite(tables).all(axis=0)] = 0  # A class whose only row was held out draws level.
     scores -= scores.mean(axis=1, keepdims=True)
     # A handful of rows can lie so evenly apart that their scores hardly differ, as those of new rows will.
     deviations = np.sqrt((np.square(scores).sum(axis=(1, 2)) + tuning.PRIOR_SQUARES) / scores[0].size)
+    deviations = np.exp(_on_a_grid(np.log(deviations)))
     used, log_counts = np.flatnonzero(tables.any(axis=(1, 2))), np.log(counts)[:, None]
     features = np.concatenate([scores[used] / deviations[used, None, None], [log_counts + 0 * scores[0]]])
-    centre, precision = _prior(used)
+    centre, precision = _prior(used, has_sources)
     # Rare classes get more say, as in a case-control study, and the offsets make up for it.
     offsets, n_rows = -tuning.RARE_CLASS_WEIGHT * log_counts, np.count_nonzero(weights)
     weights = weights * np.exp(offsets[codes, 0])
@@ -52,20 +55,25 @@ def fit_mixture(tables: np.ndarray, codes: np.ndarray, weights: np.ndarray, coun
 
     bounds = [(value - 10, value + 10) for value in centre]
     position = minimize(loss, centre, method="L-BFGS-B", jac=True, bounds=bounds, tol=1e-8).x
-    # A grid keeps rounding in the data from reaching the weights.
-    position = np.round(32 * position) / 32
+    position = _on_a_grid(position)
     found, shares = np.zeros(len(scores) + 1), np.zeros(len(scores))
     found[used], found[-1] = np.exp(position[:-1]) / deviations[used], position[-1]
     shares[used] = softmax(position[:-1])
     return Mixture(found, shares, log_softmax(logits(position), axis=0))
 
 
-def _prior(rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _on_a_grid(values: np.ndarray) -> np.ndarray:
+    """It keeps rounding in the data from reaching the weights."""
+    return np.round(32 * values) / 32
+
+
+def _prior(rules: np.ndarray, has_sources: bool) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the precision of those rules' log weights, and then of the power of the class shares."""
-    shares, deviations = np.take(tuning.RULE_SHARES, rules), np.take(tuning.RULE_DEVIATIONS, rules)
+    shares = np.multiply(tuning.RULE_SHARES, [1, 1, 1, tuning.PLAIN_WITH_SOURCES if has_sources else 1])[
+        rules
+    ]
+    deviations = np.take(tuning.RULE_DEVIATIONS, rules)
     centre = np.append(np.log(tuning.SHARPNESS * shares / shares.sum()), tuning.CLASS_SHARE_POWER)
     covariance = np.diag(np.append(deviations, tuning.CLASS_SHARE_POWER) ** 2)
-    covariance[:-1, :-1] += (
-        tuning.SHARPNESS_DEVIATION**2
-    )  # Each weight strays on its own, and with all others.
+    covariance[:-1, :-1] += tuning.SHARPNESS_DEVIATION**2  # The weights also stray together.
     return centre, np.linalg.inv(covariance)

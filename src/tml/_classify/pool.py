@@ -32,12 +32,10 @@ def with_pool(
         return np.concatenate([found for _, found in blocks], axis=-1)
 
     first, logits = model["views"][0], partial(logits_of, class_weights=np.ones(len(model["members"])))
-    pool, [ridge] = np.flatnonzero(first["kinds"] == UNLABELLED), model["views"][-1]["kernel"]["ridges"]
+    is_unlabelled = first["kinds"] == UNLABELLED
+    pool, row_weights = np.flatnonzero(is_unlabelled), first["weights"] + is_unlabelled
     soft_labels = _soft_labels(model, predicted(logits(model, reduce=_likeliest), pool), guesses, n_threads)
     memberships = sp.vstack([first["memberships"][: pool[0]], soft_labels], format="csr")
-    row_weights = np.where(
-        first["kinds"] == UNLABELLED, ridge / (ridge + tuning.GUESS_NOISE), first["weights"]
-    )
     probes = pool[:: -(-len(pool) // _MOST_PROBES)]
     # The rule of the given labels stays for `score_samples`, since the pool may hold rows of no known class.
     n_kept, fits = len(first["coefficients"]), []
@@ -63,17 +61,15 @@ def with_pool(
     accuracy = _expected_accuracy(
         model, predicted(logits(model, reduce=np.asarray), probes), agreement, n_held_out
     )
-    return changed(
-        result, weights=weights * min(_FACTORS, key=lambda f: abs(_confidence(f * after) - accuracy))
-    )
+    factor = min(_FACTORS, key=lambda factor: abs(_confidence(factor * after) - accuracy))
+    return changed(result, weights=factor * weights)
 
 
 def _likeliest(logits: np.ndarray) -> np.ndarray:
     """Three tables: each row's best classes, their logits, and the deviation of all its logits."""
     codes = np.argsort(-logits, axis=0, kind="stable")[:_N_LIKELIEST]
-    return np.array(
-        [codes, np.take_along_axis(logits, codes, 0), np.broadcast_to(logits.std(axis=0), codes.shape)]
-    )
+    deviations = np.broadcast_to(logits.std(axis=0), codes.shape)
+    return np.array([codes, np.take_along_axis(logits, codes, 0), deviations])
 
 
 def _soft_labels(
@@ -84,9 +80,8 @@ def _soft_labels(
     chances = softmax(tuning.SEED_SHARPNESS * logits / (deviations.mean() or 1.0), axis=1)
     seeds = spreading.class_scores(codes.astype(np.intp), n_classes, chances)
     own_weights = first["weights"] * (first["kinds"] == LABELLED)
-    shares = np.bincount(first["codes"], own_weights, n_classes) + tuning.EVEN_SHARE_ROWS
-    if guesses is not None:
-        seeds = seeds + tuning.LEARNER_VOTE * (spreading.class_scores(guesses[:, None], n_classes) - seeds)
+    shares = np.bincount(first["codes"], own_weights, n_classes) + 1
+    if guesses is not None:  # The learner has estimated the pool's class shares.
         trust = np.mean(guesses == codes[:, 0]) ** tuning.AGREEMENT_POWER
         shares = shares ** (1 - trust) * (np.bincount(guesses + 1, minlength=n_classes + 1)[1:] + 1) ** trust
 
@@ -97,12 +92,9 @@ def _soft_labels(
     seeds = (sp.vstack if sp.issparse(seeds) else np.vstack)([labels, seeds])
 
     rows = np.r_[own, np.flatnonzero(first["kinds"] == UNLABELLED)]
-    sizes = np.sqrt(
-        [model["weights"][0] or 1.0, model["weights"][-2]]
-    )  # Each space counts as its kernel does.
-    points = np.hstack(
-        [size * view["points"][rows] for view, size in zip(model["views"], sizes, strict=False)]
-    )
+    # Each space counts as its kernel does.
+    sizes = np.sqrt([model["weights"][0] or 1.0, model["weights"][-2]])
+    points = np.hstack([sizes[index] * view["points"][rows] for index, view in enumerate(model["views"])])
     graph = neighbor_graph(points, _N_NEIGHBORS, n_threads=n_threads, sharpness=shared_tuning.EDGE_SHARPNESS)
     scores = spreading.spread_scores(graph, seeds, tuning.SMOOTHING, _N_STEPS)[len(own) :]
     return sp.csr_array(spreading.sharpen_and_balance(scores, shares / shares.sum(), _MOST_BALANCE))

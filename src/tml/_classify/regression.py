@@ -79,11 +79,13 @@ def regress_exactly(
     """The coefficients for the memberships less `baseline`, and the `held_out` rows' leave-one-out scores."""
     gram, noise = covariance(examples, examples, kernel), ridge / np.minimum(examples.weights, _HEAVIEST)
     targets = examples.memberships.toarray() - baseline
-    # A float32 factor takes half the time, and one step of refinement wins back most of the digits.
+    # A float32 factor takes half the time, and two steps of refinement win back the digits.
     factor = _cholesky(gram.astype(np.float32), noise)
     solve = partial(scipy.linalg.cho_solve, (factor, True), check_finite=False)
     coefficients = solve(targets.astype(np.float32)).astype(np.float64)
-    coefficients += solve((targets - gram @ coefficients - noise[:, None] * coefficients).astype(np.float32))
+    for _ in range(2):
+        errors = targets - gram @ coefficients - noise[:, None] * coefficients
+        coefficients += solve(errors.astype(np.float32))
     columns = np.equal.outer(held_out, np.arange(len(gram))).astype(np.float32)
     # Left out, a row would lower its class's scores everywhere, which is no fault of the rule.
     in_target = ~examples.in_source

@@ -1,4 +1,4 @@
-"""Source rows as references: how they are moved onto the target, and whether they are trusted."""
+"""Whether a source's classes mean what the target's do, so that its rows can be references."""
 
 import numpy as np
 from scipy.special import logsumexp
@@ -7,27 +7,8 @@ from tml._classify import tuning
 from tml._classify.regression import covariance, regress_exactly
 from tml._classify.views import MOST_KERNEL_CLASSES, View, changed, examples_of, sample_references
 from tml._numerics.labels.validation import ROWS_FOR_PAIRS, places_in_class
-from tml._numerics.linalg.statistics import group_means
 
 _MOST_TESTED_ROWS = 512
-
-
-def move_sources(points: np.ndarray, codes: np.ndarray, domains: np.ndarray, n_classes: int) -> None:
-    """Close the gap between each source's mean and the target's, in place, as far as it is a drift."""
-    target = points[domains < 0]
-    for source in np.unique(domains[domains >= 0]):
-        rows = domains == source
-        counts, means = group_means(points, np.where(rows, codes, -1), n_classes)
-        if not counts.all() or n_classes > MOST_KERNEL_CLASSES:  # Its mean is then not comparable.
-            continue
-        mean = counts @ means / counts.sum()
-        gap, offsets = target.mean(axis=0) - mean, means - mean
-        noise = tuning.SHIFT_EVIDENCE * points[rows].var(axis=0).sum() * (1 / len(target) + 1 / counts.sum())
-        if gap @ gap > noise:
-            # Other class shares would move the mean along the offsets, so that part is left.
-            damping = n_classes * (gap @ gap) / tuning.SHIFT_FROM_SHARES
-            gap -= np.linalg.solve(offsets @ offsets.T + damping * np.eye(n_classes), offsets @ gap) @ offsets
-            points[rows] += (1 - noise / max(gap @ gap, noise, 1e-300)) * gap  # James and Stein's shrinkage.
 
 
 def is_related(view: View, in_source: np.ndarray, labelled: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ from tml._classify.views import (
     LABELLED,
     MOST_KERNEL_CLASSES,
     MOST_LANDMARKS,
+    SOURCE,
     View,
     changed,
     examples_of,
@@ -38,7 +39,7 @@ def held_out_rows(view: View, among: np.ndarray) -> np.ndarray:
 def choose_kernels(last: View, n_views: int) -> list[Kernel]:
     """The constants of each view. The ridge is chosen in the last, since a metric flatters its own rows."""
     n_classes, codes = last["memberships"].shape[1], last["codes"][last["kinds"] == LABELLED]
-    n_labels = min(np.count_nonzero(last["weights"][last["kinds"] == LABELLED]), 2 * MOST_LANDMARKS)
+    n_labels = min(int(np.count_nonzero(last["weights"][last["kinds"] == LABELLED])), 2 * MOST_LANDMARKS)
     # Each label that a source has withstood makes it more credible. So does each class that only it has, or
     # the classes that happen to have a label would be favoured everywhere.
     doubt = 2 / (n_labels + 3) * (len(np.unique(codes)) / n_classes or 1)
@@ -52,11 +53,8 @@ def choose_kernels(last: View, n_views: int) -> list[Kernel]:
     )
     if n_classes <= MOST_KERNEL_CLASSES:
         kernel["ridges"] = (likeliest_ridge(examples_of(last, sample_references(last, _RIDGE_ROWS)), kernel),)
-    falloff, ridge = (
-        max(kernel["falloff"], tuning.LEARNED_FALLOFF),
-        tuning.LEARNED_RIDGE * kernel["ridges"][0],
-    )
-    return [changed(kernel, falloff=falloff, ridges=(ridge,)), kernel][-n_views:]
+    falloff, [ridge] = max(kernel["falloff"], tuning.LEARNED_FALLOFF), kernel["ridges"]
+    return [changed(kernel, falloff=falloff, ridges=(tuning.LEARNED_RIDGE * ridge,)), kernel][-n_views:]
 
 
 def fit_and_test(view: View, held_out: np.ndarray, *, is_first: bool = True) -> Tested:
@@ -77,25 +75,20 @@ def weigh(model: Any, fits: list[Tested], held_out: np.ndarray) -> tuple[TaskMod
     n_labels = np.bincount(view["codes"], own > 0)[codes]
     counted = (own[held_out] > 0) & (n_labels > 1)
     # A sample holds more than its share of the small classes.
-    totals = np.bincount(view["codes"], own)
-    weights = (
-        view["weights"][held_out]
-        * counted
-        * (totals[codes] / np.bincount(codes, view["weights"][held_out])[codes])
-    )
-    mixture = fit_mixture(rule_tables(tables), codes, weights, model["counts"])
-    report = {"rules": dict(zip(rules.NAMES, mixture.shares.round(3).tolist(), strict=True))}
+    weights = view["weights"][held_out]
+    weights = counted * weights * np.bincount(view["codes"], own)[codes] / np.bincount(codes, weights)[codes]
+    right = codes, np.arange(len(codes))
+    mixture = fit_mixture(rule_tables(tables), codes, weights, model["counts"], SOURCE in view["kinds"])
+    report: dict[str, Any] = {"rules": dict(zip(rules.NAMES, mixture.shares.round(3).tolist(), strict=True))}
     if counted.any():
         report |= {
             "n_held_out": int(counted.sum()),
             "accuracy": float(np.average(mixture.log_chances.argmax(axis=0) == codes, weights=weights)),
-            "log_loss": -float(
-                np.average(mixture.log_chances[codes, np.arange(len(codes))], weights=weights)
-            ),
+            "log_loss": -float(np.average(mixture.log_chances[right], weights=weights)),
         }
     weight = view["kernel"]["familiarity"]  # As in `task_model.familiarity_of`.
     familiarity = [weight * kernel.max(axis=0) + nearest.max(axis=0) for kernel, _, nearest in tables]
-    has_fellows = np.isfinite(tables[0][-1, codes, np.arange(len(codes))])
+    has_fellows = np.isfinite(tables[0][-1][right])
     return model | {
         "views": [view for view, _ in fits],
         "weights": mixture.weights,

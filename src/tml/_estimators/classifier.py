@@ -194,7 +194,7 @@ class MetricClassifier(Classifier):
                     )
                     if not (updates.is_outgrown(model) and twin._learn_again(data.frame)):
                         twin._panels[task] = updates.refitted(model)
-        self.__dict__ = vars(twin)
+        self.__dict__ = twin.__dict__
         return self
 
     @reads_one_state
@@ -283,7 +283,7 @@ class MetricClassifier(Classifier):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Find each query's nearest labelled rows in the learned metric, to see the reason for an answer.
 
-        They include the rows of any source that `fit` trusted, which it has moved toward the target's mean.
+        They include the rows of any source that `fit` trusted.
 
         Parameters
         ----------
@@ -301,7 +301,8 @@ class MetricClassifier(Classifier):
         """
         integer(1).check("n_neighbors", n_neighbors)
         data, tasks = self._tasks(X, sample_domain)
-        shape, searches = (data.X.shape[0], int(n_neighbors)), []
+        shape = data.X.shape[0], int(n_neighbors)
+        searches: list[Any] = []
         for model, embeds, rows in tasks:
             known = task_model.labelled_references(model)
             references.require_enough(shape[1], len(known["rows"]))
@@ -362,14 +363,10 @@ class MetricClassifier(Classifier):
         learned = fit.labels
         is_blind = learned.setting == "adaptation" and (learned.codes[learned.in_target] < 0).all()
         if labels and is_blind:  # The rules read the target's labels, although RTML has not.
-            fit = replace(
-                fit, labels=labels, guesses=labels.classes.searchsorted(learned.classes[fit.guesses])
-            )
-        return (
-            fit,
-            reason,
-            partial(refit_on_codes, learner, data) if needs_labels(learner) and not is_blind else None,
-        )
+            guesses = labels.classes.searchsorted(learned.classes[fit.guesses])
+            fit = replace(fit, labels=labels, guesses=guesses)
+        has_read_labels = needs_labels(learner) and not is_blind
+        return fit, reason, partial(refit_on_codes, learner, data) if has_read_labels else None
 
     def _far_rows(self, data: Data, labels: Supervision) -> np.ndarray:
         step = own_step(self.learner_)
