@@ -121,12 +121,9 @@ def _unseen_folds(
 ) -> list[tuple[np.ndarray, Any]]:
     """Folds of the labelled candidates, each with a map like the learner's that has not seen its labels."""
     codes, labelled = fit.labels.codes, np.flatnonzero(candidates.kinds == LABELLED)
+    has_pairs = len(np.unique(candidates.codes[held_out])) < len(held_out)
     # Rows that repeat by chance are no more familiar to the metric than new rows will be.
-    if (
-        refit is None
-        or candidates.repeat_by_chance
-        or np.bincount(candidates.codes[held_out], minlength=1).max() < 2
-    ):
+    if refit is None or candidates.repeat_by_chance or not has_pairs:
         return []
     pools_domains = fit.labels.setting != "transfer" and fit.tasks is None
     n_others = (np.count_nonzero(codes >= 0) - len(labelled)) * pools_domains
@@ -135,10 +132,8 @@ def _unseen_folds(
         stand_ins[candidates.rows[labelled]] = candidates.stand_ins[labelled]
         return [(np.intersect1d(stand_ins[fold.held_out], held_out), fold.map) for fold in fit.folds[task]]
     groups = deal_folds(renumber(candidates.codes[held_out]), _N_FOLDS, _ENOUGH_HELD_OUT)
-    folds = []
-    for rows in (
-        [held_out] if n_others >= _DWARFING * len(labelled) else [held_out[group] for group in groups]
-    ):
+    folds, is_dwarfed = [], n_others >= _DWARFING * len(labelled)
+    for rows in [held_out] if is_dwarfed else [held_out[group] for group in groups]:
         hidden = codes.copy()
         hidden[candidates.rows[np.isin(candidates.stand_ins, rows)]] = -1
         if other := refit(hidden):

@@ -69,10 +69,8 @@ def fit_view(view: View, held_out: np.ndarray, *, is_first: bool, n_kept: int = 
 
     The view that `is_first` gets the most landmarks. The first `n_kept` kernel rules are fitted already.
     """
-    view, n_classes = (
-        changed(view, norms=np.einsum("ij,ij->i", view["points"], view["points"])),
-        view["memberships"].shape[1],
-    )
+    view = changed(view, norms=np.einsum("ij,ij->i", view["points"], view["points"]))
+    n_classes = view["memberships"].shape[1]
     fits = [(view["landmarks"], view["coefficients"][index], None) for index in range(n_kept)]
     is_given = view["kinds"] != UNLABELLED
     given = changed(view, weights=view["weights"] * is_given)
@@ -83,9 +81,8 @@ def fit_view(view: View, held_out: np.ndarray, *, is_first: bool, n_kept: int = 
     coefficients = np.zeros((len(fits), len(landmarks), n_classes))
     for table, (own, values, _) in zip(coefficients, fits, strict=True):
         table[np.searchsorted(landmarks, own)] = values
-    view, on_centroids = _with_centroids(
-        changed(view, landmarks=landmarks, coefficients=coefficients), held_out
-    )
+    view |= {"landmarks": landmarks, "coefficients": coefficients}
+    view, on_centroids = _with_centroids(view, held_out)
     return view, np.array([fits[-1][2] if fits else np.zeros_like(on_centroids), on_centroids])
 
 

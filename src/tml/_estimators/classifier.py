@@ -188,11 +188,10 @@ class MetricClassifier(Classifier):
         with single_threaded_blas():
             for task, (_, embeds, rows) in enumerate(tasks):
                 if len(rows := rows[labels.codes[rows] >= 0]):
-                    codes, blocks = np.searchsorted(twin.classes_, labels.of(rows)), [e(rows) for e in embeds]
-                    model = twin._panels[task] = updates.extended(
-                        twin._panels[task], blocks, codes, self._n_rows + rows
-                    )
-                    if not (updates.is_outgrown(model) and twin._learn_again(data.frame)):
+                    codes = np.searchsorted(twin.classes_, labels.of(rows))
+                    blocks, positions = [embed(rows) for embed in embeds], self._n_rows + rows
+                    model = updates.extended(twin._panels[task], blocks, codes, positions)
+                    if not (updates.is_outgrown(model) and twin._learn_again(model, data.frame)):
                         twin._panels[task] = updates.refitted(model)
         self.__dict__ = twin.__dict__
         return self
@@ -322,16 +321,13 @@ class MetricClassifier(Classifier):
         far = self._far_rows(data, fit.labels)
         if self._compaction is None:
             has_label = fit.labels.codes >= 0
-            self._bounds = find_bounds(
-                data.X, np.flatnonzero(has_label & ~far), np.flatnonzero(has_label & far)
-            )
+            usual = np.flatnonzero((has_label | fit.labels.in_target) & ~far)
+            self._bounds = find_bounds(data.X, usual, np.flatnonzero(has_label & far))
         models, reports = fit_rules(fit, replace(data, bounds=self._bounds), far, refit, self._n_threads)
         used = np.unique(np.concatenate([model["members"] for model in models]))
         places = np.searchsorted(used, np.arange(len(fit.labels.classes)))
-        self.classes_, self._panels = (
-            fit.labels.classes[used],
-            [task_model.renumbered(m, places) for m in models],
-        )
+        self.classes_ = fit.labels.classes[used]
+        self._panels = [task_model.renumbered(model, places) for model in models]
         self._add_classes(more_classes)
         if min(len(model["members"]) for model in models) < 2 and len(self.classes_) <= max(len(used), 1):
             raise ValueError(
@@ -374,23 +370,20 @@ class MetricClassifier(Classifier):
             return np.zeros(len(labels.codes), dtype=bool)
         far = far_in_domains(data.plain, labels.domain, labels.codes, labels.in_target | (labels.codes >= 0))
         if step is None:  # Ours have warned.
-            warn_of_far_rows(
-                "rows of X", np.flatnonzero(far), "MetricClassifier keeps only those with a label"
-            )
+            fate = "MetricClassifier keeps only those with a label"
+            warn_of_far_rows("rows of X", np.flatnonzero(far), fate)
         return far
 
     def _add_classes(self, classes: Any) -> None:
         if classes is not None:
             known = joined_classes(self.classes_, check_labels(classes, None, None).classes)
             moved = np.searchsorted(known, self.classes_)
-            self.classes_, self._panels = (
-                known,
-                [task_model.renumbered(model, moved) for model in self._panels],
-            )
+            self._panels = [task_model.renumbered(model, moved) for model in self._panels]
+            self.classes_ = known
 
-    def _learn_again(self, frame: Any) -> bool:
+    def _learn_again(self, model: TaskModel, frame: Any) -> bool:
         """Fit on the rows that the plain view holds, if those are all that the metric has learned from."""
-        [model, *_], names = self._panels, vars(self).get("feature_names_in_")
+        names = vars(self).get("feature_names_in_")
         has_plain = len(model["views"]) == 2 or self.learner_ is None
         if not (self._has_all_rows and has_plain and self._bounds is None and self._compaction is None):
             return False
@@ -406,15 +399,9 @@ class MetricClassifier(Classifier):
         if not np.array_equal(other.classes_, self.classes_[model["members"]]):
             return False
         [fresh] = other._panels
-        fresh = changed(
-            fresh, members=model["members"], positions=model["positions"][order][fresh["positions"]]
-        )
-        self.learner_, self.choice_, self._bounds, self._panels = (
-            other.learner_,
-            other.choice_,
-            other._bounds,
-            [fresh],
-        )
+        positions = model["positions"][order][fresh["positions"]]
+        self._panels = [changed(fresh, members=model["members"], positions=positions)]
+        self.learner_, self.choice_, self._bounds = other.learner_, other.choice_, other._bounds
         return True
 
     def _check_outputs(self, classes: np.ndarray) -> None:

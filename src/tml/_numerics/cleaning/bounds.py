@@ -25,7 +25,9 @@ def find_bounds(X: Rows, usual: np.ndarray, far: np.ndarray) -> Bounds | None:
     units = np.where(high > low, high - low, np.max(high - low) or 1.0)
     columns = np.flatnonzero(np.maximum(low - lowest, highest - high) > units)
     reach = tuning.FAR_VALUE_REACH * units[columns]
-    return Bounds(columns=columns, low=low[columns], high=high[columns], reach=reach)
+    return (
+        Bounds(columns=columns, low=low[columns], high=high[columns], reach=reach) if len(columns) else None
+    )
 
 
 def check_bounds(bounds: Bounds, width: int) -> None:
