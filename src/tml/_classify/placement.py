@@ -62,6 +62,12 @@ def unplace(placement: Placement, points: np.ndarray) -> np.ndarray:
     return _stretched(points, power / (1 - power)) * placement["scale"] + placement["centre"]
 
 
+def drawn_in(placement: Placement, points: np.ndarray) -> np.ndarray:
+    """The squared length that each point has lost by being drawn toward the sphere."""
+    norms = np.einsum("ij,ij->i", points, points)
+    return (2 * norms) ** (1 / (1 - placement["power"])) / 2 - norms
+
+
 def _stretched(points: np.ndarray, power: float) -> np.ndarray:
     if power:
         points *= np.maximum(2 * np.einsum("ij,ij->i", points, points), 1e-300)[:, None] ** (power / 2)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 import numpy as np
 
 from tml._classify import rules
-from tml._classify.placement import place, unplace
+from tml._classify.placement import drawn_in, place, unplace
 from tml._classify.references import References, keep
 from tml._classify.regression import Kernel
 from tml._classify.rules import Scorer
@@ -180,15 +180,19 @@ def _offsets(model: TaskModel, class_weights: np.ndarray) -> np.ndarray:
 
 
 def familiarity_of(views: list[View]) -> Predictor:
-    """In each view, minus the squared distance to the nearest row with a given label, plus the best score."""
+    """In each view, the best score, less the squared distance to the nearest row with a given label.
+
+    A row that has been drawn in from far out is the less familiar for that.
+    """
     scorers = [Scorer(view, np.eye(1, 2), view["kinds"] == GUESSED) for view in views]
 
     def familiarity(blocks: list[np.ndarray]) -> np.ndarray:
         total = np.zeros(len(blocks[0]))
         for scorer, block in zip(scorers, blocks, strict=True):
-            kernels, minima = scorer.kernels_and_minima(place(scorer.view, block))
+            kernels, minima = scorer.kernels_and_minima(placed := place(scorer.view, block))
             weight = scorer.view["kernel"]["familiarity"]
-            total += weight * kernels.max(axis=1).sum(axis=0) - minima.min(axis=0)
+            total += weight * (kernels.max(axis=1).sum(axis=0) - drawn_in(scorer.view, placed))
+            total -= minima.min(axis=0)
         return total / len(views)
 
     return Predictor(familiarity)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tml._classify import rules, tuning
 from tml._classify.mixture import fit_mixture
+from tml._classify.placement import drawn_in
 from tml._classify.regression import Kernel, likeliest_ridge
 from tml._classify.task_model import TaskModel
 from tml._classify.views import (
@@ -86,8 +87,11 @@ def weigh(model: Any, fits: list[Tested], held_out: np.ndarray) -> tuple[TaskMod
             "accuracy": float(np.average(mixture.log_chances.argmax(axis=0) == codes, weights=weights)),
             "log_loss": -float(np.average(mixture.log_chances[right], weights=weights)),
         }
-    weight = view["kernel"]["familiarity"]  # As in `task_model.familiarity_of`.
-    familiarity = [weight * kernel.max(axis=0) + nearest.max(axis=0) for kernel, _, nearest in tables]
+    # As in `task_model.familiarity_of`. The views' last rows are the same, so they count from the end.
+    weight, familiarity = view["kernel"]["familiarity"], []
+    for each, (kernel, _, nearest) in fits:
+        lost = drawn_in(each, each["points"][held_out - len(own)])
+        familiarity.append(weight * (kernel.max(axis=0) - lost) + nearest.max(axis=0))
     has_fellows = np.isfinite(tables[0][-1][right])
     return model | {
         "views": [view for view, _ in fits],
