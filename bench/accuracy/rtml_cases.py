@@ -17,6 +17,7 @@ from tml import RTML, MetricKNN, datasets
 from tml._rtml import tuning  # noqa: F401
 
 NEUTRAL = {
+    "COPY_CLOSENESS": 1.0,
     "SUBSPACE": 100,
     "RANK": 200,
     "DENOISE_WEIGHT": 1.0,

@@ -15,5 +15,6 @@ OOD_SMOOTHING = 0.5  # The weight of a row's neighbours in that.
 FAR_ROW = 10.0
 FAR_VALUE_REACH = 0.5  # The classifier pulls their values in to so many ranges beyond their column's others.
 
-COPY_GAP = 2.47  # Near copies are this many times closer to each other than to any other row.
+COPY_GAP = 2.47  # Near copies are this many times closer to each other than to any other row,
+COPY_CLOSENESS = 4.9  # and than rows are on average.
 DOMINANT_RANGE = 50.0  # Copies are sought on standardised columns if the widest range is this many medians.

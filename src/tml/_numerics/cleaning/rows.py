@@ -123,7 +123,7 @@ def _near_originals(X: np.ndarray, codes: np.ndarray, n_threads: int) -> np.ndar
     probes = slice(None, None, -(-len(X) // _N_PROBES))
     X -= X[probes].mean(axis=0)
     lengths = np.einsum("ij,ij->i", X, X)
-    small = 2 * lengths.mean()  # The mean squared distance.
+    small = 2 * lengths.mean() / tuning.COPY_CLOSENESS**2
     rough = np.maximum(lengths[probes, None] + lengths - 2 * (X[probes] @ X.T), 1e-12 * small)
     count = min(_MOST_COPIES, len(X))
     sizes = _group_sizes(np.sort(np.partition(rough, count - 1, axis=1)[:, :count], axis=1), small)
