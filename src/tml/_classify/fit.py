@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,16 @@ from tml._classify.regression import Kernel
 from tml._classify.sources import is_related
 from tml._classify.task_model import TaskModel
 from tml._classify.validation import choose_kernels, fit_and_test, held_out_rows, weigh
-from tml._classify.views import LABELLED, MOST_KERNEL_CLASSES, SOURCE, UNLABELLED, View, new_view, one_hot
+from tml._classify.views import (
+    LABELLED,
+    MOST_KERNEL_CLASSES,
+    MOST_LANDMARKS,
+    SOURCE,
+    UNLABELLED,
+    View,
+    new_view,
+    one_hot,
+)
 from tml._core.fit import Data, Fit, rows_by_task
 from tml._numerics.labels.validation import deal_folds, renumber
 
@@ -78,7 +88,8 @@ def _fit_task(
         return _fit_task(fit, task, data, kinds, refit, n_threads)
 
     folds = _unseen_folds(fit, task, refit, candidates, held_out)
-    unseen = [fit_and_test(view_in(mapping, kernel=kernels[0]), fold)[1] for fold, mapping in folds]
+    test = partial(fit_and_test, is_first=len(rows) <= 2 * MOST_LANDMARKS)  # Past that, fewer landmarks do.
+    unseen = [test(view_in(mapping, kernel=kernels[0]), fold)[1] for fold, mapping in folds]
     if folds:
         held_out = np.concatenate([fold for fold, _ in folds])
     elif len(held_out) == 0:  # Source rows then show the size of the scores.

@@ -45,6 +45,11 @@ class Scorer:
             minima = self._pass(placed, self.whole, np.empty((len(self.codes), 0)))[0]
         return sums.reshape(self.n_tables, self.n_classes, len(placed)), minima[:-1]
 
+    def kernels(self, placed: np.ndarray) -> np.ndarray:
+        """The kernel tables alone, which need only the landmarks."""
+        sums = self._pass(placed, self.basis, self.coefficients)[1] if self.n_tables else np.zeros(0)
+        return sums.reshape(self.n_tables, self.n_classes, len(placed))
+
     def _pass(
         self, placed: np.ndarray, references: tuple[np.ndarray, ...], coefficients: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

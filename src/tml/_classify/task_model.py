@@ -145,7 +145,7 @@ def logits_of(
         total += slopes @ placed.T
         for table in kernels:
             total += table
-        for table in plain.kernels_and_minima(place(views[1], blocks[1]))[0] if plain else ():
+        for table in plain.kernels(place(views[1], blocks[1])) if plain else ():
             total += table
         return reduce(total)
 
