@@ -12,9 +12,8 @@ from scipy.special import log_softmax, softmax
 
 from tml._classify import tuning
 
-_LOWEST_SCORE = (
-    -8.0
-)  # Below a row's best one. Far rows and far classes would otherwise decide the deviations.
+# Below a row's best score. Far rows and far classes would otherwise decide the deviations.
+_LOWEST_SCORE = -8.0
 
 
 class Mixture(NamedTuple):
@@ -69,9 +68,8 @@ def _on_a_grid(values: np.ndarray) -> np.ndarray:
 
 def _prior(rules: np.ndarray, has_sources: bool) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the precision of those rules' log weights, and then of the power of the class shares."""
-    shares = np.multiply(tuning.RULE_SHARES, [1, 1, 1, tuning.PLAIN_WITH_SOURCES if has_sources else 1])[
-        rules
-    ]
+    on_plain = tuning.PLAIN_WITH_SOURCES if has_sources else 1
+    shares = np.multiply(tuning.RULE_SHARES, [1, 1, 1, on_plain])[rules]
     deviations = np.take(tuning.RULE_DEVIATIONS, rules)
     centre = np.append(np.log(tuning.SHARPNESS * shares / shares.sum()), tuning.CLASS_SHARE_POWER)
     covariance = np.diag(np.append(deviations, tuning.CLASS_SHARE_POWER) ** 2)

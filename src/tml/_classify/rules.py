@@ -38,12 +38,10 @@ class Scorer:
 
     def kernels_and_minima(self, placed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel tables, and the least squared distance from each class: inf if it has no row."""
-        sums = np.zeros(0)
-        if self.n_tables:
-            minima, sums = self._pass(placed, self.basis, self.coefficients)
-        if not self.is_exact:
-            minima = self._pass(placed, self.whole, np.empty((len(self.codes), 0)))[0]
-        return sums.reshape(self.n_tables, self.n_classes, len(placed)), minima[:-1]
+        if self.is_exact:  # One pass gives both.
+            minima, sums = self._pass(placed, self.whole, self.coefficients)
+            return sums.reshape(self.n_tables, self.n_classes, len(placed)), minima[:-1]
+        return self.kernels(placed), self._pass(placed, self.whole, np.empty((len(self.codes), 0)))[0][:-1]
 
     def kernels(self, placed: np.ndarray) -> np.ndarray:
         """The kernel tables alone, which need only the landmarks."""
