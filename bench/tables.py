@@ -80,6 +80,14 @@ def headline():
         rows.append(
             [f"Search: {job}", f"{row['Cosine']}%", f"{row['`fit`']}% in {row['Seconds of `fit`']} s"]
         )
+    row = manual["search"]["CoNaLa"]
+    rows.append(
+        [
+            "Search: CoNaLa code, nDCG@10, index untouched",
+            f"{row['Cosine']}%",
+            f"{row['Queries only']}% in {row['Seconds']} s",
+        ]
+    )
     return markdown(["Job", "Logistic regression or cosine", "tml"], rows)
 
 

@@ -10,7 +10,17 @@ import tml
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = [tml, tml.evaluation, tml.plot, tml.baselines, tml.datasets]
-FIRST = ["RDML", "TML", "STML", "MultiTaskMetric", "RTML", "OnlineTML", "RankingTML", "MetricKNN"]
+FIRST = [
+    "RDML",
+    "TML",
+    "STML",
+    "MultiTaskMetric",
+    "RTML",
+    "OnlineTML",
+    "RankingTML",
+    "SearchAdapter",
+    "MetricKNN",
+]
 # Described once, in the introduction.
 SHARED_METHODS = {
     getattr(tml.RDML, name) for name in ("transform", "get_mahalanobis_matrix", "pair_distance", "pair_score")

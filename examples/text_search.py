@@ -1,48 +1,38 @@
-"""From text to a FAISS index that has learned from clicks, with search quality before and after.
+"""Better answers from a FAISS index that is never touched, with search quality before and after.
 
-    pip install ".[datasets]" faiss-cpu huggingface-hub onnxruntime "tokenizers>=1.0"
-    python examples/text_search.py [--topic transfer] [--questions 40]
+    pip install ".[datasets]" faiss-cpu sentence-transformers
+    python examples/text_search.py
 
-A bank's help desk looks up earlier questions for each new one (Banking77, by Casanueva et al. 2020). The
-first run downloads the questions and the embedding model, all-MiniLM-L6-v2.
+Programmers' questions search lines of Python (CoNaLa, by Yin et al. 2018). The first run downloads them and
+the embedding model, all-MiniLM-L6-v2.
 """
-
-import argparse
 
 import faiss
 import numpy as np
-from minilm import embed
+from sentence_transformers import SentenceTransformer
+from sklearn.preprocessing import normalize
 
-from tml import RankingTML
-from tml.datasets import load_banking77
+from tml import SearchAdapter
+from tml.datasets import load_conala
 
-parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--topic", default="", help="only the intents with this in their names")
-parser.add_argument("--questions", type=int, default=40, help="of each intent, in the archive")
-options = parser.parse_args()
+task, model = load_conala(), SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+questions, code = (
+    model.encode(list(texts), normalize_embeddings=True) for texts in (task.queries, task.documents)
+)
+index = faiss.IndexFlatIP(code.shape[1])
+index.add(code)
 
+is_new = task.in_test[task.matches[:, 0]]
+adapter = SearchAdapter().fit(questions, code, task.matches[~is_new])
+report = adapter.report_
+print(f"Expected gain in nDCG@10: {100 * report['gain']:.1f} +/- {100 * report['standard_error']:.1f} points")
 
-def sample(texts, intents, per_intent):
-    rows = np.concatenate([rng.permutation(np.flatnonzero(intents == i))[:per_intent] for i in chosen])
-    return embed(texts[rows]), intents[rows]
+# The service that answers queries needs only these two arrays, and not tml.
+weights, offset = np.float32(adapter.components_.T), np.float32(adapter.intercept_)
+adapted = normalize(questions @ weights + offset)
 
-
-rng, questions = np.random.default_rng(0), load_banking77()
-chosen = [i for i, name in enumerate(questions.class_names) if options.topic in name]
-archive, archive_intents = sample(*questions.tasks["train"], options.questions)
-queries, query_intents = sample(*questions.tasks["test"], options.questions // 3)
-
-# A log of clicks, simulated: each earlier question led to three others of its intent. No non-match is known.
-clicks = [
-    (row, clicked)
-    for row, intent in enumerate(archive_intents)
-    for clicked in rng.choice(np.flatnonzero(archive_intents == intent), 3)
-]
-ranking = RankingTML(preprocessor=archive).fit(clicks)
-
-print(f"Share of the 10 nearest of {len(archive):,} questions that have the new question's intent")
-for name, mapped in {"Cosine": np.asarray, "Learned": ranking.transform}.items():
-    index = faiss.IndexFlatIP(archive.shape[1])  # The rows have unit length, so an L2 index ranks alike.
-    index.add(mapped(archive))
-    found = index.search(mapped(queries), 10)[1]
-    print(f"  {name:8} {np.mean(archive_intents[found] == query_intents[:, None]):.1%}")
+asked, wanted = task.matches[is_new].T
+print(f"Percent of {len(asked)} new answers that come among the first 3 of {index.ntotal:,} lines of code")
+for name, rows in {"Cosine": questions, "Adapted": adapted}.items():
+    found = index.search(rows[asked], 3)[1]
+    print(f"  {name:8} {100 * np.mean((found == wanted[:, None]).any(axis=1)):.1f}")

@@ -19,6 +19,7 @@ WITH_GOALS = [
     "no-labels",
     "streams",
     "ranking",
+    "search",
     "sampling",
     "reverse-validation",
     "ablations",

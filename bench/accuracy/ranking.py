@@ -5,6 +5,7 @@ python -m bench.accuracy ranking
 Abt-Buy: 60% of the products train, and the others' Abt records search all Buy records; hit@1 over 5 splits.
 WordNet: likewise, the words of a noun search all definitions.
 Banking77: random same-intent pairs of training rows; mean average precision among the test rows.
+Digits: likewise, on the pixels of scikit-learn's.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import time
 from functools import cache, partial
 
 import numpy as np
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
@@ -67,6 +69,16 @@ def on_questions(method, n_pairs, n_draws=1, *, intents=slice(None)):
     for seed in range(n_draws):
         rows = normalize(method(X, same_class_pairs(y, np.flatnonzero(used & ~in_test), n_pairs, seed)))
         scores.append(retrieval_scores(rows[used & in_test], y[used & in_test]).mean_average_precision)
+    return 100 * np.mean(scores)
+
+
+def on_digits(method, n_pairs):
+    X, y = load_digits(return_X_y=True)
+    scores = []
+    for seed in range(3):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [900])
+        rows = normalize(method(X, same_class_pairs(y, train, n_pairs, seed)))
+        scores.append(retrieval_scores(rows[test], y[test]).mean_average_precision)
     return 100 * np.mean(scores)
 
 
@@ -150,6 +162,9 @@ def comparisons():
     yield "Banking77", many, both | {"`OnlineTML`": labelled_rival}, [(STREAM, COSINE, 22)]
     yield "WordNet †", partial(on_products, n_splits=2, load=unseen_data.wordnet_matches), both, both_safe
 
+    for n_pairs in (300, 5000):
+        yield f"Digits, {n_pairs:,} matches", partial(on_digits, n_pairs=n_pairs), both, both_safe
+
     online = {"`OnlineTML`": lambda X, pairs, y: OnlineTML(preprocessor=X).fit(pairs, y).transform(X)}
     yield "Abt-Buy, with non-matches", partial(on_products, labelled=True), {FIT: fitted} | online, []
     yield "Abt-Buy, 2,048 hashed runs of letters", partial(on_products, n_splits=2, letters=True), usual, safe
@@ -162,7 +177,12 @@ def comparisons():
 
     yield "Banking77, a fifth wrong", many, noisy, both_safe
     ordered = {name: changed(method, by_intent) for name, method in both.items()} | {"shuffled `fit`": fitted}
-    yield "Banking77, sorted by intent", many, ordered, [*both_safe, (FIT, "shuffled `fit`", -2)]
+    yield (
+        "Banking77, sorted by intent",
+        many,
+        ordered,
+        [*both_safe, (FIT, "shuffled `fit`", -2), (STREAM, COSINE, 22)],
+    )
     for n_pairs in FEW:
         yield (
             f"Banking77, {n_pairs} matches",

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from bench.embeddings import Texts, embed
+from tml.datasets import SearchTask
 
 NOUNS = Path("/usr/share/wordnet/data.noun")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -59,6 +60,14 @@ def wordnet_matches():
         pairs=np.arange(2 * n).reshape(2, n).T, is_match=np.ones(n, bool), sample_domain=np.repeat([0, 1], n)
     )
     return layout, np.vstack([embed(words), embed(definitions)])
+
+
+def wordnet_search():
+    """The same as two tables. A third of the topics are for testing."""
+    words, definitions, _ = _nouns()
+    rows = np.arange(len(words))
+    topics = rows // A_TOPIC
+    return SearchTask(words, definitions, np.c_[rows, rows], topics % 3 == 0, topics, "Miller; Fellbaum")
 
 
 @cache

@@ -59,6 +59,11 @@ ROWS = {
         ("`MetricClassifier()`, 100,000 x 64", "", "classifier_memory[many rows]: MB above the data"),
         ("The same, 30,000 rows of 10,000 classes", "", "classifier_memory[many classes]: MB above the data"),
         ("`OnlineTML()`, d = 4,096", "", "memory_of_a_wide_stream: MB above the data"),
+        (
+            "`SearchAdapter()`, 100,000 matches among 10⁶ x 384",
+            "",
+            "adapter_on_a_memory_map: MB above the data",
+        ),
         ("`RankingTML`'s stream, d = 3,072", "", "memory_of_a_stream[3072-lengths0]: MB above the data"),
     ],
 }

@@ -1,21 +1,27 @@
-"""The softmax pass, counted as 6 n² d flops, and RankingTML's stream."""
+"""The softmax pass, counted as 6 n² d flops, RankingTML's stream, and SearchAdapter at scale."""
 
+import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 from sklearn.preprocessing import normalize
 
-from tml import RankingTML
-from tml._ranking import tuning
-from tml._ranking.softmax import make_batch, softmax_pass
+from tml import RankingTML, SearchAdapter
+from tml._ranking import softmax, tuning
+from tml._ranking.batches import Batch
 
 
 def problem(n, d=128):
     """n candidates, then a query for each."""
-    rng, pairs = np.random.default_rng(0), np.column_stack([np.arange(n, 2 * n), np.arange(n)])
-    rows = np.tile(rng.normal(size=(n, d)), (2, 1)) + rng.normal(size=(2 * n, d))
-    return np.float32(normalize(rows)), make_batch(np.tile(np.arange(n), 2), n, pairs, pairs[:0])
+    rng, ids = np.random.default_rng(0), np.arange(2 * n, dtype=np.int32)
+    rows = np.float32(normalize(np.tile(rng.normal(size=(n, d)), (2, 1)) + rng.normal(size=(2 * n, d))))
+    return rows, Batch(rows, ids, n, np.arange(n + 1), np.arange(n), np.ones(n))
+
+
+def softmax_pass(rows, batch, n_threads):
+    return softmax.softmax_pass(rows, batch, tuning.SHARPNESS, tuning.DOUBT, True, n_threads)
 
 
 def in_numpy(rows):
@@ -26,7 +32,7 @@ def in_numpy(rows):
     shares[np.diag_indices_from(shares)] -= 1
     weights = (tuning.SHARPNESS * own / (own + floor))[:, None]
     gradient = np.vstack([shares.T @ (weights * queries), weights * (shares @ candidates)])
-    return -np.log((own + floor) / (1 + floor)).sum(), gradient
+    return -np.log(own + floor).sum(), gradient
 
 
 def test_softmax_pass(race, size):
@@ -96,3 +102,35 @@ def test_memory_of_a_stream(race, size, d, lengths):
         tracemalloc.stop()
     race.record(peaks[1], "MB above the data", at_most=500)
     race.record(peaks[1] / peaks[0], "times the memory of a shorter stream", at_most=1.25)
+
+
+def search_task(documents, n_matches):
+    """Fills the table. Each query is its document, with noise that is loudest in a few columns."""
+    rng, (n_rows, d) = np.random.default_rng(0), documents.shape
+    for start in range(0, n_rows, 10_000):
+        documents[start : start + 10_000] = rng.standard_normal((min(10_000, n_rows - start), d), np.float32)
+    wanted, noise = rng.choice(n_rows, n_matches, replace=False), np.where(np.arange(d) < d // 16, 20, 3)
+    queries = documents[wanted] + np.float32(noise) * rng.standard_normal((n_matches, d), np.float32)
+    return queries, documents, np.column_stack([np.arange(n_matches), wanted])
+
+
+def test_adapter_on_a_memory_map(race, size, tmp_path):
+    shape = size(1_000_000, 2000), size(384, 32)
+    task = search_task(np.memmap(tmp_path / "documents", np.float32, "w+", shape=shape), size(100_000, 200))
+    tracemalloc.start()
+    start = time.perf_counter()
+    adapter = SearchAdapter(n_threads=1).fit(*task)
+    seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert adapter.report_["gain"] > 0
+    race.record(seconds, "seconds", at_most=60)
+    race.record(peak / 1e6, "MB above the data", at_most=1000)
+
+
+def test_wide_adapter(race, size):
+    tasks = [
+        search_task(np.empty((size(4000, 200), d), np.float32), size(2000, 100))
+        for d in size((6144, 1536), (64, 16))
+    ]
+    wide, narrow = (partial(SearchAdapter(n_threads=1).fit, *task) for task in tasks)
+    race.speedup(wide, narrow, "a quarter of the width", goal=1 / 6)

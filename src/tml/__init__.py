@@ -9,6 +9,7 @@ from tml._estimators.online_tml import OnlineTML
 from tml._estimators.ranking_tml import RankingTML
 from tml._estimators.rdml import RDML
 from tml._estimators.rtml import RTML
+from tml._estimators.search_adapter import SearchAdapter
 from tml._estimators.stml import STML
 from tml._estimators.tml import TML
 from tml._functions import draw_pairs, local_scaling_graph, pair_hinge_loss, suggest_rows
@@ -24,6 +25,7 @@ __all__ = [
     "MultiTaskMetric",
     "OnlineTML",
     "RankingTML",
+    "SearchAdapter",
     "baselines",
     "compare",
     "datasets",

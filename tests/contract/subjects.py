@@ -169,7 +169,7 @@ FIT_ON_ROWS = [*SUPERVISED, *group(STML, MetricClassifier), *UNSUPERVISED]
 ALL = [*FIT_ON_ROWS, Subject(RankingTML), Subject(OnlineTML)]
 TRANSFORMERS = [subject for subject in ALL if subject.cls not in CLASSIFIERS]
 METRICS = [subject for subject in TRANSFORMERS if subject.cls is not MSDA]
-# RankingTML learns a cosine, which depends on the origin. It warns of mixed units, and leaves them.
+# RankingTML learns a cosine, which depends on the origin.
 EUCLIDEAN = [subject for subject in ALL if subject.cls is not RankingTML]
 WITH_SOURCES = [subject for subject in ALL if subject.takes("source_metrics")]
 NEED_TARGET = [*group(TML, STML, LDML, MetricClassifier), *UNSUPERVISED]

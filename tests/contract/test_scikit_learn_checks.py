@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 import tml
 import tml.baselines
 from tests.contract.subjects import ALL, FIT_ON_ROWS
+from tml._base.pair_verifier import PairVerifier
 
 
 def test_every_public_estimator_is_in_the_suite():
     public = [getattr(module, name) for module in (tml, tml.baselines) for name in module.__all__]
     estimators = {cls for cls in public if inspect.isclass(cls) and issubclass(cls, BaseEstimator)}
-    assert estimators == {subject.cls for subject in ALL}
+    # SearchAdapter takes two tables, so test_two_tables.py holds its share of the contract.
+    assert estimators == {subject.cls for subject in ALL} | {tml.SearchAdapter}
 
 
 # No check is expected to fail. They pass no target row, of which the adapting learners rightly warn.
@@ -76,7 +78,8 @@ class OnlineTMLOnPairs(InPairForm, tml.OnlineTML):
 
 
 class RankingTMLOnPairs(InPairForm, tml.RankingTML):
-    pass
+    # Rows of three columns would be taken for triplets.
+    decision_function, predict = PairVerifier.decision_function, PairVerifier.predict
 
 
 class ITMLOnPairs(InPairForm, tml.baselines.ITML):

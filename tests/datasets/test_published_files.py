@@ -86,3 +86,19 @@ def test_products_keep_their_names_and_their_matches():
         shops.data[shops.pairs[0, 0]]
         == "lg 24 ' lds4821ww semi integrated built in white dishwasher lds4821wh"
     )
+
+
+def test_questions_find_their_answers():
+    code, english, german = (
+        datasets.load_conala(download=False),
+        *(datasets.load_xquad(language, download=False) for language in ("en", "de")),
+    )
+    assert (len(code.queries), len(code.documents), len(code.matches)) == (2762, 2810, 2860)
+    query, document = code.matches[code.in_test[code.matches[:, 0]]][0]
+    assert code.queries[query] == "send a signal `signal.SIGUSR1` to the current process"
+    assert code.documents[document] == "os.kill(os.getpid(), signal.SIGUSR1)"
+    assert english.queries[0] == "How many points did the Panthers defense surrender?"
+    assert "308 points" in english.documents[english.matches[0, 1]]
+    assert german.queries[0].startswith("Wie viele Punkte")
+    assert np.array_equal(german.documents, english.documents)
+    assert not set(english.groups[english.in_test]) & set(english.groups[~english.in_test])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.datasets.files import msrc_voc_bytes, usps_bytes, wine_table, wine_text
+from tml import datasets
 from tml.datasets import load_msrc_voc, load_wine_quality
 from tml.datasets._folder import read_file
 from tml.datasets._products import read_pairs
@@ -120,3 +121,11 @@ def test_damaged_tables_name_the_cause(tmp_path, reader, text, cause):
     (path := tmp_path / "table").write_bytes(text.encode())
     with pytest.raises(ValueError, match=cause):
         reader(path, 2)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "[{}]", '{"data": [{"paragraphs": 3}]}', "\xff"])
+def test_damaged_questions_are_named(tmp_path, text):
+    for name, loader in (("conala_train.json", datasets.load_conala), ("xquad.en.json", datasets.load_xquad)):
+        (tmp_path / name).write_text(text, encoding="latin-1")
+        with pytest.raises(ValueError, match=f"{name} is damaged"):
+            loader(data_home=tmp_path, download=False)

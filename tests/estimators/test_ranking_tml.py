@@ -8,14 +8,18 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 
 import tml
 from tml import TML, MetricKNN, OnlineTML, RankingTML
-from tml._ranking import descent
-from tml.evaluation import ranking_scores
+from tml._ranking import descent, stream
+from tml.evaluation import MatchSplit, ranking_scores, retrieval_scores
 
 
 def records(n_products, d):
@@ -139,11 +143,12 @@ def test_wide_rows_need_no_square_matrix():
     assert peak < 8 * 3000**2
 
 
+@pytest.mark.usefixtures("short_buffer")
 @pytest.mark.parametrize(("pairs", "y"), STREAMS.values(), ids=STREAMS.keys())
 def test_a_stream_does_not_depend_on_cuts_readings_threads_or_saving(pairs, y, tmp_path):
     whole = model(source_metrics=np.diag(np.arange(1.0, 25)), n_threads=1).partial_fit(pairs, y)
     learner = model(source_metrics=whole.source_metrics, n_threads=2)
-    for turn, batch in enumerate(cut(pairs, y, [1, 2, 2, 128, 129, 700, 701])):
+    for turn, batch in enumerate(cut(pairs, y, [1, 2, 2, 256, 257, 512, 700, 701])):
         learner.set_params(preprocessor=sp.csr_array(X) if turn % 2 else X).fit_stream([batch])
         tml.save(learner, tmp_path / "model.tml", resumable=True)
         learner = pickle.loads(pickle.dumps(tml.load(tmp_path / "model.tml")))
@@ -159,29 +164,134 @@ def test_a_stream_goes_on_from_a_fit():
     assert_allclose(learner.metric_, fitted().metric_)
 
 
+@pytest.fixture
+def short_buffer(monkeypatch):
+    """It is looked at after every 256 records, and is full at 512."""
+    monkeypatch.setattr(stream, "_LARGEST_SAMPLE", 256)
+    monkeypatch.setattr(stream, "_MOST_RECORDS", 512)
+
+
+@pytest.mark.usefixtures("short_buffer")
 def test_the_state_of_a_stream_does_not_grow():
     learner, sizes = model(), []
     for _ in range(2):
-        learner.fit_stream([MATCHES] * 16)
+        learner.fit_stream([MATCHES[:1024]] * 8)
         sizes.append(len(pickle.dumps(learner._stream)))
-    assert sizes[1] < 1.3 * sizes[0] < 600_000
+    assert sizes[1] < 1.1 * sizes[0] < 200_000
 
 
+@pytest.mark.usefixtures("short_buffer")
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 def test_an_interrupted_stream_resumes(monkeypatch, error):
     learner, step = model().partial_fit(MATCHES[:5]), descent.step
 
     def fragile(state, *arguments, **options):
-        if state["n_steps"] == 3:
+        if state["n_steps"] == 5:
             raise error
         return step(state, *arguments, **options)
 
     with monkeypatch.context() as patch, pytest.raises(error):  # noqa: PT012
         patch.setattr(descent, "step", fragile)
         learner.fit_stream([MATCHES[5:]])
-    assert learner.n_pairs_seen_ == (384 if error is KeyboardInterrupt else 5)
+    assert learner.n_pairs_seen_ == (768 if error is KeyboardInterrupt else 5)
     learner.partial_fit(MATCHES[learner.n_pairs_seen_ :])
     assert_array_equal(learner.components_, model().partial_fit(MATCHES).components_)
+
+
+def same_digit_pairs():
+    digits, y = load_digits(return_X_y=True)
+    pairs = np.random.default_rng(0).integers(1000, size=(100_000, 2))
+    pairs = pairs[y[pairs[:, 0]] == y[pairs[:, 1]]]
+
+    def precision(learner):
+        return retrieval_scores(learner.transform(digits[1000:]), y[1000:]).mean_average_precision
+
+    return RankingTML(preprocessor=digits), pairs, pairs[np.argsort(y[pairs[:, 0]], kind="stable")], precision
+
+
+def test_a_sorted_list_teaches_a_stream_the_same():
+    learner, pairs, in_order, precision = same_digit_pairs()
+    mixed, ordered = (clone(learner).partial_fit(own) for own in (pairs, in_order))
+    assert_array_equal(ordered.components_, mixed.components_)
+    assert precision(mixed) > 0.8
+
+
+def test_a_list_that_is_sorted_past_the_buffer_teaches_nearly_as_much(monkeypatch):
+    monkeypatch.setattr(stream, "_LARGEST_SAMPLE", 2048)
+    monkeypatch.setattr(stream, "_MOST_RECORDS", 2048)
+    learner, pairs, in_order, precision = same_digit_pairs()
+    mixed, ordered = (precision(clone(learner).partial_fit(own)) for own in (pairs, in_order))
+    assert ordered > mixed - 0.05 > 0.72
+
+
+@pytest.mark.usefixtures("short_buffer")
+def test_useless_clicks_that_repeat_are_not_believed():
+    clicks = TRIPLETS[np.random.default_rng(0).integers(200, size=20_000), ::2]
+    assert_allclose(model().partial_fit(clicks).transform(X), normalize(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_relevance_need_not_be_transitive(method):
+    """Each point on a circle matches its neighbours, so one chain joins them all."""
+    rng, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 900, endpoint=False)[:, None]
+    rows = np.hstack([np.sin(angles * [1, 3, 9]), np.cos(angles * [1, 3, 9]), rng.normal(size=(900, 10))])
+    pairs = np.column_stack(
+        [first := np.arange(900).repeat(6), (first + np.tile([-3, -2, -1, 1, 2, 3], 900)) % 900]
+    )
+    is_new = pairs[:, 0] % 3 == 0
+    learner = getattr(RankingTML(preprocessor=rows), method)(pairs[~is_new])
+    before, after = (
+        ranking_scores(own, pairs[is_new]).ndcg for own in (normalize(rows), learner.transform(rows))
+    )
+    assert after > before + 0.15
+
+
+UNITS = {
+    "one loud": np.where(np.arange(24) == 5, 1e9, 1),
+    "half faint": np.where(np.arange(24) % 3, 1, 1e-4),
+    "all different": 10.0 ** np.linspace(-3, 3, 24),
+}
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("units", UNITS.values(), ids=UNITS)
+def test_columns_in_other_units_do_no_harm(method, units):
+    plain, scaled = (
+        hits(getattr(RankingTML(preprocessor=rows), method)(MATCHES[:600]).transform(rows))
+        for rows in (X, X * units)
+    )
+    assert scaled > plain - 0.05 > hits(X) + 0.2
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_short_vectors_use_the_rows_that_no_match_names(method):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(1000, 20)) @ rng.normal(size=(20, 60))).repeat(2, axis=0) + rng.normal(
+        size=(2000, 60)
+    )
+    table = np.vstack([rows, np.full((50, 60), np.nan)])
+    learner = getattr(RankingTML(preprocessor=table, n_components=20), method)(MATCHES[:3])
+    assert_allclose(
+        learner.transform(rows[:9]) @ learner.transform(rows[:9]).T, cosine_similarity(rows[:9]), atol=0.06
+    )
+
+
+def test_matches_alone_have_a_score_that_a_search_can_tune_by():
+    expected = ranking_scores(
+        fitted().transform(X[:400:2]), np.c_[:200, :200], fitted().transform(X[1:400:2])
+    )
+    assert fitted().score(NEW) == fitted().score(X[NEW], np.ones(200)) == pytest.approx(expected.ndcg)
+    search = GridSearchCV(model(), {"n_components": [1, 24]}, cv=MatchSplit(n_splits=2)).fit(MATCHES[:100])
+    assert search.best_params_ == {"n_components": 24}
+
+
+def test_triplets_are_judged_as_in_metric_learn():
+    triplets = TRIPLETS[-100:]
+    margins = fitted().pair_distance(triplets[:, ::2]) - fitted().pair_distance(triplets[:, :2])
+    assert_allclose(fitted().decision_function(X[triplets]), margins)
+    assert (fitted().predict(triplets) == 1).all()
+    assert (fitted().predict(triplets[:, [0, 2, 1]]) == -1).all()
+    assert fitted().score(np.vstack([triplets, triplets[:25, [0, 2, 1]]])) == 0.8
 
 
 SPOILT = np.vstack([X, np.full(24, np.nan), np.full(24, 1e-200)])
@@ -218,14 +328,9 @@ def test_no_pairs():
 
 def test_a_stored_stream_that_names_no_row_is_refused(tmp_path):
     learner = model().partial_fit(MATCHES[:5])
-    learner._stream["waiting"][0][1][0, 0] = 99
+    learner._stream["waiting"][0]["pairs"][0, 0] = 99
     with pytest.raises(ValueError, match="not there"):
         tml.save(learner, tmp_path / "model.tml")
-
-
-def test_mixed_units_are_named():
-    with pytest.warns(UserWarning, match=r"columns \[5\].*StandardScaler"):
-        RankingTML().fit(X[MATCHES[:4]] * np.where(np.arange(24) == 5, 1e4, 1))
 
 
 def test_progress(capsys):
@@ -248,7 +353,7 @@ def test_online_tml_points_here():
 
 @pytest.mark.parametrize("cls", [RankingTML, OnlineTML])
 def test_writing_to_the_components_leaves_a_stream_as_it_was(cls):
-    stream = cls(preprocessor=X).fit(PAIRS[:400], LABELS[:400])
-    expected = stream.transform(X)
-    stream.components_[:] = 0
-    assert_array_equal(stream.transform(X), expected)
+    learner = cls(preprocessor=X).fit(PAIRS[:400], LABELS[:400])
+    expected = learner.transform(X)
+    learner.components_[:] = 0
+    assert_array_equal(learner.transform(X), expected)

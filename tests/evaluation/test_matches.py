@@ -14,17 +14,26 @@ IS_MATCH = np.arange(400) < 40
 POINTS = np.random.default_rng(0).normal(size=(120, 3))
 
 
-@given(st.integers(0, 999), st.integers(1, 30), st.booleans())
-def test_scores_are_the_twins_with_ties_and_in_any_blocks(seed, k, among_queries):
+@given(st.integers(0, 999), st.integers(1, 30), st.booleans(), st.booleans())
+def test_scores_are_the_twins_with_ties_and_in_any_blocks(seed, k, among_queries, graded):
     rng = np.random.default_rng(seed)
     queries, gallery = rng.integers(3, size=(2, 25, 3)) + 1e6
-    gallery, matches = None if among_queries else gallery, rng.integers(25, size=(30, 2))
+    gallery, matches = None if among_queries else gallery, rng.integers(25, size=(60, 2))
     matches = matches[matches[:, 0] != matches[:, 1]]
+    grades = rng.integers(4, size=len(matches)) if graded else None
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tml.evaluation._ranking._QUERIES", 4)
+        patch.setattr("tml._ranking.measures._QUERIES", 4)
         patch.setattr("tml._numerics.runtime.memory._BLOCK_VALUES", 30)
-        found = ranking_scores(queries, matches, gallery, k=k)
-    assert_allclose(found, twin.ranking_scores(queries, matches, gallery, k))
+        means, each = (
+            ranking_scores(queries, matches, gallery, k=k, grades=grades, per_query=p) for p in (False, True)
+        )
+    expected, asked = (
+        twin.ranking_scores(queries, matches, gallery, k, grades),
+        np.unique(matches[grades > 0 if graded else ..., 0]),
+    )
+    assert_allclose(means, expected.mean(axis=0))
+    assert_allclose(np.transpose(each)[asked], expected)
+    assert np.isnan(np.delete(each, asked, axis=1)).all()
 
 
 @pytest.mark.parametrize(
@@ -64,3 +73,20 @@ def test_a_triplet_goes_with_its_match():
 def test_one_group_cannot_be_split():
     with pytest.raises(ValueError, match="two groups"):
         MatchSplit().split([[0, 1], [1, 2]])
+
+
+@pytest.mark.parametrize("in_one_table", [False, True])
+def test_many_to_many_matches_are_split_by_query(in_one_table):
+    pairs = np.random.default_rng(0).integers(300, size=(4000, 2)) + np.array([0, 0 if in_one_table else 300])
+    for train, test in MatchSplit().split(pairs):
+        assert 0.15 < len(test) / len(pairs) < 0.25
+        assert len(train) / len(pairs) > (0.6 if in_one_table else 0.75)
+        assert not np.isin(pairs[train], pairs[test, 0]).any()
+
+
+def test_groups_take_the_place_of_chains():
+    users = np.array(list("abcde"))[np.arange(400) % 5]
+    for train, test in MatchSplit().split(PAIRS, groups=users):
+        assert (len(train), len(test), len(set(users[test]))) == (320, 80, 1)
+    with pytest.raises(ValueError, match="groups must hold a label for each of 400 pairs"):
+        MatchSplit().split(PAIRS, groups=users[1:])

@@ -1,5 +1,7 @@
 """The softmax pass and the loops around it, against their twins."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,32 +14,33 @@ from tml._kernels.groups import chain_groups
 from tml._kernels.softmax import scratch_size, softmax_block
 from tml._kernels.sphere import gather_units, moved, off_sphere, onto_sphere
 from tml._ranking import softmax, tuning
+from tml._ranking.batches import Batch
 from tml._ranking.descent import loss_and_gradients
 
 seeds = st.integers(0, 2**32 - 1)
 
 
 def problem(seed, n, d):
-    rng = np.random.default_rng(seed)
-    matches, non_matches = rng.integers(n, size=(n // 2 + 1, 2)), rng.integers(n, size=(rng.integers(n), 2))
-    groups = chain_groups(matches[1:], n)  # The first match may join two groups, as after a split.
-    return np.float32(normalize(rng.normal(size=(n, d)))), (
-        groups,
-        rng.integers(1, n + 1),
-        matches,
-        non_matches,
+    """n documents and half as many queries, each of which lists a match and perhaps more, or non-matches."""
+    rng, n_queries = np.random.default_rng(seed), n // 2 + 1
+    lists = [rng.permutation(n)[: rng.integers(1, 5)] for _ in range(n_queries)]
+    grades = [np.append(1, rng.integers(3, size=len(own) - 1)) for own in lists]
+    rows = np.float32(normalize(rng.normal(size=(n + n_queries, d))))
+    return rows, Batch(
+        rows,
+        ids=rng.integers(n, size=len(rows), dtype=np.int32),
+        n_candidates=rng.integers(1, n + 1),
+        starts=np.cumsum([0, *map(len, lists)]),
+        listed=np.concatenate(lists),
+        shares=np.concatenate([own / own.sum() for own in grades]),
     )
 
 
-def tuned(lists):
-    return tuning.SHARPNESS, tuning.DOUBT / lists[1]
-
-
-def run(rows, lists, shape, tile, scratch=None):
-    batch, gradient = softmax.make_batch(*lists), np.zeros_like(rows)
-    scratch = np.full(scratch or scratch_size(tile[0], lists[1], rows.shape[1]), np.nan, np.float32)
-    arguments = batch.groups, batch.n_candidates, batch.queries, batch.matches, batch.non_matches
-    return softmax_block(rows, *arguments, shape, tile, scratch, gradient), gradient
+def run(rows, batch, shape, tile, scratch=None, moves_documents=True):
+    scratch = np.full(scratch or scratch_size(tile[0], batch.n_candidates, rows.shape[1]), np.nan, np.float32)
+    arguments = batch.ids, batch.n_candidates, batch.first_query, (batch.starts, batch.listed, batch.shares)
+    gradient = np.zeros_like(rows)
+    return softmax_block(rows, *arguments, shape, moves_documents, tile, scratch, gradient), gradient
 
 
 def assert_same_pass(found, expected):
@@ -49,33 +52,38 @@ def assert_same_pass(found, expected):
     seeds,
     st.integers(2, 70),
     st.integers(1, 20),
-    st.tuples(st.floats(0.5, 32), st.sampled_from([0, 0.01])),
+    st.tuples(st.floats(0.5, 160), st.sampled_from([1e-4, 0.01])),
     st.tuples(*[st.integers(1, 40)] * 3),
+    st.booleans(),
 )
-def test_any_tiling_gives_the_twins_loss_and_gradient(seed, n, d, shape, tile):
-    rows, lists = problem(seed, n, d)
-    assert_same_pass(run(rows, lists, shape, tile), twin.softmax_loss(rows, *lists, *shape))
+def test_any_tiling_gives_the_twins_loss_and_gradient(seed, n, d, shape, tile, moves_documents):
+    rows, batch = problem(seed, n, d)
+    found = run(rows, batch, shape, tile, moves_documents=moves_documents)
+    assert_same_pass(found, twin.softmax_loss(rows, batch, *shape, moves_documents))
 
 
 def test_tasks_add_up_to_the_same_bits_on_any_threads(monkeypatch):
     monkeypatch.setattr(softmax, "_FEWEST_PRODUCTS", 1)
     monkeypatch.setattr(softmax, "_STRIP", 16)
-    rows, lists = problem(0, 300, 9)
-    one, three = (softmax.softmax_pass(rows, softmax.make_batch(*lists), n) for n in (1, 3))
-    assert_same_pass(one, twin.softmax_loss(rows, *lists, *tuned(lists)))
+    rows, batch = problem(0, 300, 9)
+    one, three = (softmax.softmax_pass(rows, batch, 12, 2, True, n) for n in (1, 3))
+    assert_same_pass(one, twin.softmax_loss(rows, batch, 12, 2 / batch.n_candidates))
     np.testing.assert_equal(one, three)
 
 
+@pytest.mark.parametrize("moves_documents", [True, False])
 @pytest.mark.parametrize("shapes", [[(7, 7)], [(7, 3), (3, 7)]], ids=["dense", "low rank"])
-def test_gradient_in_the_map_by_finite_differences(shapes):
-    (rows, lists), rng = problem(1, 40, 7), np.random.default_rng(0)
+def test_gradient_in_the_map_by_finite_differences(shapes, moves_documents):
+    (rows, batch), rng = problem(1, 40, 7), np.random.default_rng(0)
     weights = [np.float32(rng.normal(size=shape)) for shape in shapes]
 
     def loss(parts):
-        mapped = rows @ parts[0] if len(parts) == 1 else rows + rows @ parts[0] @ parts[1]
-        return twin.softmax_loss(normalize(mapped), *lists, *tuned(lists))[0]
+        mapped = normalize(rows @ parts[0] if len(parts) == 1 else rows + rows @ parts[0] @ parts[1])
+        if not moves_documents:
+            mapped[:40] = rows[:40]
+        return twin.softmax_loss(mapped, batch, 12, tuning.DOUBT / batch.n_candidates)[0]
 
-    gradients = loss_and_gradients(weights, rows, softmax.make_batch(*lists), 1)[1]
+    gradients = loss_and_gradients(weights, batch, 12, moves_documents, 1)[1]
     for index, gradient in enumerate(gradients):
         step = 1e-5 * rng.normal(size=gradient.shape)
         up, down = (
@@ -111,16 +119,16 @@ def test_chains(seed, n):
     assert_array_equal(chain_groups(pairs, n), twin.chain_groups(pairs, n))
 
 
-ROWS, LISTS = problem(0, 10, 3)
+ROWS, BATCH = problem(0, 10, 3)
 
 
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: run(ROWS, LISTS, (12, 0), (4, 4, 4), scratch=9), "scratch"),
-        (lambda: run(ROWS, LISTS, (12, 0), (4, 0, 4)), "positive"),
-        (lambda: run(ROWS, LISTS, (90, 0), (4, 4, 4)), "sharpness"),
-        (lambda: gather_units(ROWS, np.array([10]), np.ones(3)), "out of range"),
+        (lambda: run(ROWS, BATCH, (12, 0), (4, 4, 4), scratch=9), "scratch"),
+        (lambda: run(ROWS, BATCH, (12, 0), (4, 0, 4)), "positive"),
+        (lambda: run(ROWS, replace(BATCH, listed=BATCH.listed[1:]), (12, 0), (4, 4, 4)), "one list"),
+        (lambda: gather_units(ROWS, np.array([16]), np.ones(3)), "out of range"),
         (lambda: onto_sphere(ROWS.copy(), ROWS[1:], 1), "one shape"),
         (lambda: off_sphere(ROWS.copy(), ROWS, ROWS[0]), "each row"),
         (lambda: moved(ROWS[None], ROWS, 1, 1, 1), "three"),

@@ -3,7 +3,6 @@
 import io
 import re
 import runpy
-import sys
 from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +13,8 @@ from sklearn import config_context
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-NEED_MODELS = ("minilm", "text_search", "dinov2", "images")  # `.ci/run` runs the last in another environment.
+# `.ci/run` runs the last two in another environment.
+NEED_MODELS = ("minilm", "dinov2", "images", "text_search")
 EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in NEED_MODELS]
 OFFLINE, DOWNLOADS = "```python", "```python downloads"
 
@@ -77,13 +77,6 @@ class TestWithDownloads:
     @each_page(DOWNLOADS)
     def test_page(self, page, data_home, tmp_path):
         run(python_of(page, DOWNLOADS), page, tmp_path, data_home)
-
-    @pytest.mark.usefixtures("data_home")
-    def test_text_search_ends_above_where_it_starts(self, monkeypatch, capsys):
-        monkeypatch.setattr(sys, "argv", ["text_search.py", "--topic", "transfer", "--questions", "12"])
-        runpy.run_path(str(ROOT / "examples" / "text_search.py"))
-        cosine, learned = map(float, re.findall(r"([\d.]+)%$", capsys.readouterr().out, re.M))
-        assert learned > cosine + 3
 
 
 def test_the_demonstration_beats_both_rivals(capsys):

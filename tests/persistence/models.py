@@ -52,7 +52,19 @@ def fit_models(data):
     streams["OnlineTML-exact"].fit(pairs, similar)
     streams["RankingTML"] = tml.RankingTML(source_metrics=sources, preprocessor=X, n_components=2)
     streams["RankingTML"].fit(pairs[:100], similar[:100]).partial_fit(data["pairs"], data["similar"])
-    return {name: model.fit(X, y, sample_domain=domain) for name, model in tables.items()} | streams
+    bridge = tml.SearchAdapter().fit(X, documents(data))
+    adapters = {
+        "SearchAdapter-bridge": bridge,
+        "SearchAdapter": tml.SearchAdapter(reindex=True, start=bridge, n_components=3),
+    }
+    adapters["SearchAdapter"].fit(X, documents(data), pairs[similar])
+    return (
+        {name: model.fit(X, y, sample_domain=domain) for name, model in tables.items()} | streams | adapters
+    )
+
+
+def documents(data):
+    return np.tanh(data["X"] @ np.cos(np.arange(12.0) ** 2).reshape(3, 4))
 
 
 def widened(X):
@@ -85,6 +97,9 @@ def outputs(model, data):
             "probabilities": model.predict_proba(X + 0.1, domain),
             "grown": grown.predict_proba(X + 0.1, domain),
         }
+    if isinstance(model, tml.SearchAdapter):
+        sides = {"transform": model.transform(X), "documents": model.transform_documents(documents(data))}
+        return sides | {"gain": model.report_["gain"]}
     if isinstance(model, tml.MultiTaskMetric):
         return {"transform": model.transform(X, sample_domain=domain)}
     results = {"transform": model.transform(X), "names": model.get_feature_names_out().astype(str)}

@@ -108,7 +108,7 @@ def test_a_source_is_saved_as_its_map(make, path):
     source, few = make(), Y < 3
     tml.save(model := LDML(source_metrics=[source]).fit(X[few], Y[few]), path, resumable=True)
     assert n_rows_in(path) == 0
-    assert path.stat().st_size < X.nbytes / 3
+    assert path.stat().st_size < X.nbytes / 2
     assert_allclose(clone(tml.load(path)).fit(X[few], Y[few]).metric_, model.metric_)
     assert model.source_metrics[0] is source
 

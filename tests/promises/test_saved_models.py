@@ -72,9 +72,28 @@ def test_an_old_limit_on_references_is_lifted(path):
     assert opened(path).max_references is None
 
 
-@each([path for path in FILES if path.stem.startswith(("OnlineTML", "RankingTML"))])
+@each([path for path in FILES if path.stem.startswith("OnlineTML")])
 def test_a_stored_stream_goes_on_as_its_release_did(path):
     assert_as_recorded(path, resumed, "resumed.npz")
+
+
+@each([path for path in FILES if path.stem == "RankingTML"])
+def test_an_old_ranking_stream_goes_on_from_its_map_by_todays_rule(path):
+    model, data = opened(path), arrays(path.with_name("data.npz"))
+    pairs, similar = data["pairs"], data["similar"]
+    before, n_before = model.score(pairs, similar), model.n_pairs_seen_
+    assert model.partial_fit(pairs, similar).n_pairs_seen_ == n_before + len(pairs)
+    assert model.score(pairs, similar) > before - 0.02 > 0.7
+
+
+@pytest.mark.usefixtures("other_constants")
+def test_ranking_streams_that_were_pickled_unread_give_their_recorded_answers():
+    """Release 0.2.0 wrote the file, and then read each stream for its distances and source weights."""
+    for pickled, pairs, margins, weights in opened(RELEASES[1] / "unread" / "streams.pickle"):
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+            model = pickle.loads(pickled)
+        np.testing.assert_allclose(model.decision_function(pairs), margins, atol=1e-5)
+        np.testing.assert_allclose(model.source_weights_, weights, atol=1e-5)
 
 
 @each(FILES)

@@ -1,14 +1,21 @@
-"""Maps against their dense forms, and who competes with whom."""
+"""Maps against their dense forms, who competes with whom, and who is held out."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.preprocessing import normalize
 
+from tests.reference import ranking as twin
 from tml._core.maps import LinearMap
-from tml._ranking import fit, maps
-from tml._ranking.matches import credible_groups
+from tml._ranking import maps, sample, tuning
+from tml._ranking.batches import draw_documents
+from tml._ranking.folds import find_topics, make_folds
+from tml._ranking.holdout import Scores, choose, standard_error, validation_set
+from tml._ranking.maps import SearchMap
+from tml._ranking.matches import ABSENT, Records, between_tables, within_table
+from tml._ranking.whitening import whitening
 
 ranks = st.sampled_from([None, 0, 1, 3])
 
@@ -29,34 +36,88 @@ def test_maps_shrink_and_mix_as_their_matrices_do(seed, first_rank, second_rank)
     assert_allclose(root @ root, 0.2 * a @ a.T + 0.5 * b @ b.T, atol=1e-9)
 
 
-def test_chains_join_rows_until_wrong_matches_join_nearly_all():
+def records(X, pairs):
+    return Records(X, np.column_stack([pairs, np.full(len(pairs), ABSENT)]))
+
+
+@given(st.integers(0, 99), st.integers(3, 60), st.integers(2, 30))
+def test_whitening_is_its_formula(seed, n, d):
+    rng = np.random.default_rng(seed)
+    queries, documents = (normalize(rng.normal(size=(n, d)) + rng.normal(size=d)) for _ in range(2))
+    known = between_tables(queries, documents, np.c_[:n, :n], None)
+    assert_allclose(whitening(known, d).matrix(), twin.whitening(queries, documents, tuning.RIDGE), atol=1e-4)
+
+
+@given(st.integers(0, 99), st.integers(1, 50))
+def test_each_query_gets_a_match_and_a_non_match_before_any_gets_more(seed, n_documents):
+    rng = np.random.default_rng(seed)
+    pairs = np.column_stack([np.arange(200) % 10, rng.integers(80, size=200)])
+    known = between_tables(*rng.normal(size=(2, 80, 3)), pairs, 1.0 * rng.integers(3, size=200))
+    queries = rng.permutation(known.asked)[:6]
+    documents, drawn, grades = draw_documents(known, queries, n_documents, rng)
+    whole = np.full((10, len(known.documents)), -1.0)
+    whole[tuple(known.pairs.T)] = known.grades
+    found = np.full((6, len(documents)), -1.0)
+    found[tuple(drawn.T)] = grades
+    assert n_documents <= len(set(documents)) == len(documents) <= max(n_documents, 12)
+    assert np.array_equal(found, whole[queries][:, documents])
+    assert (found > 0).any(axis=1).all()
+    assert np.array_equal((found == 0).any(axis=1), (whole[queries] == 0).any(axis=1))
+
+
+@given(st.integers(0, 99))
+def test_the_held_out_top_ten_is_the_twins_ndcg(seed):
+    rng = np.random.default_rng(seed)
+    X, pairs = normalize(rng.normal(size=(40, 5))), rng.integers(40, size=(400, 2))
+    pairs = np.vstack([pairs[pairs[:, 0] != pairs[:, 1]], np.c_[:40, np.roll(np.arange(40), 1)]])
+    grades = 1.0 + rng.integers(3, size=len(pairs))
+    known = between_tables(X, X, pairs, grades)
+    found = validation_set(known, known.asked).scores(SearchMap.shared(LinearMap.identity(5))).top
+    assert_allclose(found, twin.ranking_scores(X, pairs, None, 10, grades)[known.queries.places, 2])
+
+
+def test_queries_that_are_alike_are_held_out_together_and_are_in_no_training_pair():
+    rng, topic = np.random.default_rng(0), np.arange(400) // 80
+    X = 3 * np.eye(16)[topic] + rng.normal(size=(400, 16)) / 4
+    first = rng.integers(400, size=1500)
+    known = within_table(records(X, np.c_[first, first // 80 * 80 + rng.integers(80, size=1500)]))
+    found = find_topics(known)
+    assert all(np.ptp(topic[known.queries.places[found == own]]) == 0 for own in set(found))
+    folds = make_folds(known, found)
+    assert sum(len(fold.topics) for fold in folds) == len(known.asked)
+    assert sum(len(set(fold.topics)) for fold in folds) == len(set(found))
+    for fold in folds:
+        trained = np.vstack([fold.training.queries.read(), fold.training.documents.read()])
+        assert (fold.validation.queries @ trained.T).max() < 0.9999
+
+
+def test_only_a_clear_gain_above_chance_that_spares_the_top_ten_is_chosen():
+    noise = np.resize([0.1, -0.1], 100)
+
+    def scores(top, merit, lead=1.0):
+        return Scores(np.full(100, top), merit + noise * (merit > 0), lead + noise)
+
+    start = scores(0.5, 0)
+    assert choose([start, scores(0.6, 0.05), scores(0.6, 0.1)]) == 2
+    assert choose([start, scores(0.6, 0.05), scores(0.4, 0.1)]) == 1
+    assert choose([start, scores(0.6, 0.005)]) == 0
+    assert choose([start, scores(0.6, 0.005)], default=1) == 1
+    assert choose([start, scores(0.6, 0.1, lead=0.0)], default=1) == 0
+
+
+def test_queries_of_one_topic_count_as_one():
+    gains = np.random.default_rng(0).normal(size=10)
+    expected = gains.std(ddof=1) / 10**0.5
+    assert standard_error(gains) == pytest.approx(expected)
+    assert standard_error(gains.repeat(7), np.arange(70) // 7) == pytest.approx(expected)
+
+
+def test_a_streams_sample_ignores_order_and_repeats():
     rng = np.random.default_rng(0)
-    chains = np.column_stack([np.arange(295), np.arange(5, 300)])
-    assert np.array_equal(credible_groups(chains, 300), np.arange(300) % 5)
-    first = rng.integers(300, size=3000)
-    clicks = np.column_stack(
-        [first, (first + 5 * rng.integers(1, 60, 3000) + (rng.random(3000) < 0.2)) % 300]
+    X, pairs = rng.normal(size=(900, 4)), rng.integers(900, size=(2000, 2))
+    first, second = (
+        sample.thinned(within_table(records(X, own)), 0.1, 300)
+        for own in (pairs, np.tile(pairs[::-1], (3, 1)))
     )
-    groups = credible_groups(clicks, 300)
-    assert np.mean((groups[:, None] == groups) == (np.arange(300)[:, None] % 5 == np.arange(300) % 5)) > 0.98
-
-
-@pytest.mark.parametrize("limit", [100, 60])
-def test_every_row_is_a_candidate_up_to_the_limit_and_listed_rows_come_first(monkeypatch, limit):
-    monkeypatch.setattr(fit, "MOST_CANDIDATES", limit)
-    monkeypatch.setattr(fit, "_QUERIES", 16)
-    matches = np.arange(80).reshape(40, 2)
-    non_matches = np.column_stack([np.arange(80), 80 + np.arange(80) // 4])
-    rows, batch = next(fit._batches(np.arange(100) // 2, np.arange(100), matches, non_matches))
-    queries = rows[batch.queries]
-    assert batch.n_candidates == len(set(rows)) == limit
-    assert np.array_equal(rows[batch.matches[1]], queries ^ 1)
-    assert np.array_equal(rows[batch.non_matches[1]], 80 + queries // 4)
-
-
-def test_a_held_out_row_is_in_no_match_that_is_learned():
-    matches = np.random.default_rng(0).integers(200, size=(600, 2))
-    folds = fit._folds(matches, 200)
-    assert len(folds) == 5
-    for held_out, kept in folds:
-        assert not np.isin(held_out, kept).all(axis=1).any()
+    np.testing.assert_equal(first, second)
+    assert len(sample.matches_of(first)) == 300

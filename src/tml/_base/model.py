@@ -23,6 +23,8 @@ from tml._numerics.runtime.threads import resolve_threads, single_threaded_blas,
 Method = TypeVar("Method", bound=Callable[..., Any])
 T = TypeVar("T")
 
+_NOT_CLONED = ("source_metrics", "start", "preprocessor")
+
 # By the model's id, and not on the model, since a lock can be neither copied nor pickled.
 _locks: WeakValueDictionary[int, Any] = WeakValueDictionary()
 _locks_guard = threading.Lock()
@@ -165,10 +167,10 @@ class Model(BaseEstimator):
 
     def __sklearn_clone__(self) -> Any:
         """`clone` would unfit the sources, and would pull a memory-mapped `preprocessor` into memory."""
-        kept = {name: vars(self)[name] for name in ("source_metrics", "preprocessor") if name in vars(self)}
+        kept = {name: vars(self)[name] for name in _NOT_CLONED if name in vars(self)}
         twin = BaseEstimator.__sklearn_clone__(shallow_copy(self, **dict.fromkeys(kept)))
-        if "source_metrics" in kept:
-            kept["source_metrics"] = _clone_sources(kept["source_metrics"])
+        for name in kept.keys() - {"preprocessor"}:
+            kept[name] = _clone_sources(kept[name])
         return shallow_copy(twin, **kept)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from tml._base.learner import MetricLearner
 from tml._base.model import reads_one_state, shallow_copy
 from tml._classify.thresholds import best_threshold, require_both_kinds
-from tml._inputs.features import column_names
+from tml._inputs.features import feature_names
 from tml._inputs.pairs import check_criterion, check_pair_labels, check_pairs
 from tml._inputs.parameters import NON_NEGATIVE
 from tml._numerics.cleaning.compaction import compact_lazily
@@ -107,10 +107,7 @@ class PairVerifier(MetricLearner):
         return distances, check_pair_labels(y, len(distances), None)[0] > 0
 
     def _table_names(self) -> np.ndarray | None:
-        columns = column_names(self.preprocessor)
-        # The name of a single column may be that of a column of vectors.
-        named = len(columns) > 1 and all(isinstance(column, str) for column in columns)
-        return np.array(columns, dtype=object) if named else None
+        return feature_names(self.preprocessor)
 
     def _check_table_names(self) -> None:
         names, fitted = self._table_names(), getattr(self, "feature_names_in_", None)

@@ -25,8 +25,8 @@ NO_PAIRS = "X holds no pairs: found 0 samples, while a minimum of 1 is required.
 class StreamLearner(PairVerifier):
     """Its `_stream` is a state that is replaced and never changed, so that one assignment commits a step.
 
-    `_family` is the module that knows that state. It gives `n_pairs_seen`, `running_loss`, `conclude`,
-    `without_rows` and `upgraded`.
+    `_family` is the module that knows that state. It gives `n_pairs_seen`, `running_loss`, `conclude` and
+    `without_rows`.
     """
 
     _family: ClassVar[Any]
@@ -133,9 +133,6 @@ class StreamLearner(PairVerifier):
             with single_threaded_blas():
                 state["results"] = self._family.conclude(state)
         return state["results"]
-
-    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
-        return state | {"_stream": self._family.upgraded(state["_stream"])} if "_stream" in state else state
 
     def _to_save(self, resumable: bool) -> Self:
         model = super()._to_save(resumable)

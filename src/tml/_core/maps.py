@@ -93,10 +93,11 @@ class LinearMap(Map):
         if self.outward is None:
             return self.inward[:, :n_columns]
         width = len(self.inward)
-        columns = np.arange(n_columns or width)
+        columns = np.arange(n_columns or self.n_outputs)
         require_memory(width * len(columns), f"A dense map of {width:,} features", "Use transform instead.")
         matrix = self.inward @ self.outward[:, :n_columns]
-        matrix[columns, columns] += np.broadcast_to(self.diagonal, width)[columns]
+        if np.any(self.diagonal):
+            matrix[columns, columns] += np.broadcast_to(self.diagonal, width)[columns]
         return matrix
 
     def then(self, second: "LinearMap") -> "LinearMap":
@@ -105,6 +106,8 @@ class LinearMap(Map):
         if self.outward is None:
             return LinearMap(second(inward))
         outward = _in_precision(self.outward, np.float64)
+        if not np.any(self.diagonal):  # Only then can a map of low rank change the width.
+            return LinearMap(inward, second(outward)).dense_if_smaller()
         scaled = np.reshape(self.diagonal, (-1, 1)) * later
         if second.outward is None:
             return LinearMap(scaled + inward @ (outward @ later))
@@ -112,8 +115,8 @@ class LinearMap(Map):
         return LinearMap(*both, self.diagonal * second.diagonal).dense_if_smaller()
 
     def dense_if_smaller(self) -> "LinearMap":
-        width, rank = self.inward.shape
-        return LinearMap(self.matrix()) if 2 * rank >= width else self
+        (width, rank), n_outputs = self.inward.shape, self.n_outputs
+        return LinearMap(self.matrix()) if rank * (width + n_outputs) >= width * n_outputs else self
 
     def on_principal_axes(self, n_components: int | None) -> "LinearMap":
         """The same metric with orthogonal outputs by falling size, or only so many of the leading ones.

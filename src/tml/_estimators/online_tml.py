@@ -18,7 +18,6 @@ from tml._numerics.linalg.psd import project_psd
 from tml._numerics.runtime.memory import require_memory
 from tml._numerics.runtime.messages import progress, warn
 from tml._streams import stream
-from tml._streams.pair_order import in_random_order
 from tml._streams.rule import PairBatch
 from tml._streams.stream import Stream, StreamSettings
 from tml._streams.triangles import packed_length
@@ -141,7 +140,10 @@ class OnlineTML(StreamLearner):
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Go on with more pairs, given as in `fit`, in their order. A refused batch changes nothing."""
+        """Go on with more pairs, given as in `fit`. A refused batch changes nothing.
+
+        A stream that begins sorted is shuffled through a buffer. `batch_size=1` keeps the order.
+        """
         self._learn(X, y)
         return self._require_pairs()
 
@@ -175,8 +177,9 @@ class OnlineTML(StreamLearner):
         return replace(batch, signs=signs), labels
 
     def _advance(self, batch: PairBatch, labels: np.ndarray, is_whole_list: bool) -> Iterator[dict[str, Any]]:
-        parts = in_random_order(batch) if is_whole_list and self.batch_size != 1 else [batch]
-        for state in stream.advance(self._stream, self._settings(), parts, labels, self._n_threads):
+        for state in stream.advance(
+            self._stream, self._settings(), batch, labels, self._n_threads, is_whole_list
+        ):
             yield {"_stream": state}
 
     def _warn_of_far_rows(self, batch: PairBatch, *, by_row: bool) -> None:
@@ -208,6 +211,9 @@ class OnlineTML(StreamLearner):
         sources = [factor @ factor.T for factor in check_source_factors(self.source_metrics, self._columns)]
         init = None if self.init is None else project_psd(check_symmetric(self.init, width, "init"))
         return stream.begin(self._settings(), width, sources, init)
+
+    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"_stream": stream.upgraded(state["_stream"])} if "_stream" in state else state
 
     def _check_state(self) -> None:
         super()._check_state()

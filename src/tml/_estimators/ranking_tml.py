@@ -13,34 +13,27 @@ from tml._base.stream import NO_PAIRS, StreamLearner
 from tml._classify.thresholds import best_threshold
 from tml._core.maps import LinearMap
 from tml._inputs.features import check_n_components
-from tml._inputs.pairs import (
-    check_calibration,
-    check_matches,
-    check_named_rows,
-    check_tuples,
-    split_batch,
-    tuple_array,
-    warn_of_uneven_columns,
-)
+from tml._inputs.labels import label_array
+from tml._inputs.pairs import check_calibration, check_matches, holds_triplets, split_batch, tuple_array
 from tml._inputs.sources import source_factor, source_list
 from tml._numerics.cleaning.compaction import compact_lazily
 from tml._numerics.linalg.statistics import unit_rows
 from tml._numerics.runtime.memory import block_slices, require_memory
 from tml._numerics.runtime.messages import progress, warn
-from tml._ranking import maps, stream
-from tml._ranking.matches import Records
+from tml._ranking import earlier, maps, stream
+from tml._ranking.fit import WORKING_ROWS
+from tml._ranking.matches import Records, within_table
+from tml._ranking.outputs import mean_ndcg
 from tml._ranking.stream import Stream
-
-# About how many float64 rows a step and the choice after it hold, besides the caller's.
-_WORKING_ROWS = 12_000
 
 
 class RankingTML(StreamLearner):
     """Adapt an embedding to your own search, from pairs of a query and its match. No non-match is needed.
 
     It learns a linear map under which cosine puts each query's matches before the other rows. Held-out
-    matches say how far the map leaves its start, so with too few or useless matches the result stays cosine.
-    A pair with a zero vector, or of a row with itself, is skipped.
+    queries say how far the map leaves its start, so with too few or useless matches the result stays cosine.
+    A pair with a zero vector, or of a row with itself, is skipped. For queries and documents in two tables,
+    see `SearchAdapter`.
 
     Parameters
     ----------
@@ -52,7 +45,8 @@ class RankingTML(StreamLearner):
         indices or keys to their rows.
     n_components : int, default=None
         The length of the vectors that `transform` gives. None keeps their length, unless `preprocessor` is
-        sparse, has over 4,096 columns and leaves most of them empty.
+        sparse, has over 4,096 columns and leaves most of them empty. Shorter vectors keep the main directions
+        of all the rows of `preprocessor`, matched or not.
     n_threads : int, default=None
         Threads for `fit`; None is all usable cores. A stream uses one. The result does not depend on it.
     verbose : bool, default=False
@@ -99,8 +93,7 @@ class RankingTML(StreamLearner):
     def fit(self, X: Any, y: Any = None, calibration_params: Any = None) -> Self:
         """Start afresh, and learn from matches in any order.
 
-        Every row that X names is a candidate for every query, up to 4,096 rows at a time, unless a chain of
-        matches joins the two.
+        Each query is ranked against the matches and non-matches of all the queries, 1,024 at a time.
 
         Parameters
         ----------
@@ -118,23 +111,18 @@ class RankingTML(StreamLearner):
             raise ValueError(NO_PAIRS)
         check_n_components(self.n_components, records.table.shape[1])
         self._begin(records.table)
-        self._require_room(min(records.table.shape[0], records.triplets.size))
         records = replace(records, table=compact_lazily(records.table, self._compaction))
-        warn_of_uneven_columns(
-            records, self._compaction["columns"] if self._compaction else self._columns.names
-        )
-        with progress(self.verbose, "RankingTML", "steps") as report:
-            self._stream = stream.after_fit(self._stream, records, self._n_threads, report)
-        if len(self._stream["fitted"]) == 0:
+        if (known := within_table(records)).n_matches == 0:
             warn("X holds no match between two different, non-zero rows, so nothing was learned.")
+        with progress(self.verbose, "RankingTML", "steps") as report:
+            self._stream = stream.after_fit(self._stream, records, known, self._n_threads, report)
         return self if calibration_params is None else self.calibrate_threshold(X, y, **calibration_params)
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Go on with more matches, given as in `fit`, in their order. A refused batch changes nothing.
+        """Go on with more matches, given as in `fit`. A refused batch changes nothing.
 
-        Each is read once, and competes only with its neighbours in the stream. The result does not depend on
-        how the stream is cut into calls.
+        They may be sorted, and may repeat. The result does not depend on how the stream is cut into calls.
         """
         self._learn(X, y)
         return self._require_pairs()
@@ -149,14 +137,56 @@ class RankingTML(StreamLearner):
     @reads_one_state
     def pair_distance(self, pairs: Any) -> np.ndarray:
         """The distance between the transformed rows, from 0 to 2, of each pair of points or of indices."""
+        return self._distances(self._records(tuple_array(pairs, triplets=False)), 1)
+
+    @reads_one_state
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For each pair, `threshold_` less its distance: positive for one that is predicted to match.
+
+        For each triplet, the query's distance to the third row less that to the second.
+        """
+        check_is_fitted(self)
+        if not holds_triplets(X):
+            return super().decision_function(X)
+        records = self._records(X)
+        return self._distances(records, 2) - self._distances(records, 1)
+
+    @reads_one_state
+    def predict(self, X: Any) -> np.ndarray:
+        """Whether each pair matches, in the coding of the labels that were fitted.
+
+        For each triplet, 1 if its second row is nearer to the query than its third, and else -1.
+        """
+        return np.where(self.decision_function(X) > 0, 1, -1) if holds_triplets(X) else super().predict(X)
+
+    @reads_one_state
+    def score(self, X: Any, y: Any = None) -> float:
+        """From 0 to 1, and the higher the better.
+
+        For matches alone, nDCG@10 when each query searches all the matches of X. For labelled pairs, the area
+        under the ROC curve. For triplets, the share whose match is nearer than their non-match.
+        """
+        if y is not None and (label_array(y, None) != 1).any():
+            return super().score(X, y)
+        if len(records := self._records(X, y)) == 0:
+            raise ValueError(NO_PAIRS)
+        if holds_triplets(X):
+            return float(np.mean(self._distances(records, 2) > self._distances(records, 1)))
+        known = within_table(replace(records, table=compact_lazily(records.table, self._compaction)))
+        if len(known) == 0:
+            raise ValueError("X holds no match between two different, non-zero rows.")
+        return mean_ndcg(known, self._map)
+
+    def _records(self, X: Any, y: Any = None) -> Records:
         check_is_fitted(self)
         self._check_table_names()
-        pairs = tuple_array(pairs, triplets=False)
-        table, indices = check_tuples(pairs, self.preprocessor, self.n_features_in_)
-        check_named_rows(table, indices, by_row=pairs.ndim == 2 and not callable(self.preprocessor))
-        distances, linear = np.empty(len(indices)), self._map
-        for where in block_slices(len(indices), self._width):
-            first, second = (linear.transform(table, side) for side in indices[where].T)
+        return check_matches(X, y, self.preprocessor, self.n_features_in_, np.array([1]))[0]
+
+    def _distances(self, records: Records, column: int) -> np.ndarray:
+        """From each query to the row in that column of the triplets."""
+        distances, linear = np.empty(len(records)), self._map
+        for where in block_slices(len(records), self._width):
+            first, second = (linear.transform(records.table, records.triplets[where, i]) for i in (0, column))
             distances[where] = np.linalg.norm(first - second, axis=1)
         return distances
 
@@ -182,18 +212,14 @@ class RankingTML(StreamLearner):
             yield {"_stream": state, "_labels": labels}
 
     def _first_state(self) -> Stream:
-        self._require_room(0)
+        require_memory(
+            WORKING_ROWS * float(self._width),
+            f"Learning from rows of {self._width:,} features",
+            "Reduce the features first, as by a random projection.",
+        )
         sources = enumerate(source_list(self.source_metrics))
         starts = [self._source_map(source, f"source_metrics[{index}]") for index, source in sources]
         return stream.begin(self._width, starts, self.n_components)
-
-    def _require_room(self, n_rows: int) -> None:
-        require_memory(
-            (n_rows + _WORKING_ROWS) * float(self._width),
-            f"Learning from rows of {self._width:,} features",
-            "Reduce the features first, as by a random projection."
-            + (" Or use fit_stream." if n_rows else ""),
-        )
 
     def _source_map(self, source: Any, name: str) -> maps.StoredMap:
         """One of our own kind keeps its low rank, where nothing about it needs an error."""
@@ -204,6 +230,9 @@ class RankingTML(StreamLearner):
             return own._results()["map"]
         factor = source_factor(source, self._columns, name)
         return maps.stored(LinearMap(factor / np.abs(factor).max()))
+
+    def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"_stream": earlier.upgraded(state["_stream"])} if "_stream" in state else state
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -199,6 +199,13 @@ def column_names(X: Any) -> list[Any]:
     return list(getattr(X, "column_names" if hasattr(X, "num_columns") else "columns", ()))
 
 
+def feature_names(X: Any) -> np.ndarray | None:
+    """The column names, if all are strings. That of a single column may name a column of vectors."""
+    columns = column_names(X)
+    named = len(columns) > 1 and all(isinstance(column, str) for column in columns)
+    return np.array(columns, dtype=object) if named else None
+
+
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """The listed rows of an array, list, sparse matrix or data frame, which keeps its column names."""
     if hasattr(X, "iloc"):

@@ -21,33 +21,49 @@ class RowsById(NamedTuple):
     rows: np.ndarray
 
 
-def positions_of(keys: np.ndarray, preprocessor: Any, n_rows: int) -> np.ndarray:
+class Wording(NamedTuple):
+    """What errors call the keys and the table, and the cures for integers that may be positions or ids."""
+
+    keys: str = "X"
+    table: str = "preprocessor"
+    cures: str = (
+        "For positions, pass preprocessor=frame.reset_index(drop=True). For ids, pass "
+        "preprocessor=lambda ids: frame.loc[ids]."
+    )
+
+
+_OF_PAIRS = Wording()
+
+
+def positions_of(keys: np.ndarray, table: Any, n_rows: int, words: Wording = _OF_PAIRS) -> np.ndarray:
     """The int64 positions of the rows that `keys` name."""
-    ids = ids_of(preprocessor)
+    ids = ids_of(table)
     if ids is None or keys.size == 0:
-        return check_indices(keys, n_rows)
+        return check_indices(keys, n_rows, words.table, takes_ids=True)
     if keys.dtype.kind == "O" and not any(isinstance(key, str) for key in keys.flat):
         keys = np.array(keys.tolist()).reshape(keys.shape)
     are_numbers = keys.dtype.kind in "biuf"
     if are_numbers and ids.inferred_type not in ("integer", "floating"):
-        return check_indices(keys, n_rows)
+        return check_indices(keys, n_rows, words.table)
     found = _look_up(keys, ids)
     if are_numbers and ((keys >= 0) & (keys < n_rows) & (keys % 1 == 0)).all():
         name_the_same_rows = ids.is_unique and np.array_equal(found, keys)
         most_are_no_ids = 2 * len(np.unique(keys[found >= 0])) <= len(np.unique(keys))
         if name_the_same_rows or most_are_no_ids:
-            return check_indices(keys, n_rows)
+            return check_indices(keys, n_rows, words.table)
         raise ValueError(
-            "The integers in X could be positions in preprocessor or ids in its index, which name different "
-            "rows. For positions, pass preprocessor=frame.reset_index(drop=True). For ids, pass "
-            "preprocessor=lambda ids: frame.loc[ids]."
+            f"The integers in {words.keys} could be positions in {words.table} or ids in its index, which "
+            f"name different rows. {words.cures}"
         )
-    if keys.shape[-1] == 3 and (found[:, :2] >= 0).all() and (found[:, 2] < 0).all():
+    if keys.shape[1:] == (3,) and (found[:, :2] >= 0).all() and (found[:, 2] < 0).all():
         raise ValueError(f"preprocessor's index lacks {keys[:1, 2].tolist()[0]!r}. {_PASS_Y}")
     if (found < 0).any():
-        raise ValueError(f"X names the id {keys[found < 0].tolist()[0]!r}, which preprocessor's index lacks.")
+        unknown = keys[found < 0].tolist()[0]
+        raise ValueError(
+            f"{words.keys} names the unknown id {unknown!r}, which the index of {words.table} lacks."
+        )
     if not ids.is_unique and (repeated := ids.duplicated(keep=False)[found]).any():
-        raise ValueError(f"The id {keys[repeated].tolist()[0]!r} is repeated in preprocessor's index.")
+        raise ValueError(f"The id {keys[repeated].tolist()[0]!r} is repeated in the index of {words.table}.")
     return found
 
 
@@ -60,12 +76,12 @@ def ids_of(table: Any) -> Any:
     return None if rises and (index[0], index[-1]) == (0, len(index) - 1) else index
 
 
-def check_indices(indices: np.ndarray, n_rows: int, table: str = "preprocessor") -> np.ndarray:
+def check_indices(indices: np.ndarray, n_rows: int, table: str, takes_ids: bool = False) -> np.ndarray:
     if indices.dtype.kind == "O":
         indices = np.array(indices.tolist()).reshape(indices.shape)
     whole = indices.dtype.kind == "f" and bool((indices == np.round(indices)).all())
     if indices.dtype.kind not in "iu" and not whole:
-        cure = " To look up ids, make them the index of a pandas frame." if table == "preprocessor" else ""
+        cure = " To look up ids, make them the index of a pandas frame." if takes_ids else ""
         raise ValueError(f"Pair indices must be integers, without NaN; got dtype {indices.dtype}.{cure}")
     # The kernel trusts these values, so it gets a copy that the caller cannot change.
     indices = np.array(indices, order="C")

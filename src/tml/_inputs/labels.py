@@ -239,6 +239,19 @@ def check_sample_weight(sample_weight: Any, n_rows: int, rows: np.ndarray) -> np
     return weights
 
 
+def check_groups(groups: Any, length: int, of_what: str) -> np.ndarray:
+    """A number for each row's group. Groups are named as classes are."""
+    values = as_array(groups, "groups")
+    if values.shape != (length,):
+        raise ValueError(
+            f"groups must hold a label for each of {length} {of_what}; got shape {values.shape}."
+        )
+    codes = _distinct(values, set())[1]
+    if (codes < 0).any():
+        raise ValueError(f"groups has no label at position {codes.argmin()}.")
+    return codes
+
+
 def read_supervision(
     y: Any,
     sample_domain: Any,

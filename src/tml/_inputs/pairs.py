@@ -1,5 +1,6 @@
 """Checks of a batch of pairs or triplets: points, or indices into a preprocessor, and their labels."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from tml._inputs.keys import RowsById, ids_of, positions_of, refuse_labels_as_th
 from tml._inputs.labels import label_array
 from tml._inputs.parameters import NON_NEGATIVE, number, one_of
 from tml._numerics.runtime.memory import Rows, block_slices, float_dtype, read_rows, sparse_rows
-from tml._numerics.runtime.messages import warn
 from tml._ranking.matches import ABSENT, Records
 from tml._streams.rule import PairBatch
 
@@ -23,7 +23,6 @@ _CURES = (
 )
 _NOT_SAVED = "A loaded model has none until you call set_params(preprocessor=...)."
 _CODINGS = "y must mark similar pairs by 1 or True, and dissimilar ones by -1, 0 or False."
-_UNEVEN_SPREADS, _SAMPLE_VALUES = 100.0, 2**20
 
 
 def check_pairs(X: Any, preprocessor: Any, n_features: int | None) -> PairBatch:
@@ -42,11 +41,18 @@ def tuple_array(X: Any, *, triplets: bool) -> np.ndarray:
         raise ValueError(f"{shapes} {error}") from error
     size = X.shape[1] if X.ndim in (2, 3) else None
     if size != 2 and not (size == 3 and triplets):
-        hint = " Only the fits of tml.RankingTML take triplets." if size == 3 else ""
+        hint = " Only tml.RankingTML takes triplets, to fit, predict or score." if size == 3 else ""
         raise ValueError(f"{shapes} Got shape {X.shape}.{hint} {_CURES}")
     if X.ndim == 2 and size == 3:
         refuse_labels_as_third_column(X)
     return X
+
+
+def holds_triplets(X: Any) -> bool:
+    """By its shape alone. Whatever is wrong with X is left for `tuple_array` to name."""
+    with suppress(ValueError):
+        return features.as_array(X).shape[1:2] == (3,)
+    return False
 
 
 def check_tuples(
@@ -59,7 +65,7 @@ def check_tuples(
     elif preprocessor is None:
         raise ValueError(f"{_shapes(triplets)} Got shape {X.shape}, but preprocessor is None. {_NOT_SAVED}")
     else:
-        table = _call(preprocessor, X, n_features) if callable(preprocessor) else _table(preprocessor)
+        table = _call(preprocessor, X, n_features) if callable(preprocessor) else lazy_table(preprocessor)
     if X.ndim == 3 or callable(preprocessor):
         indices = np.arange(size * len(X), dtype=np.int64).reshape(-1, size)
     else:
@@ -78,27 +84,25 @@ def _shapes(triplets: bool) -> str:
     return f"{_SHAPES} Triplets have 3 in place of 2." if triplets else _SHAPES
 
 
-def _table(preprocessor: Any) -> Rows:
-    """A preprocessor as an array or a CSR matrix. Its values are checked as they are read."""
+def lazy_table(given: Any, name: str = "preprocessor") -> Rows:
+    """A table as an array or a CSR matrix. Its values are checked as they are read."""
     try:
-        table = features.as_table(preprocessor)
+        table = features.as_table(given)
         features.refuse_masked(table)
     except ValueError as error:
-        raise ValueError(f"preprocessor must be a 2-D table, as X of a fit on rows is. {error}") from error
+        raise ValueError(f"{name} must be a 2-D table, as X of a fit on rows is. {error}") from error
     table = table.tocsr() if sp.issparse(table) else features.as_array(table, stack=False)
     if table.dtype.kind in "Oc" and table.ndim == 2:
-        table = check_array(table, dtype=np.float64, ensure_all_finite=False, input_name="preprocessor")
+        table = check_array(table, dtype=np.float64, ensure_all_finite=False, input_name=name)
     if table.ndim != 2 or table.dtype.kind not in "biuf":
-        raise ValueError(
-            "preprocessor must be a 2-D table of real numbers, or a callable; "
-            f"got shape {table.shape} and dtype {table.dtype}."
-        )
+        allowed = "a 2-D table of real numbers" + (", or a callable" if name == "preprocessor" else "")
+        raise ValueError(f"{name} must be {allowed}; got shape {table.shape} and dtype {table.dtype}.")
     return table
 
 
 def stored_table(preprocessor: Any) -> Rows | RowsById:
     """A preprocessor of any container as a file holds it."""
-    table, ids = _table(preprocessor), ids_of(preprocessor)
+    table, ids = lazy_table(preprocessor), ids_of(preprocessor)
     return table if ids is None else RowsById(np.asarray(ids), table)
 
 
@@ -109,7 +113,7 @@ def _call(preprocessor: Any, keys: np.ndarray, n_features: int | None) -> Any:
     rows = check_array(rows, accept_sparse="csr", input_name="preprocessor's result")
     if rows.shape[0] != keys.size:
         raise ValueError(f"preprocessor returned {rows.shape[0]} rows for {keys.size} indices.")
-    return _table(rows)
+    return lazy_table(rows)
 
 
 def check_pair_labels(y: Any, n_pairs: int, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -170,8 +174,9 @@ def check_matches(
     X = tuple_array(X, triplets=True)
     table, indices = check_tuples(X, preprocessor, n_features, triplets=True)
     triplets, labels = as_triplets(indices, y, labels)
-    check_named_rows(table, indices, by_row=X.ndim == 2 and not callable(preprocessor))
-    return Records(table, triplets), labels
+    is_whole_table = X.ndim == 2 and not callable(preprocessor)
+    check_named_rows(table, indices, "preprocessor" if is_whole_table else None)
+    return Records(table, triplets, is_whole_table), labels
 
 
 def as_triplets(indices: np.ndarray, y: Any, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -187,8 +192,8 @@ def as_triplets(indices: np.ndarray, y: Any, labels: np.ndarray) -> tuple[np.nda
     return triplets, labels
 
 
-def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
-    """Only the rows that are named: a table may be too large to check whole."""
+def check_named_rows(table: Rows, indices: np.ndarray, name: str | None) -> None:
+    """Only the rows that are named: a table may be too large to check whole. That of points has no name."""
     dense = table.shape[0] <= indices.size
     named = np.flatnonzero(np.bincount(indices.ravel())) if dense else np.sort(indices.ravel())
     for where in block_slices(len(named), 8 * (1 if sp.issparse(table) else table.shape[1])):
@@ -198,7 +203,7 @@ def check_named_rows(table: Rows, indices: np.ndarray, *, by_row: bool) -> None:
         sizes = np.abs(block[suspect], dtype=np.float64).max(axis=1)
         is_bad = ~(sizes <= features.LARGEST_VALUE) | ((sizes > 0) & (sizes < 1 / features.LARGEST_VALUE))
         for row in named[where][suspect][is_bad]:
-            place = f"Row {row} of preprocessor" if by_row else f"A point of X[{row // indices.shape[1]}]"
+            place = f"Row {row} of {name}" if name else f"A point of X[{row // indices.shape[1]}]"
             raise ValueError(
                 f"{place} holds NaN or infinity, or its largest value is outside 1e-100 to 1e100."
             )
@@ -209,20 +214,6 @@ def _values_of(table: Rows, rows: np.ndarray) -> np.ndarray:
     if not sp.issparse(table):
         return read_rows(table, rows, float_dtype(table))
     return abs(sparse_rows(table, rows)).max(axis=1).toarray().reshape(-1, 1)
-
-
-def warn_of_uneven_columns(records: Records, names: np.ndarray | None) -> None:
-    """Cosine all but ignores the other columns, and no fit goes far enough to undo that."""
-    queries = np.unique(records.triplets[:, 0])
-    sample = read_rows(records.table, queries[:: -(-len(queries) * records.table.shape[1] // _SAMPLE_VALUES)])
-    spreads = sample.std(axis=0)
-    typical = np.median(spreads[spreads > 1e-6 * spreads.max()]) if spreads.any() else 0.0
-    if len(wide := np.flatnonzero(spreads > _UNEVEN_SPREADS * typical)):
-        warn(
-            f"The columns {(wide if names is None else names[wide])[:10].tolist()} vary over "
-            f"{_UNEVEN_SPREADS:.0f} times as much as the others, and dominate every cosine. If they are in "
-            "other units, standardise the rows first, as with StandardScaler."
-        )
 
 
 def split_batch(batch: Any) -> tuple[Any, Any]:

@@ -4,10 +4,10 @@
 
 #include "simd.h"
 
-/* e^x to a relative 3e-7. x is clamped to [-87, 88], so the result is finite and never subnormal. */
-TML_INLINE float tml_expf(float x) {
-    x = x > -87.0f ? x : -87.0f;
-    x = x < 88.0f ? x : 88.0f;
+/* e^x to a relative 3e-7, with x clamped to [low, high]. */
+TML_INLINE float tml_expf_within(float x, float low, float high) {
+    x = x > low ? x : low;
+    x = x < high ? x : high;
     /* x = k ln 2 + r. The biased exponent is positive, so the cast rounds it down. */
     const int32_t biased = (int32_t)(x * 1.44269504f + 127.5f);
     const float k = (float)(biased - 127);
@@ -17,5 +17,8 @@ TML_INLINE float tml_expf(float x) {
     const union { int32_t bits; float value; } power = {biased << 23};
     return power.value * (1 + r * (1 + r * (0.5f + r * tail)));
 }
+
+/* The widest range in which the result is finite and never subnormal. */
+TML_INLINE float tml_expf(float x) { return tml_expf_within(x, -87.0f, 88.0f); }
 
 #endif

@@ -3,12 +3,12 @@ import numpy as np
 def scratch_size(height: int, n_candidates: int, d: int) -> int: ...
 def softmax_block(
     rows: np.ndarray,
-    groups: np.ndarray,
+    ids: np.ndarray,
     n_candidates: int,
-    queries: np.ndarray,
-    matches: tuple[np.ndarray, np.ndarray],
-    non_matches: tuple[np.ndarray, np.ndarray],
+    first_query: int,
+    lists: tuple[np.ndarray, np.ndarray, np.ndarray],
     shape: tuple[float, float],
+    moves_documents: bool,
     tile: tuple[int, int, int],
     scratch: np.ndarray,
     gradient: np.ndarray,

@@ -5,6 +5,7 @@ length need neither a line search nor a rate that suits the data, and their numb
 stray from its start.
 """
 
+from dataclasses import replace
 from typing import Annotated, TypedDict
 
 import numpy as np
@@ -13,65 +14,95 @@ from tml._core.maps import LinearMap
 from tml._kernels.eigen import eigh
 from tml._kernels.sphere import moved, off_sphere, onto_sphere
 from tml._ranking import maps, tuning
+from tml._ranking.batches import Batch
 from tml._ranking.maps import StoredMap
-from tml._ranking.softmax import Batch, softmax_pass
+from tml._ranking.softmax import softmax_pass
+from tml._ranking.whitening import main_directions, shrinking
+
+_SHARPNESSES = 3.5 * 2 ** np.arange(0, 6, 0.5)
+_PROBES = 128  # The queries on which they are tried.
+_DOMINANT_DIRECTIONS = 8
 
 
 class Descent(TypedDict):
-    opening: StoredMap
+    moves_documents: bool
+    sharpness: float
+    damping: StoredMap  # Of a step along the directions that all rows share, where a little goes far.
     # A dense map, or `inward` and `outward`. Each stacks its weights, their velocity and their average.
     parts: list[Annotated[np.ndarray, "float[3, *, *]"]]
     n_steps: int
 
 
-def begin(rows: np.ndarray, rank: int | None) -> Descent:
-    """The identity, for rows like these unit ones: dense, or plus a term of that rank."""
-    width, opening = rows.shape[1], _opening(rows)
+def begin(batch: Batch, rank: int | None, moves_documents: bool) -> Descent:
+    """The identity, for batches like this one: dense, or plus a term of at most that rank."""
+    rows = batch.rows if moves_documents else batch.rows[batch.first_query :]
+    spread = max(float(rows.var(axis=0).sum()), 1e-10) * len(rows)
+    damping = shrinking(rows, tuning.DOMINANT_SHARE * spread, _DOMINANT_DIRECTIONS)
     if rank is None:
-        weights = [np.eye(width)]
+        weights = [np.eye(rows.shape[1])]
     else:
-        inward = _main_directions(opening(rows), min(rank, width))
+        inward = damping(main_directions(damping(rows), rank).T).T
         weights = [inward, np.zeros(inward.shape[::-1])]
-    parts = [np.array([part, 0 * part, part], np.float32, order="C") for part in weights]
-    return Descent(opening=maps.stored(opening), parts=parts, n_steps=0)
-
-
-def step_length(width: int) -> float:
-    return tuning.STEP * min(width / tuning.FULL_STEP_WIDTH, 1) ** 0.5
-
-
-def step(
-    state: Descent, rows: np.ndarray, batch: Batch, length: float, n_threads: int, evenly: bool = False
-) -> tuple[Descent, float]:
-    """A new state, and the mean loss before the step."""
-    weights, n_steps = [part[0] for part in state["parts"]], state["n_steps"] + 1
-    loss, gradients = loss_and_gradients(
-        weights, maps.unit_images(maps.view(state["opening"]), rows), batch, n_threads
+    return Descent(
+        moves_documents=moves_documents,
+        sharpness=_likeliest_sharpness(batch, tuning.SHARPNESS if moves_documents else np.inf),
+        damping=maps.stored(damping),
+        parts=[np.array([part, 0 * part, part], np.float32, order="C") for part in weights],
+        n_steps=0,
     )
+
+
+def step(state: Descent, batch: Batch, n_threads: int, pace: float = 1.0) -> tuple[Descent, float]:
+    """A new state, and the mean loss before the step. `pace` multiplies its length."""
+    n_steps, width, damping = state["n_steps"] + 1, batch.rows.shape[1], maps.view(state["damping"])
+    weights = [part[0] for part in state["parts"]]
+    loss, gradients = loss_and_gradients(
+        weights, batch, state["sharpness"], state["moves_documents"], n_threads
+    )
+    gradients[0] = np.ascontiguousarray(damping(damping(gradients[0].T)).T)
+    length = pace * tuning.STEP * min(width / tuning.FULL_STEP_WIDTH, 1) ** 0.5
     novelty = (tuning.RECENCY + 1) / (tuning.RECENCY + n_steps)
     parts = []
     for part, gradient in zip(state["parts"], gradients, strict=True):
-        gradient = _evened(gradient) if evenly else gradient
+        gradient = gradient if len(weights) == 1 else _evened(gradient)
         norm = float(np.vdot(gradient, gradient)) ** 0.5
         parts.append(moved(part, gradient, length / norm if norm > 1e-12 else 0, tuning.MOMENTUM, novelty))
-    return Descent(opening=state["opening"], parts=parts, n_steps=n_steps), loss / batch.n_matches
+    return state | {"parts": parts, "n_steps": n_steps}, loss / batch.n_queries
 
 
 def learned_map(state: Descent) -> LinearMap:
     means = [part[2] for part in state["parts"]]
-    learned = LinearMap(means[0]) if len(means) == 1 else LinearMap(means[0], means[1], 1.0)
-    return maps.view(state["opening"]).then(learned)
+    return LinearMap(means[0]) if len(means) == 1 else LinearMap(means[0], means[1], 1.0)
 
 
 def loss_and_gradients(
-    weights: list[np.ndarray], rows: np.ndarray, batch: Batch, n_threads: int
+    weights: list[np.ndarray], batch: Batch, sharpness: float, moves_documents: bool, n_threads: int
 ) -> tuple[float, list[np.ndarray]]:
-    low_rank, hidden = len(weights) == 2, rows @ weights[0]
-    mapped = hidden @ weights[1] if low_rank else hidden
+    n_fixed = 0 if moves_documents else batch.first_query
+    low_rank, rows, images = len(weights) == 2, batch.rows[n_fixed:], np.empty_like(batch.rows)
+    images[:n_fixed], mapped = batch.rows[:n_fixed], images[n_fixed:]
+    hidden = rows @ weights[0] if low_rank else rows
+    np.matmul(hidden, weights[-1], out=mapped)
     inverses = onto_sphere(mapped, rows, low_rank)
-    loss, pulls = softmax_pass(mapped, batch, n_threads)
+    loss, pulls = softmax_pass(images, batch, sharpness, tuning.DOUBT, moves_documents, n_threads)
+    pulls = pulls[n_fixed:]
     off_sphere(pulls, mapped, inverses)
     return loss, [rows.T @ (pulls @ weights[1].T), hidden.T @ pulls] if low_rank else [rows.T @ pulls]
+
+
+def _likeliest_sharpness(batch: Batch, most: float) -> float:
+    """The one with the least loss on some of the batch's queries. Vague matches have a low one."""
+    n_queries = min(batch.n_queries, _PROBES)
+    end = batch.first_query + n_queries
+    probes = replace(batch, rows=batch.rows[:end], ids=batch.ids[:end], starts=batch.starts[: n_queries + 1])
+    best, least = 0.0, np.inf
+    for sharpness in _SHARPNESSES:
+        if (loss := softmax_pass(probes.rows, probes, sharpness, 1.0, False, 1)[0]) >= least:
+            break
+        best, least = float(sharpness), loss
+        if best >= most:
+            return most
+    return best
 
 
 def _evened(gradient: np.ndarray) -> np.ndarray:
@@ -82,23 +113,3 @@ def _evened(gradient: np.ndarray) -> np.ndarray:
         return gradient
     mixing = (vectors / np.sqrt(values / values.mean() + tuning.DAMPING) @ vectors.T).astype(np.float32)
     return mixing @ gradient if wide else gradient @ mixing
-
-
-def _opening(rows: np.ndarray) -> LinearMap:
-    """Shrinks the rows' mean direction. Many embeddings fill a narrow cone, where the softmax is flat."""
-    mean = rows.mean(axis=0, dtype=np.float64)
-    cosine, widest = min(float(mean @ mean), 1 - 1e-6), tuning.WIDEST_COSINE
-    if cosine <= widest:
-        return LinearMap.identity(len(mean))
-    direction = mean / np.linalg.norm(mean)
-    kept = np.sqrt(widest * (1 - cosine) / (cosine * (1 - widest)))
-    return LinearMap(direction[:, None], (kept - 1) * direction[None], 1.0)
-
-
-def _main_directions(rows: np.ndarray, rank: int) -> np.ndarray:
-    """Orthonormal columns near the leading principal directions, and random ones past the rows' rank."""
-    rows = rows.astype(np.float64)
-    random = np.random.default_rng(0).normal(size=(rows.shape[1], rank))
-    leading = rows.T @ (rows @ (rows.T @ (rows @ random)))
-    leading += 1e-6 * (np.abs(leading).max() or 1.0) * random
-    return np.linalg.qr(leading)[0]

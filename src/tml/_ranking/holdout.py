@@ -1,121 +1,120 @@
-"""Maps compared by how early they put matches that they did not learn from, and the choice of a start."""
+"""Maps compared by the top ten of queries that they did not learn from."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
-from scipy.special import softmax
 
-from tml._core.maps import LinearMap
-from tml._numerics.linalg.statistics import unit_rows
-from tml._ranking import maps, tuning
-from tml._ranking.maps import StoredMap
-from tml._ranking.matches import Matches
+from tml._ranking import tuning
+from tml._ranking.batches import draw_documents
+from tml._ranking.maps import SearchMap
+from tml._ranking.matches import Matches, Side
+from tml._ranking.measures import TOP, ideal_gains
 
 FEWEST_HELD_OUT, MOST_HELD_OUT = 12, 512
-_MOST_NEGATIVES = 1024
-_NEGLIGIBLE_WEIGHT = 0.01
+MOST_DOCUMENTS = 4096
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Three figures for each query."""
+
+    top: np.ndarray  # nDCG@10.
+    # That, plus how early all its matches come. Where few of the relevant documents are listed, a better top
+    # ten holds no more of the listed ones.
+    merit: np.ndarray
+    lead: np.ndarray  # How much closer its matches are to it than to another query.
 
 
 @dataclass(frozen=True)
 class ValidationSet:
-    """Held-out matches among `rows`. `sides` lists the rows that are negatives of each end of a match."""
+    """Unit queries and documents, with the (query, document) positions of their matches."""
 
-    rows: np.ndarray
-    groups: np.ndarray
+    queries: np.ndarray
+    documents: np.ndarray
     matches: np.ndarray
-    sides: list[np.ndarray]
+    shares: np.ndarray  # Each grade, over the gain of its query's best possible top ten.
+    hidden: np.ndarray  # The pairs of a query and its own row, which is no rival.
 
-    def scores(self, mapped: np.ndarray) -> np.ndarray:
-        """Minus the log of each match's rank among the mapped rows, averaged over both directions.
+    def scores(self, mapping: SearchMap) -> Scores:
+        return self.scores_of(mapping.map_queries(self.queries), mapping.map_documents(self.documents))
 
-        Unlike the loss, a rank gains nothing where cosines only spread out, and a wrong match cannot
-        dominate it. It is smoothed, so that a match that is first under both maps still counts.
-        """
-        mapped, total = unit_rows(mapped), np.zeros(len(self.matches))
-        for (queries, wanted), negatives in zip(
-            (self.matches.T[::-1], self.matches.T), self.sides, strict=True
-        ):
-            cosines = mapped[queries] @ mapped[negatives].T
-            width = 2 * tuning.SOFTNESS * float(cosines.std()) + 1e-6
-            cosines -= np.einsum("ij,ij->i", mapped[queries], mapped[wanted])[:, None]
-            ahead = (1 + np.tanh(cosines / width)) * (self.groups[queries, None] != self.groups[negatives])
-            total -= np.log1p(ahead.sum(axis=1) / 2)
-        return total / 2
+    def scores_of(self, queries: np.ndarray, documents: np.ndarray) -> Scores:
+        """Of the mapped unit rows. A document that ties with a match comes before it."""
+        cosines, (owners, wanted) = queries @ documents.T, self.matches.T
+        own = cosines[owners, wanted]
+        leads = own - cosines[owners - 1, wanted]
+        cosines[tuple(self.hidden.T)] = -2
+        # Each query's cosines are moved into a range of their own, so that one search ranks all matches.
+        cosines.sort(axis=1)
+        ordered = (cosines + 4.0 * np.arange(len(queries))[:, None]).ravel()
+        ranks = (owners + 1) * len(documents) - ordered.searchsorted(own + 4.0 * owners)
+
+        def summed(values: np.ndarray) -> np.ndarray:
+            return np.bincount(owners, self.shares * values, len(queries))
+
+        top, total = summed((ranks <= TOP) / np.log2(1 + ranks)), summed(np.ones(len(ranks)))
+        return Scores(top, top - tuning.BREADTH * summed(np.log(ranks)) / total, summed(leads) / total)
 
 
-def validation_set(known: Matches, held_out: np.ndarray) -> ValidationSet:
-    """Queries compete with queries and results with results, as they would in a search."""
-    generator, groups = np.random.default_rng(0), known.groups
-    # The few negatives of a large group would be easy to push away, at the cost of all order within it.
-    is_large = np.bincount(groups)[groups] > tuning.LARGEST_GROUP * len(groups)
-    groups = np.where(is_large, len(groups) + np.arange(len(groups)), groups)
-    pairs = np.concatenate([known.matches, known.non_matches])
-    sides = [generator.permutation(np.unique(side))[:_MOST_NEGATIVES] for side in pairs.T]
-    hard = known.non_matches[np.isin(known.non_matches[:, 0], held_out), 1]
-    sides[1] = np.union1d(sides[1], generator.permutation(hard)[:_MOST_NEGATIVES])
-    rows = np.unique(np.concatenate([held_out.ravel(), *sides]))
+def validation_set(known: Matches, held_out: np.ndarray, corpus: Side | None = None) -> ValidationSet:
+    """Some of the held-out queries, in their order, against the known documents and then the corpus's."""
+    queries = held_out[:MOST_HELD_OUT]
+    documents, pairs, grades = draw_documents(known, queries, MOST_DOCUMENTS, np.random.default_rng(0))
+    sides = [known.documents[documents]]
+    if corpus is not None:
+        unnamed = np.flatnonzero(~np.isin(corpus.prints, known.documents.prints))
+        sides.append(corpus[np.random.default_rng(0).permutation(unnamed)[: MOST_DOCUMENTS - len(documents)]])
+    matches, grades = pairs[grades > 0], grades[grades > 0]
+    prints = np.concatenate([side.prints for side in sides])
+    _, *equal = np.intersect1d(known.queries.prints[queries], prints, return_indices=True)
+    is_match = np.isin(equal[0] * len(prints) + equal[1], matches @ [len(prints), 1])
     return ValidationSet(
-        known.rows[rows], groups[rows], rows.searchsorted(held_out), [rows.searchsorted(s) for s in sides]
+        queries=known.queries.read(queries),
+        documents=np.concatenate([side.read() for side in sides]),
+        matches=matches,
+        shares=grades / ideal_gains(matches[:, 0], grades, TOP)[matches[:, 0]],
+        hidden=np.column_stack(equal)[~is_match],
     )
 
 
-def significant_best(gains: np.ndarray) -> int | None:
-    """The row of `gains` (maps x matches) with the best mean, unless chance could explain it."""
-    n_held_out = gains.shape[1]
-    if n_held_out < FEWEST_HELD_OUT:
-        return None
-    means, errors = gains.mean(axis=1), gains.std(axis=1, ddof=1) / np.sqrt(n_held_out)
-    clear = means > tuning.CLEAR_GAIN * errors + 1e-4
-    # Once one map has shown that there is something to learn, the best mean is the best guess.
-    return int(means.argmax()) if clear.any() else None
+def joined(parts: list[Scores]) -> Scores:
+    return Scores(*np.hstack([np.empty((3, 0)), *map(astuple, parts)]))
 
 
-def weigh_sources(sources: list[StoredMap], known: Matches) -> tuple[LinearMap, np.ndarray]:
-    """The start, and each source's share in it. No source has seen the matches, so none need be held out.
-
-    Several mixtures are averaged by their likelihood, which few matches leave near the even one.
-    """
-    width = known.rows.shape[1]
-    if not sources:
-        return LinearMap.identity(width), np.empty(0)
-    metrics = [LinearMap.identity(width), *map(maps.view, sources)]
-    if len(known.matches) == 0:
-        sizes = [
-            np.linalg.norm(m.inward) ** 2 / width if m.outward is None else m.diagonal**2 for m in metrics
-        ]
-        weights = _mixture(np.ones(len(sources)), tuning.SOURCE_SHARES[0])
-        return maps.root_of_mixture(metrics, weights / sizes), weights[1:]
-    validation = validation_set(known, np.random.default_rng(0).permutation(known.matches)[:MOST_HELD_OUT])
-    mapped = [metric(validation.rows.astype(np.float64)) for metric in metrics]
-    sizes = [_spread(rows) for rows in mapped]
-    mapped = [(rows / np.sqrt(size)).astype(np.float32) for rows, size in zip(mapped, sizes, strict=True)]
-
-    def evidence(weights: np.ndarray) -> float:
-        parts = [
-            float(np.sqrt(weight)) * rows for weight, rows in zip(weights, mapped, strict=True) if weight
-        ]
-        return tuning.SOURCE_EVIDENCE * float(validation.scores(np.hstack(parts)).sum())
-
-    # Each source alone, then the best two together, the best three, and so on.
-    shares = tuning.SOURCE_SHARES
-    mixtures = [_mixture(alone, share) for alone in np.eye(len(sources)) for share in shares]
-    merits = [evidence(weights) for weights in mixtures]
-    places = np.argsort(np.argsort(-np.reshape(merits, (len(sources), -1)).max(axis=1), kind="stable"))
-    others = [_mixture(places < count, share) for count in range(2, len(sources) + 1) for share in shares]
-    others.append(np.eye(len(metrics))[0])
-    weights = softmax(merits + [evidence(weights) for weights in others]) @ np.array(mixtures + others)
-    weights[weights < _NEGLIGIBLE_WEIGHT / len(sources)] = 0
-    weights /= weights.sum()
-    used = np.flatnonzero(weights)
-    if not weights[1:].any():
-        return metrics[0], weights[1:]
-    return maps.root_of_mixture([metrics[i] for i in used], (sizes[0] * weights / sizes)[used]), weights[1:]
+def standard_error(gains: np.ndarray, topics: np.ndarray | None = None) -> float:
+    """Of the mean. Queries of one topic gain or lose together, and so count for less."""
+    residuals, errors = gains - gains.mean(), []
+    for labels in (np.arange(len(gains)), *([] if topics is None else [topics])):
+        sums = np.bincount(np.unique(labels, return_inverse=True)[1], residuals)
+        errors.append(float(np.sqrt(sums @ sums * len(sums) / max(len(sums) - 1, 1))) / len(gains))
+    return max(errors)
 
 
-def _mixture(chosen: np.ndarray, share: float) -> np.ndarray:
-    return np.append(1 - share, share * chosen / chosen.sum())
+def beats_chance(scores: Scores) -> bool:
+    """Useless matches cannot show the harm that a map does, so no map is taken on their word."""
+    return _is_clear(scores.lead, tuning.CLEAR_SIGNAL)
 
 
-def _spread(rows: np.ndarray) -> float:
-    """Half the mean squared distance, kept above zero for a metric that is blind to these rows."""
-    return float(rows.var(axis=0).sum() + 1e-9 * np.square(rows).sum(axis=1).mean()) or 1.0
+def best_of(options: list[Scores], default: int = 0) -> int:
+    """The best among those whose top ten is not a standard error or more below the default's."""
+    usual = options[default].top
+    merits = [-np.inf if _is_clear(usual - own.top, 1.0) else own.merit.mean() for own in options]
+    return int(np.argmax(merits))
+
+
+def choose(options: list[Scores], default: int = 0) -> int:
+    """The best option if it is clearly above the default, else the default, and 0 on too little evidence."""
+    best = best_of(options, default)
+    if not is_better(options[best], options[default]):
+        best = default
+    return best if beats_chance(options[best]) else 0
+
+
+def is_better(scores: Scores, rival: Scores) -> bool:
+    """Few queries must show more, since the best of several options is then more likely a fluke."""
+    n_errors = min(tuning.CLEAR_GAIN, (MOST_HELD_OUT / max(len(scores.merit), 1)) ** 0.5)
+    return _is_clear(scores.merit - rival.merit, n_errors)
+
+
+def _is_clear(gains: np.ndarray, n_errors: float) -> bool:
+    return len(gains) >= FEWEST_HELD_OUT and gains.mean() > n_errors * standard_error(gains) + 1e-4

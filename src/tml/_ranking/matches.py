@@ -1,18 +1,19 @@
-"""Matches and non-matches: as the caller gave them, among distinct unit rows, and joined into groups."""
+"""Matches and non-matches: as the caller gave them, and among distinct queries and documents."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from tml._kernels.groups import chain_groups
 from tml._kernels.sphere import gather_units
 from tml._numerics.linalg.statistics import fingerprint_weights
 from tml._numerics.runtime.memory import Rows, block_slices, float_dtype, read_rows
-from tml._ranking import tuning
 
 ABSENT = -1
-_ROUNDS = 24
-_SMALLEST_OVERGROWN = 64
+
+RowFunction = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -21,27 +22,94 @@ class Records:
 
     table: Rows
     triplets: np.ndarray
+    is_whole_table: bool = False  # Whether it is all of the caller's rows, and not only these records'.
 
     def __len__(self) -> int:
         return len(self.triplets)
 
     def __getitem__(self, where: slice | np.ndarray) -> "Records":
-        return Records(self.table, self.triplets[where])
+        return replace(self, triplets=self.triplets[where])
 
-    def compact(self) -> "Records":
-        """The same over a copy of the rows that they name, with no value rounded."""
-        named, triplets = _renumbered(self.triplets)
-        return Records(read_rows(self.table, named, float_dtype(self.table)), triplets)
+
+@dataclass(frozen=True)
+class Side:
+    """The queries or the documents: some rows of a table, which are read only when they are needed."""
+
+    table: Rows
+    places: np.ndarray
+    prints: np.ndarray  # Equal rows have equal fingerprints, and a zero row's is 0.
+    is_unit: bool = False  # Whether the table holds float32 unit rows already.
+    mapping: RowFunction | None = None  # Applied to the unit rows as they are read.
+
+    @classmethod
+    def of_rows(cls, table: Rows, places: np.ndarray) -> Self:
+        return cls(table, places, row_prints(table, places))
+
+    @classmethod
+    def of_units(cls, rows: np.ndarray, prints: np.ndarray) -> Self:
+        return cls(rows, np.arange(len(rows)), prints, is_unit=True)
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, where: slice | np.ndarray) -> Self:
+        return replace(self, places=self.places[where], prints=self.prints[where])
+
+    def read(self, where: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """A copy of those rows, at unit length in float32."""
+        places = self.places[where]
+        rows = self.table.take(places, axis=0) if self.is_unit else read_units(self.table, places)[0]
+        return rows if self.mapping is None else self.mapping(rows)
+
+    def sample(self, most: int) -> np.ndarray:
+        return self.read(np.random.default_rng(0).permutation(len(self))[:most])
 
 
 @dataclass(frozen=True)
 class Matches:
-    """Distinct float32 unit `rows`, and distinct (n, 2) pairs of them, each with its query first."""
+    """Distinct (query, document) `pairs`, sorted by query and then by falling grade. A non-match has 0."""
 
-    rows: np.ndarray
-    matches: np.ndarray
-    non_matches: np.ndarray
-    groups: np.ndarray  # Rows of one group are not each other's negatives.
+    queries: Side
+    documents: Side
+    pairs: np.ndarray
+    grades: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, kept: np.ndarray) -> "Matches":
+        """The pairs under a mask, and only the rows that they name."""
+        (queries, first), (documents, second) = map(renumbered, self.pairs[kept].T)
+        pairs = np.column_stack([first, second])
+        return Matches(self.queries[queries], self.documents[documents], pairs, self.grades[kept])
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Query i's pairs are pairs[starts[i]:starts[i + 1]]."""
+        return self.pairs[:, 0].searchsorted(np.arange(len(self.queries) + 1))
+
+    @cached_property
+    def asked(self) -> np.ndarray:
+        """The queries that have a match."""
+        return np.flatnonzero(self.grades[self.starts[:-1]] > 0)
+
+    @property
+    def n_matches(self) -> int:
+        return int(np.count_nonzero(self.grades))
+
+    def sample(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The queries and the documents of some matches, row by row."""
+        pairs = self.pairs[np.random.default_rng(0).permutation(np.flatnonzero(self.grades))[:most]]
+        return self.queries.read(pairs[:, 0]), self.documents.read(pairs[:, 1])
+
+    def without(self, held_out: np.ndarray) -> "Matches":
+        """The pairs that name no row with these fingerprints, as a query or as a document."""
+        queries, documents = (np.isin(side.prints, held_out) for side in (self.queries, self.documents))
+        return self[~(queries[self.pairs[:, 0]] | documents[self.pairs[:, 1]])]
 
 
 def read_units(table: Rows, named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,72 +129,62 @@ def row_prints(table: Rows, named: np.ndarray) -> np.ndarray:
     return prints
 
 
-def joined(parts: list[Records]) -> Records:
-    """Compact records, one after another."""
-    if len(parts) == 1:
-        return parts[0]
-    starts = np.cumsum([0, *(len(part.table) for part in parts[:-1])])
-    triplets = [
-        np.where(part.triplets == ABSENT, ABSENT, part.triplets + start)
-        for part, start in zip(parts, starts, strict=True)
-    ]
-    return Records(np.concatenate([part.table for part in parts]), np.concatenate(triplets))
+def corpus_sample(table: Rows, most: int) -> Side:
+    """Some distinct rows of a whole table. Nothing has checked those that no pair names."""
+    n_rows = table.shape[0]
+    side = Side.of_rows(table, np.sort(np.random.default_rng(0).choice(n_rows, min(most, n_rows), False)))
+    side = side[np.unique(side.prints, return_index=True)[1]]
+    return side[np.isfinite(side.prints) & (side.prints != 0)]
 
 
-def distinct_matches(records: Records, *, cut_overgrown: bool = True) -> Matches:
-    """All is ordered by value, so neither the order nor the form of the records has any effect.
-
-    A row paired with itself or with a zero vector says nothing, and is left out.
-    """
-    table, (read, triplets) = records.table, _renumbered(records.triplets)
-    prints = row_prints(table, read)
-    _, first, places = np.unique(prints, return_index=True, return_inverse=True)
-    places[prints == 0] = ABSENT
-    triplets = np.append(places, ABSENT)[triplets]
-    pairs = []
-    for query, other in (triplets[:, :2].T, triplets[:, ::2].T):
-        usable = (query != other) & (query != ABSENT) & (other != ABSENT)
-        keys = np.unique(query[usable] * len(first) + other[usable])
-        pairs.append(np.column_stack(np.divmod(keys, max(len(first), 1))))
-    named, both = _renumbered(np.concatenate(pairs))
-    rows = np.empty((len(named), table.shape[1]), np.float32)
-    for where in block_slices(*rows.shape):
-        rows[where] = read_units(table, read[first[named[where]]])[0]
-    matches, non_matches = np.split(both, [len(pairs[0])])
-    groups = (credible_groups if cut_overgrown else chain_groups)(matches, len(rows))
-    return Matches(rows, matches, non_matches, groups)
-
-
-def _renumbered(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def renumbered(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rising rows that are named, and `indices` as positions among them."""
-    named, places = np.unique(np.append(indices, ABSENT), return_inverse=True)
-    return named[1:], places[:-1].reshape(indices.shape) - 1
+    if indices.dtype.kind != "i" or not 0 < indices.max(initial=0) < 4 * len(indices):
+        return np.unique(indices, return_inverse=True)
+    is_named = np.bincount(indices) > 0  # Far faster than a sort.
+    return np.flatnonzero(is_named), (np.cumsum(is_named) - 1)[indices]
 
 
-def credible_groups(matches: np.ndarray, n_rows: int) -> np.ndarray:
-    """The groups that chains of matches join, with an overgrown one cut into its densely matched parts.
+def distinct(queries: Side, documents: Side, pairs: np.ndarray, counts: np.ndarray, add: bool) -> Matches:
+    """Equal rows become one, and a pair with a zero row is left out.
 
-    A few wrong matches among many join all rows, which would leave nothing to tell apart.
+    A repeated pair gets the sum of its `counts` if `add`, and else the largest. All is ordered by value, so
+    neither the order nor the form of the input has any effect.
     """
-    groups = chain_groups(matches, n_rows)
-    sizes = np.bincount(groups)
-    if sizes.max(initial=0) <= max(tuning.OVERGROWN * n_rows, _SMALLEST_OVERGROWN):
-        return groups
-    inside = groups == sizes.argmax()
-    return np.where(inside, _communities(matches[inside[matches[:, 0]]], n_rows), groups)
+    usable = (queries.prints[pairs[:, 0]] != 0) & (documents.prints[pairs[:, 1]] != 0)
+    sides, columns = [], []
+    for side, named in zip((queries, documents), pairs[usable].T, strict=True):
+        used, places = renumbered(named)
+        _, first, distinct_places = np.unique(side.prints[used], return_index=True, return_inverse=True)
+        sides.append(side[used[first]])
+        columns.append(distinct_places[places])
+    n_documents = max(len(sides[1]), 1)
+    keys, places = renumbered(columns[0] * n_documents + columns[1])
+    grades = np.zeros(len(keys))
+    (np.add if add else np.maximum).at(grades, places, counts[usable])
+    pairs = np.column_stack(np.divmod(keys, n_documents))
+    order = np.lexsort((-grades, pairs[:, 0]))
+    return Matches(sides[0], sides[1], pairs[order], grades[order])
 
 
-def _communities(matches: np.ndarray, n_rows: int) -> np.ndarray:
-    """Label propagation (Raghavan, Albert and Kumara 2007). Each community is named by one of its rows."""
-    generator, labels = np.random.default_rng(0), np.arange(n_rows)
-    rows, partners = np.concatenate([matches, matches[:, ::-1]]).T
-    for _ in range(_ROUNDS):
-        # Were all to move at once, queries and their matches would only swap labels.
-        moves = (generator.random(n_rows) < 0.5)[rows]
-        keys, votes = np.unique(rows[moves] * n_rows + labels[partners[moves]], return_counts=True)
-        voters, offered = np.divmod(keys, n_rows)
-        noisy, most = votes + generator.random(len(votes)), np.zeros(n_rows)
-        np.maximum.at(most, voters, noisy)
-        wins = noisy == most[voters]
-        labels[voters[wins]] = offered[wins]
-    return labels
+def between_tables(queries: Rows, documents: Rows, pairs: np.ndarray, counts: np.ndarray | None) -> Matches:
+    """`pairs` hold positions in the two tables. Without `counts`, each is a match, however often it comes."""
+    (asked, first), (found, second) = map(renumbered, pairs.T)
+    sides = Side.of_rows(queries, asked), Side.of_rows(documents, found)
+    pairs = np.column_stack([first, second])
+    return distinct(*sides, pairs, np.ones(len(pairs)) if counts is None else counts, counts is not None)
+
+
+def within_table(records: Records) -> Matches:
+    rows, pairs, grades = listed_pairs(records)
+    return distinct(rows, rows, pairs, grades, add=False)
+
+
+def listed_pairs(records: Records) -> tuple[Side, np.ndarray, np.ndarray]:
+    """The named rows, the pairs among them, and their grades. A pair of a row with itself says nothing."""
+    lists = [records.triplets[records.triplets[:, end] != ABSENT][:, [0, end]] for end in (1, 2)]
+    named, places = renumbered(np.concatenate(lists).ravel())
+    rows, pairs = Side.of_rows(records.table, named), places.reshape(-1, 2)
+    grades = np.repeat([1.0, 0.0], [len(part) for part in lists])
+    differ = rows.prints[pairs[:, 0]] != rows.prints[pairs[:, 1]]
+    return rows, pairs[differ], grades[differ]

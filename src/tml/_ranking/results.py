@@ -13,7 +13,7 @@ from tml._ranking.holdout import MOST_HELD_OUT
 from tml._ranking.maps import StoredMap
 from tml._ranking.matches import Matches
 
-_MOST_ROWS = 2048
+MOST_ROWS = 2048  # To find the principal directions of.
 
 
 class Results(TypedDict):
@@ -22,36 +22,19 @@ class Results(TypedDict):
     distances: Annotated[np.ndarray, "float[2, *]"]  # Of some matches, and of as many non-matches.
 
 
-def make_results(
-    linear: LinearMap,
-    source_weights: np.ndarray,
-    known: Matches,
-    n_components: int | None,
-    n_reached: int | None = None,
-) -> Results:
+def final_map(
+    linear: LinearMap, rows: np.ndarray, n_components: int | None, n_reached: int | None = None
+) -> LinearMap:
     """`n_reached` counts the leading outputs in use, where the map began as one that was padded."""
-    generator = np.random.default_rng(0)
     if n_components is not None:
-        rows = known.rows[generator.permutation(len(known.rows))[: max(_MOST_ROWS, 2 * n_components)]]
-        basis = _principal_basis(unit_rows(linear(rows.astype(np.float64))), n_components, n_reached)
-        linear = linear.then(LinearMap(basis))
+        linear = linear.then(shortening(unit_rows(linear(rows.astype(np.float64))), n_components, n_reached))
     # Turning a wide map to its own axes would undo its low rank.
-    if n_components is not None or (linear.inward.size and len(linear.inward) <= WIDEST_SQUARE):
+    if n_components is not None or (not maps.is_identity(linear) and len(linear.inward) <= WIDEST_SQUARE):
         linear = linear.on_principal_axes(linear.n_outputs)
-    matches, others = (
-        generator.permutation(pairs)[:MOST_HELD_OUT] for pairs in (known.matches, known.non_matches)
-    )
-    if len(others) == 0:
-        others = np.column_stack([matches[:, 0], np.roll(matches[:, 1], 1)])
-        others = others[known.groups[others[:, 0]] != known.groups[others[:, 1]]]
-    distances = np.empty((2, 0))
-    if len(matches) and len(others):
-        count = max(len(matches), len(others))
-        distances = np.array([np.resize(_distances(linear, known.rows, p), count) for p in (matches, others)])
-    return Results(map=maps.stored(linear), source_weights=source_weights, distances=distances)
+    return linear
 
 
-def _principal_basis(rows: np.ndarray, n_components: int, n_reached: int | None) -> np.ndarray:
+def shortening(rows: np.ndarray, n_components: int, n_reached: int | None = None) -> LinearMap:
     """The orthonormal columns that keep most of the rows' cosines. Random ones follow past their rank."""
     n_rows, width = rows.shape
     rank = min(n_components, n_rows)
@@ -62,9 +45,30 @@ def _principal_basis(rows: np.ndarray, n_components: int, n_reached: int | None)
     random = np.random.default_rng(0).normal(size=(width, n_components))
     random[n_reached or width :] = 0
     random[:, :rank] = leading + 1e-9 * random[:, :rank]
-    return np.linalg.qr(random)[0]
+    return LinearMap(np.linalg.qr(random)[0])
 
 
-def _distances(linear: LinearMap, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    first, second = (unit_rows(linear(rows[side].astype(np.float64))) for side in pairs.T)
-    return np.linalg.norm(first - second, axis=1)
+def sample_distances(linear: LinearMap, known: Matches) -> np.ndarray:
+    """Of some matches, and of known non-matches or else of random pairs."""
+    generator = np.random.default_rng(0)
+    matches, others = (
+        known.pairs[generator.permutation(np.flatnonzero(kind))[:MOST_HELD_OUT]]
+        for kind in (known.grades > 0, known.grades == 0)
+    )
+    if len(others) == 0:
+        others = np.column_stack([matches[:, 0], np.roll(matches[:, 1], 1)])
+        keys = [len(known.documents), 1]
+        others = others[~np.isin(others @ keys, known.pairs @ keys)]
+    ends = [
+        (known.queries.read(pairs[:, 0]), known.documents.read(pairs[:, 1])) for pairs in (matches, others)
+    ]
+    return pair_distances(linear, ends)
+
+
+def pair_distances(linear: LinearMap, ends: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """`ends` holds the rows of matches and of non-matches. The fewer distances are repeated."""
+    counts = [len(first) for first, _ in ends]
+    if min(counts) == 0:
+        return np.empty((2, 0))
+    mapped = [[unit_rows(linear(rows.astype(np.float64))) for rows in pair] for pair in ends]
+    return np.array([np.resize(np.linalg.norm(a - b, axis=1), max(counts)) for a, b in mapped])

@@ -1,23 +1,35 @@
-"""RankingTML's constants that were chosen for accuracy. docs/constants.md says what each earns."""
+"""The ranking's constants that were chosen for accuracy. docs/constants.md says what each earns."""
+
+# The starts.
+UNUSUAL_SIZE = 3.0  # A column this many times larger or smaller than the usual one may be in other units.
+SOURCE_SHARES = (0.5, 0.9)  # Of the sources in the start, beside cosine.
+SOURCE_EVIDENCE = 5.0  # The weight of a gain in nDCG, as a log likelihood.
+RIDGE = 3.0  # Of whitening, in mean eigenvalues, unless the features per match are more.
+BRIDGE_WHITENING = 3.0  # Times the share of the documents' variance that a rotation leaves unexplained.
+BRIDGE_MEAN_LOSS = 1.0  # Likewise: how much of the documents' mean a bridge leaves out.
 
 # The loss.
-SHARPNESS = 12.0  # What cosines are multiplied by in the softmax.
-DOUBT = 1.0  # A match that gets less than this many even shares of the softmax is likely wrong, and fades.
+SHARPNESS = 12.0  # The most that cosines are multiplied by, where the map can spread both sides itself.
+DOUBT = 10.0  # A match that gets less than this many even shares of the softmax is likely wrong, and fades.
 
 # The descent.
-WIDEST_COSINE = 0.1  # Rows whose mean cosine is higher are first spread out to this.
 STEP = 0.4
 FULL_STEP_WIDTH = 384  # Narrower maps have fewer directions to share a step, and take shorter ones.
-DAMPING = 0.1  # Of the evening of a stream's gradient, in units of its mean squared singular value.
+DOMINANT_SHARE = 0.02  # Steps are damped along directions that hold more of the rows' variance than this.
+DAMPING = 0.1  # Of the evening of a thin gradient, in units of its mean squared singular value.
 MOMENTUM = 0.7
 RECENCY = 3.0  # The result is the mean of the steps, weighted by this power of their number.
-FIT_RANK = 256  # Of what `fit` adds to the identity, on wide rows.
+FIT_RANK = 128  # Of what `fit` adds to the identity, on wide rows or for the queries alone.
+REFIT_STEPS = 1.5  # All the matches bear this many times the steps that were best for a fold.
 
-# The choices that held-out matches make.
-CLEAR_GAIN = 3.0  # Standard errors: useless matches gain as much about once in a thousand trials.
-LARGEST_GROUP = 0.25  # A group with more than this share of the rows supplies its own negatives.
-SOFTNESS = 0.25  # Of a rank, in standard deviations of the cosines.
-SHARES = (0.5, 1.0)  # Of what a stream has learned.
-SOURCE_SHARES = (0.5, 0.9)  # Of the sources in the start, beside cosine.
-SOURCE_EVIDENCE = 2.0  # The weight of a gain in log rank, as a log likelihood.
-OVERGROWN = 0.5  # A group with more than this share of the rows owes its size to wrong or vague matches.
+# The choices that held-out queries make.
+TOPIC_SIZE = 20  # About so many queries that are alike are held out together.
+FEWEST_TOPICS = 40  # With fewer, a few broad classes would each be held out whole.
+BREADTH = 0.5  # What a match's log rank counts beside nDCG@10.
+CLEAR_GAIN = 2.0  # Standard errors, to leave the default. They fall to 1 as the queries reach 512.
+CLEAR_SIGNAL = 3.0  # Standard errors above chance: useless matches pass about once in a thousand trials.
+
+# A stream.
+SHARES = (0.5, 1.0)  # Of what it has learned.
+FIRST_STEPS = 32  # A buffer with few matches gets more steps for each, up to this many.
+CLOSING_STEPS = 64  # Those of a second descent, on the sample, which does not depend on the order.

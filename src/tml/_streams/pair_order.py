@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tml._numerics.labels.validation import renumber
-from tml._numerics.linalg.statistics import column_medians
+from tml._numerics.linalg.statistics import column_medians, scrambled
 from tml._numerics.runtime.memory import read_rows
 from tml._streams.rule import PairBatch
 
@@ -15,21 +15,13 @@ _CHANCE = 3.0  # A random order gives a variance ratio above this less than once
 _BLOCK = 2**18
 
 
-def _scramble(values: np.ndarray) -> np.ndarray:
-    """Multiply and fold, as in the SplitMix64 generator. The high bits are the well mixed ones."""
-    values *= np.uint64(0xBF58476D1CE4E5B9)
-    values ^= values >> np.uint64(31)
-    values *= np.uint64(0x94D049BB133111EB)
-    return values
-
-
 def shuffled(positions: np.ndarray, total: int, seed: int) -> np.ndarray:
     """What stands at `positions` in an endless run of shuffles of range(total), each in a new order.
 
     A Feistel network permutes the next power of two; results past `total` go through it again.
     """
     laps, values = (part.astype(np.uint64) for part in np.divmod(positions, total))
-    keys = _scramble(laps + np.uint64(seed))
+    keys = scrambled(laps + np.uint64(seed))
     n_bits = max((total - 1).bit_length(), 2)
     values = _feistel(values, keys, n_bits)
     outside = np.flatnonzero(values >= total)
@@ -44,7 +36,7 @@ def _feistel(values: np.ndarray, keys: np.ndarray, n_bits: int) -> np.ndarray:
     high, low = values >> np.uint64(low_bits), values & np.uint64(2**low_bits - 1)
     changed, other, width = high, low, n_bits - low_bits
     for turn in range(_ROUNDS):
-        changed ^= _scramble(other + keys + np.uint64(turn << 40)) >> np.uint64(64 - width)
+        changed ^= scrambled(other + keys + np.uint64(turn << 40)) >> np.uint64(64 - width)
         changed, other, width = other, changed, n_bits - width
     return high << np.uint64(low_bits) | low
 
@@ -105,24 +97,29 @@ class BalancedDraw:
 
 def in_random_order(batch: PairBatch) -> Iterator[PairBatch]:
     """The batch itself if its order seems random, so that `fit` equals `partial_fit`; else a shuffle."""
-    if not _is_sorted(batch):
+    if not is_sorted(batch):
         yield batch
         return
     for start in range(0, len(batch), _BLOCK):
         yield batch[shuffled(np.arange(start, min(start + _BLOCK, len(batch))), len(batch), seed=0)]
 
 
-def _is_sorted(batch: PairBatch) -> bool:
+def is_sorted(batch: PairBatch) -> bool:
     """Whether short runs of pairs differ more from each other, in signs or in points, than within."""
     length = min(_RUN_LENGTH, len(batch) // _N_RUNS)
     if length < 4:  # So few pairs make one step of the rule.
         return False
     starts = np.linspace(0, len(batch) - length, _N_RUNS).astype(np.intp)
     runs = batch[(starts[:, None] + np.arange(length)).ravel()]
-    sides = (read_rows(batch.table, runs.pairs[:, side]) for side in (0, 1))
+    sides = [read_rows(batch.table, runs.pairs[:, side]) for side in (0, 1)]
+    # A run of pairs of equal points says nothing, so its place does not matter.
+    counts = (sides[0] != sides[1]).reshape(_N_RUNS, -1).any(axis=1).repeat(length)
+    if np.count_nonzero(counts) < 2 * length:
+        return False
+    sides = [rows[counts] for rows in sides]
     # Comparisons with the median depend neither on units nor on outliers.
-    for traits in (runs.signs[:, None] > 0, *(rows > column_medians(rows) for rows in sides)):
-        means = traits.reshape(_N_RUNS, length, -1).mean(axis=1)
+    for traits in (runs.signs[counts, None] > 0, *(rows > column_medians(rows) for rows in sides)):
+        means = traits.reshape(-1, length, traits.shape[1]).mean(axis=1)
         within = (means * (1 - means)).mean(axis=0).sum() / (length - 1)
         if means.var(axis=0, ddof=1).sum() > _CHANCE * within:
             return True

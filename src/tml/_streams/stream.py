@@ -3,17 +3,23 @@
 The rule is fed in chunks whose boundaries depend only on the position in the stream, and pairs short of a
 whole chunk wait in the state. So the result does not depend on how the caller cuts the stream, and the state
 can be read, stored or abandoned between any two chunks.
+
+The default rule also keeps a buffer of the first pairs. If they turn out to be sorted, it learns them again
+in random order, and buffers the next ones too. If not, it keeps what it has, and buffers no more.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any, TypedDict, cast
 
 import numpy as np
 
 from tml._numerics.linalg.psd import narrow_factor, principal_components
+from tml._streams import buffer
 from tml._streams.exact import ExactRule, ExactState
 from tml._streams.minibatch import MiniBatchRule, MiniBatchState, packed_state
+from tml._streams.pair_order import in_random_order, is_sorted
 from tml._streams.rule import PairBatch, StreamRule
 from tml._streams.triangles import packed_length
 
@@ -55,10 +61,16 @@ class Earlier(TypedDict):
     n_pairs: int
 
 
+class Buffer(TypedDict):
+    before: Progress | None  # From when its first pair came.
+    parts: tuple[buffer.Part, ...]
+
+
 class Stream(TypedDict):
     settings: StreamSettings
     earlier: Earlier | None
     progress: Progress | None  # None from such a save until the next pairs come.
+    buffer: Buffer | None  # None once the pairs have shown a random order.
     labels: Annotated[np.ndarray, "number[*]"]  # Those met so far, in the caller's coding.
     results: Results | None
 
@@ -74,10 +86,19 @@ def check_counts(state: Stream, width: int) -> None:
         if earlier is None or state["results"] is None:
             raise ValueError("the stream has neither a state nor a map.")
         return
+    _check_progress(progress, state["settings"], width)
+    if (held := state["buffer"]) is not None and held["parts"]:
+        buffer.check_parts(held["parts"])
+        if held["before"] is None or _n_pairs(progress) - _n_pairs(held["before"]) != _n_buffered(held):
+            raise ValueError("the count of buffered pairs is wrong.")
+        _check_progress(held["before"], state["settings"], width)
+
+
+def _check_progress(progress: Progress, settings: StreamSettings, width: int) -> None:
     learner: Any = progress["learner"]
     if progress["n_waiting"] != sum(len(signs) for _, signs in progress["waiting"]):
         raise ValueError("the count of waiting pairs is wrong.")
-    exact = state["settings"]["batch_size"] == 1
+    exact = settings["batch_size"] == 1
     if exact == ("given" in learner):
         raise ValueError("the stream's state does not fit its rule.")
     if not exact and (
@@ -92,7 +113,7 @@ def check_counts(state: Stream, width: int) -> None:
 def upgraded(state: Any) -> Any:
     """A stream of any format as it is kept now. A damaged one is left for the checks to name."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
-        state = {"earlier": None} | state
+        state = {"earlier": None, "buffer": None} | state
         learner = state["progress"]["learner"]
         if "given" in learner and "metric" in learner:
             return state | {"progress": state["progress"] | {"learner": packed_state(learner)}}
@@ -102,7 +123,15 @@ def upgraded(state: Any) -> Any:
 def n_pairs_seen(state: Stream) -> int:
     if (progress := state["progress"]) is None:
         return cast(Earlier, state["earlier"])["n_pairs"]
+    return _n_pairs(progress)
+
+
+def _n_pairs(progress: Progress) -> int:
     return progress["n_learned"] + progress["n_waiting"]
+
+
+def _n_buffered(held: Buffer) -> int:
+    return sum(len(signs) for _, _, signs in held["parts"])
 
 
 def running_loss(state: Stream) -> float:
@@ -113,7 +142,7 @@ def running_loss(state: Stream) -> float:
 def without_rows(state: Stream, results: Results) -> Stream:
     """The results alone. The rule's state holds recent pairs, and sums from which a few could be read."""
     earlier = Earlier(results=results, n_pairs=n_pairs_seen(state))
-    return state | {"earlier": earlier, "progress": None}
+    return state | {"earlier": earlier, "progress": None, "buffer": Buffer(before=None, parts=())}
 
 
 def _resumed(rule: StreamRule, earlier: Earlier) -> Progress:
@@ -141,11 +170,23 @@ def begin(
     settings: StreamSettings, n_features: int, sources: list[np.ndarray], init: np.ndarray | None
 ) -> Stream:
     progress = _first_progress(_rule(settings).start(n_features, sources, init))
-    return Stream(settings=settings, earlier=None, progress=progress, labels=np.empty(0), results=None)
+    return Stream(
+        settings=settings,
+        earlier=None,
+        progress=progress,
+        buffer=Buffer(before=None, parts=()),
+        labels=np.empty(0),
+        results=None,
+    )
 
 
 def advance(
-    state: Stream, settings: StreamSettings, batches: Iterable[PairBatch], labels: np.ndarray, n_threads: int
+    state: Stream,
+    settings: StreamSettings,
+    batch: PairBatch,
+    labels: np.ndarray,
+    n_threads: int,
+    is_whole_list: bool,
 ) -> Iterator[Stream]:
     """Yield whole states, so that one assignment commits each and an interruption cannot tear it."""
     for name in ("batch_size", "scale"):
@@ -154,18 +195,57 @@ def advance(
                 f"{name} was {state['settings'][name]!r} when this stream began, and cannot change to "
                 f"{settings[name]!r} on the way. Set it back, or start afresh with fit or a clone."
             )
-    rule, margin = _rule(settings), settings["margin"]
-    for batch in batches:
-        start = state["progress"] or _resumed(rule, cast(Earlier, state["earlier"]))
-        for progress in _feed(rule, start, batch, margin, n_threads):
-            state = state | {"settings": settings, "progress": progress, "labels": labels, "results": None}
+    rule, margin, is_exact = _rule(settings), settings["margin"], settings["batch_size"] == 1
+    progress = state["progress"] or _resumed(rule, cast(Earlier, state["earlier"]))
+    state = state | {"settings": settings, "progress": progress, "labels": labels, "results": None}
+    capacity = 0 if is_exact or is_whole_list else buffer.capacity(batch.table.shape[1])
+    while capacity and len(batch) and (held := state["buffer"]) is not None:
+        room = max(capacity - _n_buffered(held), 1)
+        for state in _feed_and_buffer(state, held, batch[:room], len(batch) >= room, n_threads):  # noqa: B020
             yield state
+        batch = batch[room:]
+    for part in in_random_order(batch) if is_whole_list and not is_exact else [batch]:
+        for progress in _feed(rule, cast(Progress, state["progress"]), part, margin, n_threads):
+            state = state | {"progress": progress, "results": None}
+            yield state
+
+
+def _feed_and_buffer(
+    state: Stream, held: Buffer, batch: PairBatch, fills: bool, n_threads: int
+) -> Iterator[Stream]:
+    settings, first = state["settings"], cast(Progress, state["progress"])
+    before, parts, (table, pairs, signs) = (
+        held["before"] or first,
+        buffer.tidied(held["parts"]),
+        buffer.copied(batch),
+    )
+    for progress in _feed(_rule(settings), first, batch, settings["margin"], n_threads):
+        count = _n_pairs(progress) - _n_pairs(first)
+        now = Buffer(before=before, parts=(*parts, (table, pairs[:count], signs[:count])))
+        if not fills or count < len(batch):
+            yield state | {"progress": progress, "buffer": now, "results": None}
+        elif again := _shuffled_if_sorted(now, settings, n_threads):
+            yield state | {"progress": again, "buffer": Buffer(before=None, parts=()), "results": None}
+        else:
+            yield state | {"progress": progress, "buffer": None, "results": None}
+
+
+def _shuffled_if_sorted(held: Buffer, settings: StreamSettings, n_threads: int) -> Progress | None:
+    """Where the stream would be, had the buffered pairs come in random order. None if they did."""
+    if not is_sorted(batch := buffer.as_batch(held["parts"])):
+        return None
+    progress = cast(Progress, held["before"])
+    for part in in_random_order(batch):
+        progress = deque(_feed(_rule(settings), progress, part, settings["margin"], n_threads), maxlen=1)[0]
+    return progress
 
 
 def conclude(state: Stream) -> Results:
     """The results, were the stream to end here. They cost O(d³)."""
     settings, earlier, progress = state["settings"], state["earlier"], cast(Progress, state["progress"])
     rule = _rule(settings)
+    if state["buffer"] is not None and state["buffer"]["parts"]:
+        progress = _shuffled_if_sorted(state["buffer"], settings, 1) or progress
     if progress["waiting"]:
         chunk = _joined(progress["waiting"])
         [(learner, distances)] = rule.learn(progress["learner"], [chunk], 1)

@@ -22,6 +22,8 @@ _HEART = (
 )
 _DITTO = f"{_GITHUB}/megagonlabs/ditto/52985564a93fb11308439516d3e17a033d43ec8f"
 _ABT_BUY = f"{_DITTO}/data/er_magellan/Textual/Abt-Buy"
+_XQUAD = f"{_GITHUB}/google-deepmind/xquad/7d30520c717524000f0d9d2f9c10a069acd9d285"
+_CONALA = f"{_GITHUB}/yuxiang2/CoNaLa/ef779b8fcdf23997ae7e8a2e0e039ba08c81ffda/corpus"
 _USPS = "https://hastie.su.domains/ElemStatLearn/datasets"
 
 REMOTES = {
@@ -56,6 +58,14 @@ REMOTES = {
     ),
     "abt_buy_test.txt": Remote(
         _ABT_BUY, "df323df317af4ca33132e3c3a666983c5cbc69ef517f61df18f381b4d1662352", "test.txt"
+    ),
+    "xquad.en.json": Remote(_XQUAD, "e4c57d1c9143aaa1c5d265ba5987a65f4e69528d2a98f29d6e75019b10344f29"),
+    "xquad.de.json": Remote(_XQUAD, "990b5d746746ed65ed4702ea5f35f99ffa4e2f1c390c07d003642acd937916f9"),
+    "conala_train.json": Remote(
+        _CONALA, "53328444a02a17c596388f8ec37cee7912a8b6d9f6a4bd1f50d65611caac85eb", "train.json"
+    ),
+    "conala_test.json": Remote(
+        _CONALA, "9b6a7617c579adbd745c3530c3ea6b66733968a0b82a89905bdc5660b9b24e22", "test.json"
     ),
     "COIL_1.mat": Remote(_JDA, "5001c5bcef8d95217d66a08bdccbcaae2bc8cd3142540ed4ec38ca0796342534"),
     "Caltech10_SURF_L10.mat": Remote(

@@ -55,6 +55,14 @@ def fingerprint_weights(width: int) -> np.ndarray:
     return np.cos(np.arange(1.0, width + 1) ** 2)
 
 
+def scrambled(values: np.ndarray) -> np.ndarray:
+    """Multiply and fold uint64 in place, as the SplitMix64 generator does. The high bits are well mixed."""
+    values *= np.uint64(0xBF58476D1CE4E5B9)
+    values ^= values >> np.uint64(31)
+    values *= np.uint64(0x94D049BB133111EB)
+    return values
+
+
 def order_by_value(X: np.ndarray) -> np.ndarray:
     """An order of the rows that depends on their values alone."""
     return np.argsort(fingerprints(X - X.mean(axis=0)), kind="stable")
