@@ -44,10 +44,9 @@ class ValidationSet:
         own = cosines[owners, wanted]
         leads = own - cosines[owners - 1, wanted]
         cosines[tuple(self.hidden.T)] = -2
-        # Each query's cosines are moved into a range of their own, so that one search ranks all matches.
         cosines.sort(axis=1)
-        ordered = (cosines + 4.0 * np.arange(len(queries))[:, None]).ravel()
-        ranks = (owners + 1) * len(documents) - ordered.searchsorted(own + 4.0 * owners)
+        lists = np.split(own, owners.searchsorted(np.arange(1, len(queries))))
+        ranks = len(documents) - np.concatenate(list(map(np.searchsorted, cosines, lists)))
 
         def summed(values: np.ndarray) -> np.ndarray:
             return np.bincount(owners, self.shares * values, len(queries))

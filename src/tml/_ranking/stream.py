@@ -34,7 +34,7 @@ _LARGEST_SAMPLE = 8192  # Pairs.
 _MOST_PARTS = 32  # That wait, before they are joined.
 _QUERIES = 512  # In a step. Longer steps spread its fixed cost.
 _FULL_PACE_QUERIES = 128  # A step on fewer is shorter.
-_MATCHES_PER_CLOSING_STEP = 32
+_MATCHES_PER_CLOSING_STEP, _JUDGED_QUERIES = 32, 2560
 # The rank grows with the width between these limits, and so do a step's candidates.
 _LOWEST_RANK, _HIGHEST_RANK, _WIDTH_PER_RANK, _CANDIDATES_PER_RANK = 32, 64, 12, 2
 _ENOUGH_FOR_A_THRESHOLD = 64  # Matches, to replace those from before a fit's end or a save.
@@ -107,7 +107,7 @@ def after_fit(state: Stream, records: Records, known: Matches, n_threads: int, r
     """A stream that has seen `records`, which are `known`, all at once, and starts from what they taught."""
     state = _with_corpus(state, records)
     start, weights = choose_start(state["sources"], known)
-    linear = _fitted(known, fit.whitened_plan(SearchMap.shared(start)), n_threads, report)
+    linear = _fitted(known, known, fit.whitened_plan(SearchMap.shared(start)), n_threads, report)
     results = _results(state, linear, weights, known)
     return without_rows(state, results) | {
         "start": maps.stored(linear),
@@ -188,9 +188,10 @@ def _sample_size(state: Stream) -> int:
     return min(_most_rows(state) // 4, _LARGEST_SAMPLE)
 
 
-def _fitted(known: Matches, plan: fit.Plan, n_threads: int, report: fit.Report) -> LinearMap:
+def _fitted(known: Matches, judged: Matches, plan: fit.Plan, n_threads: int, report: fit.Report) -> LinearMap:
+    """From `known`, as far along the plan as folds of `judged` say."""
     assert plan.start is not None
-    folds = make_folds(known, find_topics(plan.start.applied_to(known)))
+    folds = make_folds(judged, find_topics(plan.start.applied_to(judged)))
     return fit.refit(known, fit.best_stage(folds, plan, n_threads, report), n_threads, report).queries
 
 
@@ -212,9 +213,9 @@ def _after_buffer(state: Stream, is_last: bool = False) -> Stream:
     training = SearchMap.shared(maps.view(state["start"])).applied_to(known.without(held_out))
     if training.n_matches == 0:
         return state
-    n_steps = max(
-        training.n_matches / _QUERIES, min(training.n_matches / _FULL_PACE_QUERIES, tuning.FIRST_STEPS)
-    )
+    n_steps = training.n_matches / _QUERIES
+    if state["descent"] is None:
+        n_steps = max(n_steps, min(training.n_matches / _FULL_PACE_QUERIES, tuning.FIRST_STEPS))
     learner, loss = _descend(state["descent"], training, math.ceil(n_steps))
     return state | {"descent": learner, "loss": loss}
 
@@ -229,7 +230,9 @@ def _started(state: Stream, known: Matches) -> Stream:
     plan = replace(
         fit.whitened_plan(shared), opening=partial(fit.whitened, shared, rank=_HIGHEST_RANK), descends=False
     )
-    start = _fitted(known, plan, 1, lambda **figures: None)
+    # Some of the queries are enough to say whether whitening helps.
+    judged = known[known.pairs[:, 0] % math.ceil(max(len(known.queries), 1) / _JUDGED_QUERIES) == 0]
+    start = _fitted(known, judged, plan, 1, lambda **figures: None)
     return state | {"sources": [], "start": maps.stored(start), "source_weights": weights}
 
 

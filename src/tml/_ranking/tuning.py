@@ -31,5 +31,5 @@ CLEAR_SIGNAL = 3.0  # Standard errors above chance: useless matches pass about o
 
 # A stream.
 SHARES = (0.5, 1.0)  # Of what it has learned.
-FIRST_STEPS = 32  # A buffer with few matches gets more steps for each, up to this many.
+FIRST_STEPS = 32  # A stream with few matches gets more steps for each, up to this many.
 CLOSING_STEPS = 64  # Those of a second descent, on the sample, which does not depend on the order.
