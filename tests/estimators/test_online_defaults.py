@@ -6,6 +6,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
+import tml
 from tml import OnlineTML, draw_pairs
 
 
@@ -48,13 +49,30 @@ def test_a_fifth_of_the_labels_wrong():
     assert_nearly_ideal(OnlineTML(preprocessor=X).fit(pairs, signs), X, y, ideal)
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("order", ["similar first", "similar last", "by class"])
-def test_sorted_streams(order):
+def test_sorted_streams(order, method):
     X, y, ideal = task()
     pairs, signs = stream(y, 30_000)
     keys = {"similar first": -signs, "similar last": signs, "by class": y[pairs[:, 0]]}[order]
     positions = np.argsort(keys, kind="stable")
-    assert_nearly_ideal(OnlineTML(preprocessor=X).fit(pairs[positions], signs[positions]), X, y, ideal)
+    model = getattr(OnlineTML(preprocessor=X), method)(pairs[positions], signs[positions])
+    assert_nearly_ideal(model, X, y, ideal)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_the_buffer_does_not_depend_on_cuts_readings_or_saving(is_sorted, monkeypatch, tmp_path):
+    monkeypatch.setattr("tml._streams.buffer._MOST_PAIRS", 2000)
+    X, y, _ = task()
+    pairs, signs = stream(y, 5000)
+    order = np.argsort(y[pairs[:, 0]], kind="stable") if is_sorted else np.arange(5000)
+    pairs, signs = pairs[order], signs[order]
+    whole, model = OnlineTML(preprocessor=X).partial_fit(pairs, signs), OnlineTML(preprocessor=X)
+    for part in np.split(np.arange(5000), [1, 2, 700, 2000, 2001, 4500]):
+        tml.save(model.partial_fit(X[pairs[part]], signs[part]), tmp_path / "model.tml", resumable=True)
+        model = tml.load(tmp_path / "model.tml")
+    assert (model.n_pairs_seen_, model._stream["buffer"] is not None) == (5000, is_sorted)
+    np.testing.assert_array_equal(model.metric_, whole.metric_)
 
 
 def test_a_change_of_task_is_followed():
