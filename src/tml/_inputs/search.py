@@ -59,7 +59,7 @@ def check_grades(grades: Any, n_matches: int, name: str) -> np.ndarray | None:
     if grades is None:
         return None
     try:
-        values = as_array(grades, name).astype(np.float64)
+        values = np.array(as_array(grades, name).tolist(), np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold a number for each match.") from error
     if values.shape != (n_matches,):

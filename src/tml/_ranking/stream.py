@@ -71,7 +71,7 @@ def begin(width: int, sources: list[StoredMap], n_components: int | None) -> Str
         held_out_share=sample.FIRST_HELD_OUT_SHARE,
         corpus=np.empty((0, width), np.float32),
         earlier_distances=np.empty((2, 0)),
-        loss=0.0,
+        loss=float("nan"),  # Of the latest buffer.
         n_components=n_components,
         results=None,
     )
