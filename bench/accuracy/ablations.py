@@ -29,6 +29,7 @@ KEPT = {
     "MANIFOLD_STRENGTH": "It is the paper's term",
     "BLEND_RATIO": "It earns 0.3 under a paper's protocol, and costs only outside those",
     "EIGENVALUE_FLOOR": "`rank_weight=0` promises full rank",
+    "TOPIC_SIZE": "Queries on new topics must not lose to cosine. Familiar ones pay for that",
     "ALWAYS_COUNTED": "Saved streams go on exactly",
     "LEARNED_FLATTENING": "It earns 0.4 at two labels a class on other embeddings",
     "PRIOR_SQUARES": "The scores of two rows have no deviation",

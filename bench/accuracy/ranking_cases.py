@@ -17,6 +17,7 @@ NEUTRAL = {
     "UNUSUAL_SIZE": np.inf,
     "SOURCE_SHARES": (0.9,),
     "SOURCE_EVIDENCE": 0.0,
+    "SOFTNESS": 0.0,
     "RIDGE": 1e-9,
     "BRIDGE_WHITENING": 1e-9,
     "BRIDGE_MEAN_LOSS": 0.0,
@@ -24,18 +25,15 @@ NEUTRAL = {
     "DOUBT": 1e-9,
     "STEP": 0.1,
     "FULL_STEP_WIDTH": 1,
-    "DOMINANT_SHARE": 1e6,
     "DAMPING": 1e6,
     "MOMENTUM": 0.0,
     "RECENCY": 1e6,
     "FIT_RANK": 32,
     "REFIT_STEPS": 1.0,
     "TOPIC_SIZE": 1,
-    "FEWEST_TOPICS": 5,
     "BREADTH": 0.0,
     "CLEAR_GAIN": 0.0,
     "CLEAR_SIGNAL": -np.inf,
-    "SHARES": (1.0,),
     "FIRST_STEPS": 1,
     "CLOSING_STEPS": 1,
 }
@@ -51,7 +49,7 @@ def narrow(X, pairs):
 
 
 def in_other_units(X, pairs):
-    return fitted(X * np.where(np.arange(X.shape[1]) == 0, 1000, 1), pairs)
+    return fitted(X * 10 ** np.linspace(-3, 3, X.shape[1]), pairs)
 
 
 def never_the_same_row(X, pairs):
@@ -73,8 +71,9 @@ def by_letters():
     )
 
 
-def bridged(queries, documents, matches):
-    return SearchAdapter().fit(documents, by_letters()).transform(queries), by_letters()
+def bridged(queries, documents, matches, cone=0):
+    index = normalize(normalize(by_letters()) + cone / 16)
+    return SearchAdapter().fit(documents, index).transform(queries), index
 
 
 even_intents = partial(on_questions, n_pairs=50, n_draws=3, intents=slice(0, None, 2))
@@ -88,6 +87,7 @@ SETTINGS = {
     "questions, a source": partial(even_intents, ranking.with_intent_source),
     "questions, a useless source": partial(even_intents, partial(ranking.with_intent_source, useless=True)),
     "digits": partial(ranking.on_digits, fitted, 1000),
+    "digits, streamed": partial(ranking.on_digits, streamed, 5000),
     "code, queries only": partial(on_task, "CoNaLa", adapted),
     "code, 50 matches": partial(on_task, "CoNaLa", reindexed, 50),
     "code, a bridge": partial(on_task, "CoNaLa", bridged),
@@ -95,8 +95,9 @@ SETTINGS = {
 }
 HARD_CASES = {
     "code in a cone": partial(on_task, "CoNaLa", in_a_cone),
+    "a bridge into a cone": partial(on_task, "CoNaLa", partial(bridged, cone=2)),
     "questions in 16 columns": partial(on_questions, narrow, 20_000),
-    "questions, a column in other units": partial(on_questions, in_other_units, 100),
+    "questions, columns in other units": partial(on_questions, in_other_units, 100),
     "questions, useless matches": partial(on_questions, changed(fitted, at_random), 200, 2),
     "questions, sorted past the buffer": partial(
         on_questions, changed(never_the_same_row, ranking.by_intent), 60_000

@@ -27,11 +27,10 @@ def random_map(rng, rank, d=14):
 
 
 @given(st.integers(0, 99), ranks, ranks)
-def test_maps_shrink_and_mix_as_their_matrices_do(seed, first_rank, second_rank):
-    rng, eye = np.random.default_rng(seed), np.eye(14)
+def test_maps_mix_as_their_matrices_do(seed, first_rank, second_rank):
+    rng = np.random.default_rng(seed)
     first, second = random_map(rng, first_rank), random_map(rng, second_rank)
     a, b = first.matrix(), second.matrix()
-    assert_allclose(maps.part_of(first, 0.3).matrix(), 0.3 * a + 0.7 * eye, atol=1e-10)
     root = maps.root_of_mixture([first, second], np.array([0.2, 0.5])).matrix()
     assert_allclose(root @ root, 0.2 * a @ a.T + 0.5 * b @ b.T, atol=1e-9)
 

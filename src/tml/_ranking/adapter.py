@@ -62,7 +62,7 @@ def _plans(task: Task, start: SearchMap | None, folds: list[Fold]) -> list[fit.P
     bridged = fit.Plan(None, opening, trusts_opening=True, moves_documents=task.reindex)
     if start is None:
         return [bridged]
-    plain = fit.whitened_plan(start, task.reindex)
+    plain = fit.whitened_plan(start, task.start is not None, task.reindex)
     return [plain, bridged] if task.start is None and folds and _bridge_helps(start, folds) else [plain]
 
 

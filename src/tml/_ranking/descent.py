@@ -13,21 +13,18 @@ import numpy as np
 from tml._core.maps import LinearMap
 from tml._kernels.eigen import eigh
 from tml._kernels.sphere import moved, off_sphere, onto_sphere
-from tml._ranking import maps, tuning
+from tml._ranking import tuning
 from tml._ranking.batches import Batch
-from tml._ranking.maps import StoredMap
 from tml._ranking.softmax import softmax_pass
-from tml._ranking.whitening import main_directions, shrinking
+from tml._ranking.whitening import main_directions
 
 _SHARPNESSES = 3.5 * 2 ** np.arange(0, 6, 0.5)
 _PROBES = 128  # The queries on which they are tried.
-_DOMINANT_DIRECTIONS = 8
 
 
 class Descent(TypedDict):
     moves_documents: bool
     sharpness: float
-    damping: StoredMap  # Of a step along the directions that all rows share, where a little goes far.
     # A dense map, or `inward` and `outward`. Each stacks its weights, their velocity and their average.
     parts: list[Annotated[np.ndarray, "float[3, *, *]"]]
     n_steps: int
@@ -36,17 +33,14 @@ class Descent(TypedDict):
 def begin(batch: Batch, rank: int | None, moves_documents: bool) -> Descent:
     """The identity, for batches like this one: dense, or plus a term of at most that rank."""
     rows = batch.rows if moves_documents else batch.rows[batch.first_query :]
-    spread = max(float(rows.var(axis=0).sum()), 1e-10) * len(rows)
-    damping = shrinking(rows, tuning.DOMINANT_SHARE * spread, _DOMINANT_DIRECTIONS)
     if rank is None:
         weights = [np.eye(rows.shape[1])]
     else:
-        inward = damping(main_directions(damping(rows), rank).T).T
+        inward = main_directions(rows, rank)
         weights = [inward, np.zeros(inward.shape[::-1])]
     return Descent(
         moves_documents=moves_documents,
         sharpness=_likeliest_sharpness(batch, tuning.SHARPNESS if moves_documents else np.inf),
-        damping=maps.stored(damping),
         parts=[np.array([part, 0 * part, part], np.float32, order="C") for part in weights],
         n_steps=0,
     )
@@ -54,12 +48,11 @@ def begin(batch: Batch, rank: int | None, moves_documents: bool) -> Descent:
 
 def step(state: Descent, batch: Batch, n_threads: int, pace: float = 1.0) -> tuple[Descent, float]:
     """A new state, and the mean loss before the step. `pace` multiplies its length."""
-    n_steps, width, damping = state["n_steps"] + 1, batch.rows.shape[1], maps.view(state["damping"])
+    n_steps, width = state["n_steps"] + 1, batch.rows.shape[1]
     weights = [part[0] for part in state["parts"]]
     loss, gradients = loss_and_gradients(
         weights, batch, state["sharpness"], state["moves_documents"], n_threads
     )
-    gradients[0] = np.ascontiguousarray(damping(damping(gradients[0].T)).T)
     length = pace * tuning.STEP * min(width / tuning.FULL_STEP_WIDTH, 1) ** 0.5
     novelty = (tuning.RECENCY + 1) / (tuning.RECENCY + n_steps)
     parts = []

@@ -67,7 +67,7 @@ def _conclude(state: State) -> Results:
         learned = maps.view(learner["opening"]).then(
             LinearMap(learner["parts"][0][2], learner["parts"][1][2], 1.0)
         )
-        options = [linear.then(maps.part_of(learned, part)) for part in (0.5, 1.0)]
+        options = [linear.then(_halved(learned)), linear.then(learned)]
         rows, log_ranks = _test(judged, judged.matches)
         before, *after = (log_ranks(option(rows)) for option in (linear, *options))
         gains = before - np.array(after)
@@ -75,6 +75,13 @@ def _conclude(state: State) -> Results:
             linear = options[gains.mean(axis=1).argmax()]
     kept = [held_out, _of_rows(state["fitted"], [0, 1]), _of_rows(state["non_matches"], [0, 2]), *waiting]
     return _results(linear, weights, _distinct(_joined(kept)), state["n_components"])
+
+
+def _halved(linear: LinearMap) -> LinearMap:
+    """The map halfway to the identity."""
+    if linear.outward is None:
+        return LinearMap((linear.inward + np.eye(len(linear.inward))) / 2)
+    return LinearMap(linear.inward, linear.outward / 2, (1 + linear.diagonal) / 2)
 
 
 def _results(linear: LinearMap, weights: np.ndarray, known: _Pairs, n_components: int | None) -> Results:

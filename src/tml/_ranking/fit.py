@@ -47,10 +47,10 @@ class Stage:
     scores: Scores
 
 
-def whitened_plan(start: SearchMap, moves_documents: bool = True) -> Plan:
-    """Whitening both sides nearly always helps cosine. It may harm one side alone, or a learned start."""
+def whitened_plan(start: SearchMap, is_learned: bool, moves_documents: bool = True) -> Plan:
+    """Whitening both sides nearly always helps. It may harm one side alone, or a map that has been learned."""
     opening = partial(whitened, start, moves_documents=moves_documents)
-    return Plan(start, opening, moves_documents and maps.is_diagonal(start.queries), moves_documents)
+    return Plan(start, opening, moves_documents and not is_learned, moves_documents)
 
 
 def whitened(

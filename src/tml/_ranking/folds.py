@@ -11,7 +11,7 @@ from tml._ranking.holdout import MOST_HELD_OUT, ValidationSet, validation_set
 from tml._ranking.matches import Matches, Side, renumbered
 
 _N_FOLDS = 5
-_MOST_TOPICS = 512
+_FEWEST_TOPICS, _MOST_TOPICS = 3 * _N_FOLDS, 512
 _ROUNDS, _MOST_CLUSTERED_VALUES = 3, 2**23
 
 
@@ -42,7 +42,7 @@ def make_folds(known: Matches, topics: np.ndarray, corpus: Side | None = None) -
 def find_topics(known: Matches) -> np.ndarray:
     """A small cluster for each of `known.asked`, by k-means on the query and its best match side by side."""
     asked, width = known.asked, known.queries.width + known.documents.width
-    n_topics = min(max(len(asked) // tuning.TOPIC_SIZE, tuning.FEWEST_TOPICS), _MOST_TOPICS)
+    n_topics = min(max(len(asked) // tuning.TOPIC_SIZE, _FEWEST_TOPICS), _MOST_TOPICS)
     if len(asked) <= n_topics:
         return np.arange(len(asked))
 

@@ -54,6 +54,14 @@ class ValidationSet:
         top, total = summed((ranks <= TOP) / np.log2(1 + ranks)), summed(np.ones(len(ranks)))
         return Scores(top, top - tuning.BREADTH * summed(np.log(ranks)) / total, summed(leads) / total)
 
+    def smooth_log_ranks(self, queries: np.ndarray, documents: np.ndarray) -> np.ndarray:
+        """Of one match of each query. They tell two maps apart even where it comes first under both."""
+        cosines, first = queries @ documents.T, self.matches[:, 0].searchsorted(np.arange(len(queries)))
+        width = 2 * tuning.SOFTNESS * float(cosines.std()) + 1e-6
+        ahead = (1 + np.tanh((cosines - cosines[tuple(self.matches[first].T)][:, None]) / width)) / 2
+        ahead[tuple(self.matches.T)] = ahead[tuple(self.hidden.T)] = 0
+        return np.log1p(ahead.sum(axis=1))
+
 
 def validation_set(known: Matches, held_out: np.ndarray, corpus: Side | None = None) -> ValidationSet:
     """Some of the held-out queries, in their order, against the known documents and then the corpus's."""

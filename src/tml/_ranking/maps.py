@@ -121,13 +121,6 @@ def _single(linear: LinearMap) -> LinearMap:
     return LinearMap(np.ascontiguousarray(linear.inward, np.float32), outward, linear.diagonal)
 
 
-def part_of(linear: LinearMap, share: float) -> LinearMap:
-    """The map that lies this share of the way from the identity."""
-    if linear.outward is None:
-        return LinearMap(share * linear.inward + (1 - share) * np.eye(len(linear.inward)))
-    return LinearMap(linear.inward, share * linear.outward, 1 + share * (linear.diagonal - 1))
-
-
 def root_of_mixture(maps: list[LinearMap], weights: np.ndarray) -> LinearMap:
     """A square map whose metric is the weighted sum of theirs."""
     if any(np.ndim(linear.diagonal) for linear in maps):

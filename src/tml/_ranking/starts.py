@@ -32,10 +32,15 @@ def choose_start(sources: list[StoredMap], known: Matches) -> tuple[LinearMap, n
     n_queries, rows = len(validation.queries), np.vstack([validation.queries, validation.documents])
 
     def evidence(mapped: np.ndarray) -> float:
-        scores = validation.scores_of(*np.split(unit_rows(mapped), [n_queries]))
-        return tuning.SOURCE_EVIDENCE * float(scores.merit.sum())
+        log_ranks = validation.smooth_log_ranks(*np.split(unit_rows(mapped), [n_queries]))
+        return -tuning.SOURCE_EVIDENCE * float(log_ranks.sum())
 
     return likely_mixture([plain, *metrics], rows, evidence, tuning.SOURCE_SHARES)
+
+
+def is_mostly_learned(source_weights: np.ndarray) -> bool:
+    """Whether the matches favour the sources more than they would have by chance."""
+    return bool(source_weights.sum() > np.mean(tuning.SOURCE_SHARES))
 
 
 def choose_units(known: Matches) -> LinearMap:

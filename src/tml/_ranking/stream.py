@@ -26,7 +26,7 @@ from tml._ranking.maps import SearchMap, StoredMap
 from tml._ranking.matches import Matches, Records, corpus_sample
 from tml._ranking.results import MOST_ROWS, Results, final_map, sample_distances
 from tml._ranking.sample import Part
-from tml._ranking.starts import choose_start
+from tml._ranking.starts import choose_start, is_mostly_learned
 
 # The buffer is full at this many records, or at so many values in its distinct rows.
 _MOST_RECORDS, _MOST_VALUES, _FEWEST_ROWS = 2**17, 2**24, 2048
@@ -107,7 +107,13 @@ def after_fit(state: Stream, records: Records, known: Matches, n_threads: int, r
     """A stream that has seen `records`, which are `known`, all at once, and starts from what they taught."""
     state = _with_corpus(state, records)
     start, weights = choose_start(state["sources"], known)
-    linear = _fitted(known, known, fit.whitened_plan(SearchMap.shared(start)), n_threads, report)
+    linear = _fitted(
+        known,
+        known,
+        fit.whitened_plan(SearchMap.shared(start), is_mostly_learned(weights)),
+        n_threads,
+        report,
+    )
     results = _results(state, linear, weights, known)
     return without_rows(state, results) | {
         "start": maps.stored(linear),
@@ -146,10 +152,7 @@ def conclude(state: Stream) -> Results:
         if not is_shuffled and (training := mapped.without(known.queries.prints[held_out])).n_matches:
             n_steps = min(tuning.CLOSING_STEPS, math.ceil(training.n_matches / _MATCHES_PER_CLOSING_STEP))
             learners.append(_descend(None, training, n_steps)[0])
-        options = [LinearMap.identity(_width(state))]
-        options += [
-            maps.part_of(descent.learned_map(own), part) for own in learners for part in tuning.SHARES
-        ]
+        options = [LinearMap.identity(_width(state)), *map(descent.learned_map, learners)]
         validation = validation_set(mapped, held_out)
         if best := choose([validation.scores(SearchMap.shared(option)) for option in options]):
             linear = start.then(options[best])
@@ -168,7 +171,6 @@ def check_state(state: Stream) -> None:
     if state["results"] is not None:
         maps.check_map(state["results"]["map"], state["n_components"] or width)
     if learner is not None:
-        maps.check_map(learner["damping"], width)
         shapes = [part.shape[1:] for part in learner["parts"]]
         fit_together = len(shapes) == 2 and shapes[0][0] == width and shapes[1] == shapes[0][::-1]
         if not (fit_together and learner["n_steps"] >= 0 and 0 < learner["sharpness"] < np.inf):
@@ -223,12 +225,15 @@ def _after_buffer(state: Stream, is_last: bool = False) -> Stream:
 def _started(state: Stream, known: Matches) -> Stream:
     """With its start chosen and whitened."""
     start, weights = maps.view(state["start"]), state["source_weights"]
+    is_learned = not maps.is_diagonal(start)
     if state["sources"] or maps.is_identity(start):
         start, found = choose_start(state["sources"], known)
-        weights = found if state["sources"] else weights
+        weights, is_learned = found if state["sources"] else weights, is_mostly_learned(found)
     shared = SearchMap.shared(start)
     plan = replace(
-        fit.whitened_plan(shared), opening=partial(fit.whitened, shared, rank=_HIGHEST_RANK), descends=False
+        fit.whitened_plan(shared, is_learned),
+        opening=partial(fit.whitened, shared, rank=_HIGHEST_RANK),
+        descends=False,
     )
     # Some of the queries are enough to say whether whitening helps.
     judged = known[known.pairs[:, 0] % math.ceil(max(len(known.queries), 1) / _JUDGED_QUERIES) == 0]
