@@ -48,7 +48,7 @@ class Stage:
 
 
 def whitened_plan(start: SearchMap, is_learned: bool, moves_documents: bool = True) -> Plan:
-    """Whitening both sides nearly always helps. It may harm one side alone, or a map that has been learned."""
+    """Whitening both sides nearly always helps. It may harm one side alone, or a learned map."""
     opening = partial(whitened, start, moves_documents=moves_documents)
     return Plan(start, opening, moves_documents and not is_learned, moves_documents)
 
