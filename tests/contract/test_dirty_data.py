@@ -343,12 +343,12 @@ def test_a_sorted_list_of_pairs_teaches_as_much_as_a_shuffled_one(table, name, b
     assert in_order >= at_random - 0.005
 
 
-@pytest.mark.parametrize(("batch_size", "is_kept"), [(1, True), ("auto", False)])
-def test_only_the_default_rule_shuffles_and_only_in_fit(table, batch_size, is_kept):
+@pytest.mark.parametrize("batch_size", [1, "auto"])
+def test_a_sorted_list_gives_one_metric_by_any_method(table, batch_size):
     X, y = table("iris")
     pairs = np.column_stack(np.triu_indices(len(y), 1))[::5]
     same = y[pairs[:, 0]] == y[pairs[:, 1]]
     whole, going_on, stream = (OnlineTML(preprocessor=X, batch_size=batch_size) for _ in range(3))
     assert_close(stream.fit_stream([(pairs, same)]).metric_, going_on.partial_fit(pairs, same).metric_, 0)
-    assert np.array_equal(whole.fit(pairs, same).metric_, going_on.metric_) == is_kept
+    assert_close(whole.fit(pairs, same).metric_, going_on.metric_, 0)
     assert whole.n_pairs_seen_ == len(pairs)

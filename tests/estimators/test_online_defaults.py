@@ -65,7 +65,7 @@ def test_the_buffer_does_not_depend_on_cuts_readings_or_saving(is_sorted, monkey
     monkeypatch.setattr("tml._streams.buffer._MOST_PAIRS", 2000)
     X, y, _ = task()
     pairs, signs = stream(y, 5000)
-    order = np.argsort(y[pairs[:, 0]], kind="stable") if is_sorted else np.arange(5000)
+    order = np.argsort(pairs[:, 0], kind="stable") if is_sorted else np.arange(5000)
     pairs, signs = pairs[order], signs[order]
     whole, model = OnlineTML(preprocessor=X).partial_fit(pairs, signs), OnlineTML(preprocessor=X)
     for part in np.split(np.arange(5000), [1, 2, 700, 2000, 2001, 4500]):

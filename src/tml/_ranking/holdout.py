@@ -36,10 +36,8 @@ class ValidationSet:
     hidden: np.ndarray  # The pairs of a query and its own row, which is no rival.
 
     def scores(self, mapping: SearchMap) -> Scores:
-        return self.scores_of(mapping.map_queries(self.queries), mapping.map_documents(self.documents))
-
-    def scores_of(self, queries: np.ndarray, documents: np.ndarray) -> Scores:
-        """Of the mapped unit rows. A document that ties with a match comes before it."""
+        """A document that ties with a match comes before it."""
+        queries, documents = mapping.map_queries(self.queries), mapping.map_documents(self.documents)
         cosines, (owners, wanted) = queries @ documents.T, self.matches.T
         own = cosines[owners, wanted]
         leads = own - cosines[owners - 1, wanted]
@@ -55,7 +53,7 @@ class ValidationSet:
         return Scores(top, top - tuning.BREADTH * summed(np.log(ranks)) / total, summed(leads) / total)
 
     def smooth_log_ranks(self, queries: np.ndarray, documents: np.ndarray) -> np.ndarray:
-        """Of one match of each query. They tell two maps apart even where it comes first under both."""
+        """Of a match of each query, among the mapped rows. They show a gain even where it stays first."""
         cosines, first = queries @ documents.T, self.matches[:, 0].searchsorted(np.arange(len(queries)))
         width = 2 * tuning.SOFTNESS * float(cosines.std()) + 1e-6
         ahead = (1 + np.tanh((cosines - cosines[tuple(self.matches[first].T)][:, None]) / width)) / 2
