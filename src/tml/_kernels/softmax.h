@@ -13,7 +13,8 @@ TML_INLINE void exponentiate_body(
         const int32_t id = candidate_ids[i];
         _Pragma("omp simd")
         for (ptrdiff_t j = 0; j < n; j++) {
-            float value = tml_expf_within(sharpness * (tile[j] - shifts[j]), -TML_LARGEST_EXPONENT, TML_LARGEST_EXPONENT);
+            const float exponent = sharpness * (tile[j] - shifts[j]);
+            float value = tml_expf_within(exponent, -TML_LARGEST_EXPONENT, TML_LARGEST_EXPONENT);
             value = query_ids[j] == id ? 0 : value;
             tile[j] = value;
             sums[j] += value;

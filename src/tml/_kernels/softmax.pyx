@@ -17,7 +17,9 @@ import numpy as np
 
 cdef extern from "softmax.h" nogil:
     const float TML_LARGEST_EXPONENT
-    void exponentiate(float*, const int32_t*, Py_ssize_t, const int32_t*, const float*, Py_ssize_t, float, float*)
+    void exponentiate(
+        float*, const int32_t*, Py_ssize_t, const int32_t*, const float*, Py_ssize_t, float, float*
+    )
 
 cdef struct Pass:
     const float* rows
@@ -82,7 +84,9 @@ cdef float listed_terms(const Pass* p, Py_ssize_t i, double total, double* loss)
     return p.sharpness * trust / total
 
 
-cdef double strip(const Pass* p, Py_ssize_t top, Py_ssize_t height, float* scratch, double* sums) noexcept nogil:
+cdef double strip(
+    const Pass* p, Py_ssize_t top, Py_ssize_t height, float* scratch, double* sums
+) noexcept nogil:
     cdef blas_int d = p.d, one = 1
     cdef Py_ssize_t i, first = 0, left, depth, width, padded = (height + 15) // 16 * 16
     cdef const int32_t* ids = p.ids + p.first_query + top
