@@ -30,6 +30,7 @@ KEPT = {
     "BLEND_RATIO": "It earns 0.3 under a paper's protocol, and costs only outside those",
     "EIGENVALUE_FLOOR": "`rank_weight=0` promises full rank",
     "TOPIC_SIZE": "Queries on new topics must not lose to cosine. Familiar ones pay for that",
+    "CLEAR_GAIN": "Without it, a fluke among 50 queries can leave a search 2 points below cosine",
     "ALWAYS_COUNTED": "Saved streams go on exactly",
     "LEARNED_FLATTENING": "It earns 0.4 at two labels a class on other embeddings",
     "PRIOR_SQUARES": "The scores of two rows have no deviation",
