@@ -15,7 +15,7 @@ from tml._ranking.folds import find_topics, make_folds
 from tml._ranking.holdout import Scores, choose, standard_error, validation_set
 from tml._ranking.maps import SearchMap
 from tml._ranking.matches import ABSENT, Records, between_tables, within_table
-from tml._ranking.whitening import whitening
+from tml._ranking.whitening import main_directions, whitening
 
 ranks = st.sampled_from([None, 0, 1, 3])
 
@@ -120,3 +120,11 @@ def test_a_streams_sample_ignores_order_and_repeats():
     )
     np.testing.assert_equal(first, second)
     assert len(sample.matches_of(first)) == 300
+
+
+def test_the_directions_of_few_rows_span_them_but_are_none_of_them():
+    """They begin a map of low rank, which a file holds."""
+    rows = normalize(np.random.default_rng(0).normal(size=(30, 200)))
+    cosines = rows @ main_directions(rows, 128)
+    assert_allclose(np.linalg.norm(cosines, axis=1), 1)
+    assert np.abs(cosines).max() < 0.8

@@ -40,7 +40,8 @@ def shrinking(rows: np.ndarray, ridge: float, rank: int) -> LinearMap:
 def main_directions(rows: np.ndarray, rank: int) -> np.ndarray:
     """At most `rank` orthonormal columns near the leading principal directions, by two power steps."""
     if len(rows) <= rank:
-        return np.linalg.qr(rows.T.astype(np.float64))[0]
+        # Not by QR, whose first column would be a user's row, and end up in a saved map.
+        return np.linalg.svd(rows.T.astype(np.float64), full_matrices=False)[0]
     basis = np.random.default_rng(0).normal(size=(rows.shape[1], min(rank, rows.shape[1])))
     for _ in range(2):
         basis = np.linalg.qr((rows.T @ (rows @ basis.astype(rows.dtype))).astype(np.float64))[0]
