@@ -18,10 +18,10 @@ from tml._inputs.pairs import check_calibration, check_matches, holds_triplets, 
 from tml._inputs.sources import source_factor, source_list
 from tml._numerics.cleaning.compaction import compact_lazily
 from tml._numerics.linalg.statistics import unit_rows
-from tml._numerics.runtime.memory import block_slices, require_memory
+from tml._numerics.runtime.memory import block_slices
 from tml._numerics.runtime.messages import progress, warn
 from tml._ranking import earlier, maps, stream
-from tml._ranking.fit import WORKING_ROWS
+from tml._ranking.fit import require_room
 from tml._ranking.matches import Records, within_table
 from tml._ranking.outputs import mean_ndcg
 from tml._ranking.stream import Stream
@@ -212,11 +212,7 @@ class RankingTML(StreamLearner):
             yield {"_stream": state, "_labels": labels}
 
     def _first_state(self) -> Stream:
-        require_memory(
-            WORKING_ROWS * float(self._width),
-            f"Learning from rows of {self._width:,} features",
-            "Reduce the features first, as by a random projection.",
-        )
+        require_room(self._width)
         sources = enumerate(source_list(self.source_metrics))
         starts = [self._source_map(source, f"source_metrics[{index}]") for index, source in sources]
         return stream.begin(self._width, starts, self.n_components)

@@ -13,11 +13,11 @@ from tml._inputs.labels import check_groups
 from tml._inputs.pairs import check_named_rows
 from tml._inputs.parameters import BOOLEAN, Rule
 from tml._inputs.search import SearchData, check_search
-from tml._numerics.runtime.memory import float_dtype, require_memory
+from tml._numerics.runtime.memory import float_dtype
 from tml._numerics.runtime.messages import progress
 from tml._ranking import maps
 from tml._ranking.adapter import SearchReport, Task, adapt
-from tml._ranking.fit import WORKING_ROWS
+from tml._ranking.fit import require_room
 from tml._ranking.holdout import MOST_DOCUMENTS
 from tml._ranking.maps import SearchMap
 from tml._ranking.matches import between_tables, corpus_sample
@@ -191,11 +191,7 @@ class SearchAdapter(Model):
     def _task(self, data: SearchData, start: SearchMap | None, groups: Any, is_row_by_row: bool) -> Task:
         widths = data.queries.shape[1], data.documents.shape[1]
         check_n_components(self.n_components, widths[1] if start is None else start.documents.n_outputs)
-        require_memory(
-            WORKING_ROWS * float(max(widths)),
-            f"Learning from rows of {max(widths):,} features",
-            "Reduce the features first, as by a random projection.",
-        )
+        require_room(max(widths))
         known = between_tables(*data)
         if len(known.asked) == 0:
             raise ValueError("Every match names a query or a document that is all zero.")

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from tml._numerics.runtime.memory import require_memory
 from tml._ranking import descent, maps, tuning
 from tml._ranking.batches import BatchSize, batches
 from tml._ranking.folds import Fold
@@ -15,7 +16,7 @@ from tml._ranking.maps import SearchMap
 from tml._ranking.matches import Matches
 from tml._ranking.whitening import WIDEST_DENSE, whitening
 
-WORKING_ROWS = 16_000  # About how many float64 rows a fit holds, besides the caller's.
+_WORKING_ROWS = 16_000  # About how many float64 rows a fit holds, besides the caller's.
 _BATCH = BatchSize(n_queries=256, n_documents=1024, n_candidates=1024)
 _CHECKPOINTS = (0, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _ALWAYS_ALLOWED, _MOST_EPOCHS = 128, 2  # The descent may go as far as the longer of these.
@@ -45,6 +46,14 @@ class Stage:
     n_steps: int | None  # None stays at the start.
     fold_maps: list[SearchMap]
     scores: Scores
+
+
+def require_room(width: int) -> None:
+    require_memory(
+        _WORKING_ROWS * float(width),
+        f"Learning from rows of {width:,} features",
+        "Reduce the features first, as by a random projection.",
+    )
 
 
 def whitened_plan(start: SearchMap, is_learned: bool, moves_documents: bool = True) -> Plan:
