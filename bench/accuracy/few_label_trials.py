@@ -100,21 +100,6 @@ def useless_sources(suite, target, share, split):
     return {"RDML": accuracy(RDML(), X, y, count), "TML": accuracy(TML(source_metrics=sources), X, y, count)}
 
 
-def published_forms(suite, target, share, split):
-    """The paper's pairs, Bayesian weights and no blend, under our solvers and under its own."""
-    X, y, count, _ = draw(suite, target, share, split)
-    sources = sources_for(suite, target)
-    paper = {"pairs": "all", "ridge": "bayes", "transfer_weight": "bayes", "blend": False}
-    loop = {"solver": "online", "covariance_solver": "socp", "margin": 0}
-    return {
-        "Euclidean": accuracy(None, X, y, count),
-        "TML": accuracy(TML(source_metrics=sources), X, y, count),
-        "`blend=False`": accuracy(TML(source_metrics=sources, blend=False), X, y, count),
-        "Bayesian weights": accuracy(TML(source_metrics=sources, **paper), X, y, count),
-        "The paper's solvers too": accuracy(TML(source_metrics=sources, **paper, **loop), X, y, count),
-    }
-
-
 def semi_supervised(suite, target, share, split):
     """Scores on the last fifth of the rows, which no fit sees, and on the unlabelled training rows."""
     X, y, count, _ = draw(suite, target, share, split)
@@ -122,7 +107,7 @@ def semi_supervised(suite, target, share, split):
     hidden = np.where(np.arange(end) < count, y[:end], -1)
     models = {
         "TML": MetricKNN(TML(source_metrics=sources, unlabeled=-1)),
-        "STML as published": MetricKNN(
+        "Graph term alone": MetricKNN(
             STML(source_metrics=sources, self_training=False), use_transduction=False
         ),
         "STML": MetricKNN(STML(source_metrics=sources)),
@@ -163,37 +148,25 @@ def relevance(suite, target, share, split):
     }
 
 
+def xor_task(n_features):
+    """An outlier task: Gaussian rows, labelled by the XOR of the signs of two columns."""
+    X = np.random.default_rng(0).normal(size=(MOST_SOURCE_ROWS, n_features))
+    return X, X[:, 0] * X[:, 1] > 0
+
+
 @cache
 def xor_metric(n_features):
-    """The metric of an outlier task: Gaussian rows, labelled by the XOR of the signs of two columns."""
-    X = np.random.default_rng(0).normal(size=(MOST_SOURCE_ROWS, n_features))
-    return RDML().fit(X, X[:, 0] * X[:, 1] > 0).metric_
+    return RDML().fit(*xor_task(n_features)).metric_
 
 
 def xor_outlier(suite, target, share, split):
     X, y, count, _ = draw(suite, target, share, split)
     sources = sources_for(suite, target)
     model = MetricKNN(TML(source_metrics=[*sources, xor_metric(X.shape[1])])).fit(X[:count], y[:count])
-    correlations, relevances = model.learner_.task_correlation_[-1], model.learner_.source_relevance_
+    relevances = model.learner_.source_relevance_
     return {
         "Accuracy": accuracy(TML(source_metrics=sources), X, y, count),
         "Accuracy with XOR": 100 * model.score(X[count:], y[count:]),
-        "Correlation, wine": correlations[0],
-        "Correlation, XOR": correlations[-2],
         "Relevance, wine": relevances[0],
         "Relevance, XOR": relevances[-1],
-    }
-
-
-def gamma_prior(suite, target, share, split):
-    X, y, count, _ = draw(suite, target, share, split)
-    paper = {"pairs": "all", "ridge": "bayes", "transfer_weight": "bayes", "blend": False}
-    return {
-        f"α={shape:g}, β={rate:g}": accuracy(
-            TML(source_metrics=sources_for(suite, target), prior_shape=shape, prior_rate=rate, **paper),
-            X,
-            y,
-            count,
-        )
-        for shape, rate in [(1, 1), (0.1, 1), (10, 1), (1, 0.1), (1, 10), (1, 1e4)]
     }

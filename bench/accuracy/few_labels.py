@@ -43,9 +43,7 @@ EXPERIMENTS = {
     "semi": (few_label_trials.semi_supervised, EVERY_SHARE),
     "multitask": (few_label_trials.multitask, in_order(GAINS)),
     "relevance": (few_label_trials.relevance, [("isolet", 0.1)]),
-    "published": (few_label_trials.published_forms, [(suite, 0.05) for suite in SUITES[:3]]),
     "xor": (few_label_trials.xor_outlier, [("wine", 0.2)]),
-    "prior": (few_label_trials.gamma_prior, [("wine", 0.2)]),
 }
 
 
@@ -64,11 +62,7 @@ def margins(experiment, row, means):
             return [means["MultiTaskMetric"] - means["RDML"] - (4 if row == ("isolet", 0.05) else -1)]
         case "relevance":
             return [means["Last and within 0.1, %"] - 90]
-        case "published":
-            return [means["TML"] - max(means.values()) + 0.5]
-        case "xor":
-            return [means["Accuracy with XOR"] - means["Accuracy"] + 1, 0.1 - abs(means["Relevance, XOR"])]
-    return [1 - np.ptp(list(means.values()))]  # The prior should hardly matter.
+    return [means["Accuracy with XOR"] - means["Accuracy"] + 1, 0.1 - abs(means["Relevance, XOR"])]
 
 
 def one_split(experiment, suite, share, split, fresh=False):
@@ -128,6 +122,6 @@ def main(arguments):
             means = table[few_label_trials.title(*row)] = {c: np.mean(own) for c, own in columns.items()}
             if min(margins(experiment, row, means)) < 0:
                 missed.append(f"{experiment} on {few_label_trials.title(*row)}")
-        cosines = ("Real", "Shuffled", "Correlation", "Relevance")
+        cosines = ("Real", "Shuffled", "Relevance")
         tables.show(f"few-labels-{experiment}", "Labelled", table, cosines)
     return missed

@@ -50,7 +50,9 @@ OTHER_VALUES = {
     "discrepancy_weight": 0.1,
     "dissimilar_weight": 0.01,
     "dtype": "float32",
+    "gap_scale": "jda",
     "init": UNEVEN_METRIC,
+    ("RTML", "init"): "identity",
     "kernel": "linear",
     "label_ridge": 1.0,
     "learner": RDML(),
@@ -67,8 +69,10 @@ OTHER_VALUES = {
     "n_neighbors": 3,
     "n_pair_neighbors": 2,
     "n_rounds": 1,
+    "n_steps": 50,
     "normalize": False,
     "pairs": "all",
+    "prior_count": "corrected",
     "prior_rate": 3.0,
     "prior_shape": 3.0,
     "pseudo_labels": "nearest",
@@ -128,8 +132,6 @@ def results(model, problem):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_parameter_has_an_effect_or_is_refused(subject, name):
     value = OTHER_VALUES.get((subject.name, name), OTHER_VALUES[name])
-    if value is OTHER_VALUES["covariance_solver"]:
-        pytest.importorskip("ecos")
     problem = OCCASIONS.get(name, PROBLEM)
     if subject.cls in CLASSIFIERS:
         voters = {"n_neighbors": 2} if name == "weights" else {}

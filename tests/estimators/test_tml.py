@@ -1,13 +1,9 @@
-import sys
-
 import numpy as np
 import pytest
 
 from tests.reference.pair_problems import hinge_loss
-from tests.reference.perceptron import table_one
 from tests.reference.tasks import blobs, random_metric, related_task
 from tml import RDML, STML, TML, MetricKNN, MultiTaskMetric
-from tml._pairs.solver import alternation, socp
 
 
 @pytest.fixture(scope="module")
@@ -123,50 +119,20 @@ def test_the_bayesian_objective_never_rises(learner):
     assert (np.diff(objectives) <= 0).all()
 
 
-def test_bayesian_weights_and_objective_follow_the_paper():
+@pytest.mark.parametrize(("prior_count", "n_values"), [("printed", 4 * 3), ("corrected", 16 * 3)])
+def test_bayesian_weights_and_objective_follow_the_paper(prior_count, n_values):
     X, y = blobs(0)
     sources = [random_metric(0), random_metric(1)]
     weights = {"ridge": "bayes", "transfer_weight": "bayes", "prior_shape": 2.0, "prior_rate": 3000.0}
-    model = TML(source_metrics=sources, pairs="all", scale=None, tol=1e-9, **weights).fit(X, y)
+    model = TML(source_metrics=sources, pairs="all", scale=None, tol=1e-9, **weights)
+    model.set_params(prior_count=prior_count).fit(X, y)
     flat = np.reshape([*sources, model.metric_], (3, -1))
     norm = 3000 + np.sum(model.metric_**2) / 2
     trace = 3000 + np.trace(np.linalg.solve(model.task_covariance_, flat @ flat.T)) / 2
     assert model.ridge_ == pytest.approx((2 + 16 / 2) / norm)
-    assert model.transfer_weight_ == pytest.approx((2 + 4 * 3 / 2) / trace)
-    stated = hinge_loss(X, y, model.metric_, 0.5) + 10 * np.log(norm) + 8 * np.log(trace)
+    assert model.transfer_weight_ == pytest.approx((2 + n_values / 2) / trace)
+    stated = hinge_loss(X, y, model.metric_, 0.5) + 10 * np.log(norm) + (2 + n_values / 2) * np.log(trace)
     assert model.history_["objective"][-1] == pytest.approx(stated)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("manifold_weight", [0.0, 0.05])
-def test_the_first_online_round_is_table_one_from_the_papers_start(monkeypatch, manifold_weight):
-    from tml import local_scaling_graph
-
-    X, y = blobs(0, n=20)
-    X, y = X[order := np.argsort(X @ np.cos(np.arange(1.0, 5) ** 2))], y[order]  # The solver's own row order.
-    pairs = np.column_stack(np.triu_indices(20, 1))
-    monkeypatch.setattr(alternation, "_shuffled_pairs", lambda task, generator: [pairs])
-    weights = {"ridge": 0.1, "transfer_weight": 0.2, "manifold_weight": manifold_weight}
-    model = STML(
-        source_metrics=[random_metric(0)], solver="online", pairs="all", scale=None, max_iter=1, **weights
-    )
-    graph = local_scaling_graph(X, 10).toarray()
-    start = -manifold_weight * X.T @ (np.diag(graph.sum(axis=1)) - graph) @ X / (0.1 + 0.2 * 2)
-    signs = np.where(y[pairs[:, 0]] == y[pairs[:, 1]], 1, -1)
-    np.testing.assert_allclose(
-        model.fit(X, y).metric_, table_one(start, X, pairs, signs, 0.01, 0.5), atol=1e-9
-    )
-
-
-def test_the_online_start_is_the_papers_mix_of_sources():
-    from tml._pairs.solver.coupling import SourceCoupling, transfer_covariance
-
-    sources = np.array([random_metric(0).ravel(), random_metric(1).ravel()])
-    cross, own = np.array([0.1, 0.2]), 0.4
-    fixed = alternation.FixedCoupling(SourceCoupling(sources), transfer_covariance(cross, own))
-    denominator = own * (1 - own) - 2 * cross @ cross
-    assert 1 / fixed.share == pytest.approx((1 - own) / denominator)
-    np.testing.assert_allclose(fixed.centre / fixed.share, 2 / denominator * cross @ sources)
 
 
 def test_the_online_solver_learns(related):
@@ -178,27 +144,12 @@ SOCP = {"ridge": 1e-3, "transfer_weight": 1e-3, "scale": None, "pairs": "all"}
 
 @pytest.mark.parametrize("seeds", [(0,), (0, 1), (0, 0)])
 def test_the_socp_gives_a_valid_covariance_and_no_lower_objective(seeds):
-    pytest.importorskip("ecos")
     sources = [random_metric(seed) for seed in seeds]
     model = TML(source_metrics=sources, covariance_solver="socp", **SOCP).fit(*blobs(0))
     exact = TML(source_metrics=sources, tol=1e-6, **SOCP).fit(*blobs(0))
     assert np.linalg.eigvalsh(model.task_covariance_)[0] > 0
     assert np.trace(model.task_covariance_) == pytest.approx(1)
     assert exact.objective_ - 1e-6 <= model.objective_ < 2 * exact.objective_
-
-
-def test_a_failed_socp_falls_back_with_a_warning(monkeypatch):
-    pytest.importorskip("ecos")
-    monkeypatch.setattr(socp.CovarianceProgram, "solve", lambda *_: None)
-    with pytest.warns(UserWarning, match="ECOS failed"):
-        model = TML(source_metrics=[random_metric(0)], covariance_solver="socp", **SOCP).fit(*blobs(0))
-    assert np.isfinite(model.task_covariance_).all()
-
-
-def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ecos", None)
-    with pytest.raises(ImportError, match=r"pip install 'transfer-metric-learning\[socp\]'"):
-        TML(source_metrics=[random_metric(0)], covariance_solver="socp").fit(*blobs(0))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tml._kernels.descent import lbfgs_direction, private_share
-from tml._kernels.eigen import eigh
+from tml._kernels.eigen import eigh, leading_eigh
 
 
 @given(seed=st.integers(0, 1000), slots=st.lists(st.integers(0, 3), unique=True))
@@ -57,3 +57,21 @@ def test_eigh_refuses_what_lapack_cannot_take():
         eigh(np.full((2, 2), np.nan))
     with pytest.raises(ValueError, match="square"):
         eigh(np.zeros((2, 3)))
+
+
+@given(seed=st.integers(0, 1000), size=st.integers(1, 60), unit=st.sampled_from([0, 1e-200, 1, 1e200]))
+def test_leading_eigh_is_the_end_of_the_spectrum(seed, size, unit):
+    rng = np.random.default_rng(seed)
+    k, rotation = rng.integers(1, size + 1), np.linalg.qr(rng.normal(size=(size, size)))[0]
+    spectrum = np.sort(rng.integers(-3, 9, size))  # With ties.
+    matrix = rotation * spectrum @ rotation.T
+    values, vectors = leading_eigh(unit * matrix, k)
+    np.testing.assert_allclose(values, unit * spectrum[-k:], atol=unit * 1e-12)
+    np.testing.assert_allclose(unit * matrix @ vectors, vectors * values, atol=unit * 1e-12)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
+
+
+@pytest.mark.parametrize("k", [0, 3])
+def test_leading_eigh_refuses_a_count_out_of_range(k):
+    with pytest.raises(ValueError, match="Cannot find"):
+        leading_eigh(np.eye(2), k)

@@ -48,8 +48,6 @@ def run(code, path, folder, data_home=None):
 
 @each_page(OFFLINE)
 def test_page(page, tmp_path):
-    if '"socp"' in python_of(page):
-        pytest.importorskip("ecos")
     run(python_of(page), page, tmp_path)
 
 

@@ -24,6 +24,16 @@ class Cell(NamedTuple):
         return folder / f"{self.suite}-{hashlib.sha256(name.encode()).hexdigest()[:16]}.json"
 
 
+def variant(method, **changes):
+    """A cell's name for a method with some parameters changed."""
+    return f"{method}; {json.dumps(changes)}" if changes else method
+
+
+def read_variant(name):
+    method, _, changes = name.partition("; ")
+    return method, json.loads(changes or "{}")
+
+
 def compute(cell, folder, quick):
     with threadpool_limits(1):
         result = cell.measure(*cell[1:], quick)

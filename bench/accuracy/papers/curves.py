@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bench.accuracy.papers.cells import Cell
-from bench.accuracy.papers.ding_fu import OURS, variant, whole_source
+from bench.accuracy.papers.cells import Cell, variant
+from bench.accuracy.papers.ding_fu import OURS, PUBLISHED, whole_source
 from bench.accuracy.papers.plots import plot_convergence, plot_parameters
 
-ROUNDS = {"Algorithm 1": (1, 3, 10, 30, 100), "Paper's terms": (1, 2, 3, 5, 10), OURS: (1, 2, 3, 5, 10)}
+ROUNDS = {PUBLISHED: (1, 3, 10, 30, 100), OURS: (1, 2, 3, 5, 10)}
 GRIDS = {
-    "Algorithm 1": {"denoise_weight": (0.001, 0.01, 0.1, 1, 10), "rank_weight": (0.01, 0.1, 1, 10)},
+    PUBLISHED: {"denoise_weight": (0.1, 1, 10, 100), "rank_weight": (0.01, 0.1, 1, 10)},
     OURS: {"denoise_weight": (0.02, 0.05, 0.15, 0.5, 2), "corruption": (0, 0.15, 0.3, 0.6)},
 }
 

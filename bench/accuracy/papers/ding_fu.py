@@ -1,15 +1,16 @@
 """The measurements of Ding and Fu's experiments: a labelled source, and a target with no labels."""
 
 import time
-import warnings
 from functools import cache, partial
 from itertools import permutations
 
 import numpy as np
 from sklearn.decomposition import PCA
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import ParameterGrid
 
 import tml
+from bench.accuracy.papers.cells import read_variant
 from bench.accuracy.papers.peers import SKADA_ADAPTERS, Skada
 from tml import MetricKNN, baselines, datasets
 from tml.evaluation import AdaptationSplit, mean_discrepancy
@@ -24,23 +25,13 @@ SUITES = {
 }
 BASELINES = ("None", "PCA", "ITML", "GFK", "TCA", "JDA", "CDML", "mSDA")
 SKADA = tuple(f"skada {name}" for name in SKADA_ADAPTERS)
-OURS = "RTML"
-RTML_FORMS = {
-    "Algorithm 1": {
-        "solver": "projected_gradient",
-        "scale": None,
-        "pseudo_labels": "nearest",
-        "normalize": False,
-        "n_components": 60,
-        "subspace_size": 200,
-    },
-    "Paper's terms": {
-        "pseudo_labels": "nearest",
-        "within_class_weight": 0,
-        "denoise_weight": 0.2,
-        "n_components": 60,
-    },
-    OURS: {},
+OURS, PUBLISHED, TUNED = "RTML", "As published", "Best of the grid"
+RTML_FORMS = {PUBLISHED: tml.RTML.as_published, OURS: tml.RTML}
+GRID = {
+    "denoise_weight": (1, 10, 100),
+    "rank_weight": (0.1, 10),
+    "n_components": (10, 20, 30, 60),
+    "corruption": (0.3, 0.8),
 }
 # The defaults' two halves. With nothing to restore and no weight on the gaps, the metric is PCA's.
 CONTROLS = {
@@ -48,12 +39,14 @@ CONTROLS = {
     "RTML's labeller alone": {"corruption": 0, "denoise_weight": 1e9, "subspace_size": 100},
 }
 ABLATIONS = {
-    "no rank limit": {"rank_weight": 0},
+    "whole": {},
+    "no rank limit": {"rank_weight": 0, "n_components": None},
     "no class terms": {"class_wise": False},
     "no denoising": {"corruption": 0},
 }
 METHODS = (*BASELINES, *SKADA, *CONTROLS, *RTML_FORMS)
 ROWS_A_CLASS = {"amazon": 20, "caltech": 20, "webcam": 8, "dslr": 8}
+N_GALLERIES = 5
 QUICK_ROWS, QUICK_COLUMNS = 200, 110
 
 
@@ -77,28 +70,20 @@ def problem(suite, task, quick):
     return X[np.ix_(rows, columns)], y[rows], domain[rows]
 
 
-def variant(form, **parameters):
-    """The name of a form of RTML with some parameters changed, which `model_for` reads back."""
-    return "; ".join([form, *(f"{name}={float(value):g}" for name, value in parameters.items())])
-
-
 def model_for(method, suite):
-    name, *changes = method.split("; ")
+    name, changes = read_variant(method)
     if name in SKADA:
         return Skada(name.removeprefix("skada "))
     if name in CONTROLS:
         return MetricKNN(tml.RTML(**CONTROLS[name]), use_transduction="labeller" in name)
     if name in RTML_FORMS:
-        types = {"class_wise": lambda text: text != "0", "max_iter": int, "subspace_size": int}
-        changed = {key: types.get(key, float)(text) for key, text in (c.split("=") for c in changes)}
-        if changed.get("rank_weight") == 0:
-            changed["n_components"] = None
+        learner = RTML_FORMS[name](**changes)
         # Only the defaults search the target's own rows. The paper's rule is 1-NN among the source's.
-        return MetricKNN(tml.RTML(**RTML_FORMS[name] | changed), use_transduction=name == OURS)
+        return MetricKNN(learner, use_transduction=name == OURS)
     if name in ("TCA", "JDA") and suite in ("surf", "decaf6"):  # The settings of Long et al.
         return MetricKNN(getattr(baselines, name)(kernel="linear", ridge=1))
     if name == "PCA":
-        return MetricKNN(PCA(100, random_state=0))
+        return MetricKNN(PCA(100, random_state=0).set_params(**changes))
     return MetricKNN(None if name == "None" else getattr(baselines, name.upper())())
 
 
@@ -106,9 +91,7 @@ def fit_and_score(model, X, y, domain):
     """The target's labels go to the scorer alone."""
     in_target = domain < 0
     start = time.process_time()
-    # The published algorithm runs its 100 rounds whether or not it has settled.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(X, np.where(in_target, -1, y), sample_domain=domain)
+    model.fit(X, np.where(in_target, -1, y), sample_domain=domain)
     seconds = time.process_time() - start
     return {"accuracy": 100 * np.mean(model.predict(X[in_target]) == y[in_target]), "seconds": seconds}
 
@@ -134,3 +117,34 @@ def sampled_source(suite, task, method, split, quick):
     cv = AdaptationSplit(per_class=ROWS_A_CLASS[task.split(" → ")[0]], n_splits=1, random_state=split)
     ((train, _),) = cv.split(X, y, domain)
     return fit_and_score(model_for(method, suite), X[train], y[train], domain[train])
+
+
+def best_of_grid(suite, task, part, split, quick):
+    """The paper's protocol, which chooses by the target's labels. `part` is one of ABLATIONS."""
+    X, y, domain = problem(suite, task, quick)
+    in_target = domain < 0
+    grid = {name: values[: 1 if quick else None] for name, values in GRID.items()}
+    accuracies = []
+    for setting in ParameterGrid(grid | {name: [value] for name, value in ABLATIONS[part].items()}):
+        model = tml.RTML.as_published(n_threads=1, **setting).fit(X, np.where(in_target, -1, y), domain)
+        accuracies.append(100 * np.mean(model.transduction_[in_target] == y[in_target]))
+    return {"accuracy": max(accuracies)}
+
+
+def disjoint_classes(suite, task, method, split, quick):
+    """The protocol of the BUAA faces: each domain keeps half of the classes, and each target class gets one
+    reference row, five times over.
+    """
+    X, y, domain = problem(suite, task, quick)
+    generator, classes = np.random.default_rng(split), np.unique(y)
+    kept = np.isin(y, generator.permutation(classes)[: len(classes) // 2]) == (domain >= 0)
+    X, y, domain = X[kept], y[kept], domain[kept]
+    learner = model_for(method, suite).fit(X, np.where(domain < 0, -1, y), sample_domain=domain).learner_
+    X, y, accuracies = X[domain < 0], y[domain < 0], []
+    for _ in range(N_GALLERIES):
+        order = generator.permutation(len(y))
+        references = order[np.unique(y[order], return_index=True)[1]]
+        gallery = MetricKNN(learner and FrozenEstimator(learner)).fit(X[references], y[references])
+        queries = np.setdiff1d(order, references)
+        accuracies.append(100 * gallery.score(X[queries], y[queries]))
+    return {"accuracy": np.mean(accuracies)}

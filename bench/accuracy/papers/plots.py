@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 BLUE, GREY = "#1f63a8", "#9a9a9a"
+RIVALS = (GREY, "#d9822b", "#4f9d69")
 DPI = 80
 
 
@@ -39,4 +40,32 @@ def plot_parameters(panels, n_rows, path):
         axes.set_xticks(range(len(columns)), map(str, columns))
         axes.set_yticks(range(len(rows)), map(str, rows))
         axes.set(title=title, xlabel=across, ylabel=down)
+    figure.savefig(path, dpi=DPI)
+
+
+def plot_learning_curves(panels, shares, path):
+    """One panel a task, of {method: accuracies by share and split}: means, with one standard deviation."""
+    n_columns = min(len(panels), 6)
+    n_rows = -(-len(panels) // n_columns)
+    figure = Figure(figsize=(1 + 1.9 * n_columns, 0.6 + 1.9 * n_rows), layout="constrained")
+    percents = 100 * np.array(shares)
+    for index, (title, curves) in enumerate(panels.items()):
+        axes = figure.add_subplot(n_rows, n_columns, index + 1)
+        for place, (method, scores) in enumerate(curves.items()):
+            color = BLUE if place == len(curves) - 1 else RIVALS[place]
+            apart = 0.4 * (place - (len(curves) - 1) / 2)  # So that the bars do not hide each other.
+            axes.errorbar(
+                percents + apart,
+                scores.mean(axis=1),
+                scores.std(axis=1),
+                color=color,
+                label=method,
+                elinewidth=0.7,
+            )
+        axes.set(title=title, xticks=percents)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(curves), frameon=False
+    )
+    figure.supxlabel("Labelled rows, %")
+    figure.supylabel("Accuracy, %")
     figure.savefig(path, dpi=DPI)

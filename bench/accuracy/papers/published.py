@@ -1,6 +1,7 @@
-"""Figures from Ding and Fu, "Robust Transfer Metric Learning for Image Classification" (2017).
+"""Figures from the two papers.
 
-Each is the best over a search of parameters, scored on the target's labels.
+Those of Ding and Fu, "Robust Transfer Metric Learning for Image Classification" (2017), come first. Each is
+the best over a search of parameters, scored on the target's labels.
 """
 
 _METHODS = ("PCA", "ITML", "GFK", "JDA", "TCA", "CDML", "mSDA", "RTML")
@@ -55,3 +56,6 @@ SECONDS = _named(
         ("coil", "coil1 → coil2"): (1.72, 3.27, 3.43, 41.09, 2.43, 8.28, 5.02, 51.27),
     },
 )
+
+# Zhang and Yeung, "Transfer Metric Learning with Semi-Supervised Extension" (2012), section 6.1.1.
+CORRELATIONS = {"red": {"related": 0.5623, "xor": -0.0438}, "white": {"related": 0.6217, "xor": -0.0531}}

@@ -12,7 +12,7 @@ import numpy as np
 
 from bench import tables
 from bench.accuracy import few_label_trials, few_labels
-from bench.accuracy.papers import cells, comparisons, curves, ding_fu, zhang_yeung
+from bench.accuracy.papers import cells, comparisons, curves, ding_fu, few_label_tables, zhang_yeung
 
 RESULTS = Path(__file__).parents[2] / "results" / "papers"
 SUITES = [*ding_fu.SUITES, *few_labels.SUITES]
@@ -20,11 +20,18 @@ EXPERIMENTS = {
     "adaptation": comparisons.adaptation,
     "sampled": comparisons.sampled,
     "ablations": comparisons.ablations,
+    "readings": comparisons.readings,
+    "new-classes": comparisons.new_classes,
     "convergence": curves.convergence,
     "parameters": curves.parameters,
     "discrepancy": comparisons.discrepancy,
     "times": comparisons.times,
-    "few-labels": comparisons.few_target_labels,
+    "transfer": few_label_tables.transfer,
+    "semi-supervised": few_label_tables.semi_supervised,
+    "transfer-readings": few_label_tables.readings,
+    "correlations": few_label_tables.correlations,
+    "prior": few_label_tables.prior,
+    "few-labels": few_label_tables.defaults,
 }
 
 
@@ -44,6 +51,10 @@ class Options(argparse.Namespace):
             tables.markdown(header, rows) if self.quick else tables.keep(name, header, rows)
         )
 
+    def require(self, is_met, goal):
+        if not (is_met or self.quick):
+            self.missed.append(goal)
+
     def tasks(self, suite):
         return ding_fu.tasks_of(suite)[: 1 if self.quick else None]
 
@@ -55,7 +66,8 @@ def count(text):
 
 
 def parse(arguments):
-    methods = [*ding_fu.BASELINES, "skada", *ding_fu.CONTROLS, *ding_fu.RTML_FORMS, *zhang_yeung.METHODS[1:]]
+    methods = [*ding_fu.BASELINES, "skada", *ding_fu.CONTROLS, *ding_fu.RTML_FORMS, ding_fu.TUNED]
+    methods = list(dict.fromkeys([*methods, *zhang_yeung.METHODS]))
     parser = argparse.ArgumentParser("python -m bench.accuracy papers", description=__doc__)
     add = parser.add_argument
     add(
@@ -64,13 +76,18 @@ def parse(arguments):
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES), metavar="S", help="any of %(choices)s")
     add("--methods", nargs="+", choices=methods, default=methods, metavar="M", help="any of %(choices)s")
     add("--trials", type=count, default=20, help="draws of 8 or 20 source rows a class (default 20)")
-    add("--splits", type=count, default=10, help="draws of the few target labels (default 10)")
+    add(
+        "--splits",
+        type=count,
+        default=10,
+        help="draws of the few target labels, or of the classes (default 10)",
+    )
     add("--every-share", action="store_true", help="label 5, 10, 15 and 20%% of every few-labels suite")
     add("--jobs", type=count, default=-1, help="processes (default: one a core)")
     add("--fresh", action="store_true", help="compute the chosen measurements again")
     add("--download", action="store_true", help="download missing data first")
     add("--quick", action="store_true", help="run everything on a sliver of the data, and keep nothing")
-    options = parser.parse_args(arguments, Options())
+    options = parser.parse_args(arguments, Options(missed=[]))
     if unknown := set(options.experiments) - set(EXPERIMENTS):
         parser.error(f"unknown experiment {min(unknown)!r}: choose from {', '.join(EXPERIMENTS)}")
     if options.quick:
@@ -98,9 +115,8 @@ def rebuild(options):
             experiment.send({cell: results[cell] for cell in own})
         except StopIteration as finished:
             sections.append(finished.value)
-    return "\n".join(sections), [
-        f"{cell[1:]} is not finite" for cell in results if not is_finite(results[cell])
-    ]
+    faults = [f"{cell[1:]} is not finite" for cell in results if not is_finite(results[cell])]
+    return "\n".join(sections), faults + options.missed
 
 
 def main(arguments):

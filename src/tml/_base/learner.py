@@ -175,7 +175,9 @@ class RowLearner(Embedder):
     def _usable_rows(self, X: Rows, labels: Supervision, used: np.ndarray) -> np.ndarray:
         """The mask `used`, less the rows that lie far out in their domain, of which it warns."""
         far = far_in_domains(X, labels.domain, labels.codes, used)
-        fate = "learns without them" if self.scale == "auto" else "takes them as given under scale=None"
+        fate = (
+            "learns without them" if self.scale == "auto" else f"takes them as given under scale={self.scale}"
+        )
         warn_of_far_rows("rows of X", np.flatnonzero(far), f"{type(self).__name__} {fate}")
         return used & ~far if self.scale == "auto" else used
 

@@ -1,9 +1,9 @@
 """What RDML, TML, STML and the multi-task learner share: their parameters, and the solver's results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -25,6 +25,35 @@ _MOST_AUTOMATIC_ROWS = 20_000
 WEIGHT = NON_NEGATIVE | one_of("auto", "bayes")
 _MOST_SEARCHED_ROWS = 5000  # Past this, the quadratic search would be most of a wide fit.
 
+# What the paper gives, and our readings of what it leaves open. docs/papers.md has the reasons.
+_PUBLISHED_LEARNING_RATE = 0.01
+_PUBLISHED_FORM = {
+    "pairs": "all",
+    "margin": 0.0,
+    "scale": 4.0,
+    "solver": "online",
+    "n_steps": 20_000,
+    "covariance_solver": "socp",
+    "ridge": "bayes",
+    "transfer_weight": "bayes",
+    "manifold_weight": "bayes",
+    "prior_count": "corrected",
+    "self_training": False,
+    "tol": 0.05,
+}
+
+
+def _idle_parameters(given: Mapping[str, Any]) -> dict[str, tuple[Any, str]]:
+    """The default of each parameter that the solver and the weights leave without effect, and the cause."""
+    idle: dict[str, tuple[Any, str]] = {}
+    if given["solver"] == "batch":
+        cause = "with solver='batch'"
+        idle |= {"learning_rate": ("auto", cause), "n_steps": (None, cause)}
+    if "bayes" not in [given.get(name) for name in ("ridge", "transfer_weight", "manifold_weight")]:
+        cause = "unless a weight is 'bayes'"
+        idle |= {"prior_shape": (1.0, cause), "prior_rate": (1.0, cause), "prior_count": ("printed", cause)}
+    return idle
+
 
 class PairLearner(RowLearner):
     ridge_: Report[float]
@@ -44,12 +73,31 @@ class PairLearner(RowLearner):
         "max_directions": integer(1) | AUTO | NONE,
         "prior_shape": POSITIVE,
         "prior_rate": POSITIVE,
+        "prior_count": one_of("printed", "corrected"),
+        "scale": one_of("auto", None) | POSITIVE,
+        "solver": one_of("batch", "online"),
+        "learning_rate": POSITIVE | AUTO,
+        "n_steps": integer(1) | NONE,
     }
+
+    @classmethod
+    def as_published(cls, **changes: Any) -> Self:
+        """The estimator in Zhang and Yeung's form, with any parameter changed by name.
+
+        It runs their online rule on 20,000 random pairs, with Bayesian weights and no blend. The defaults
+        are more accurate.
+        """
+        names = cls().get_params()
+        form = {name: value for name, value in _PUBLISHED_FORM.items() if name in names} | changes
+        for name in _idle_parameters(form).keys() - changes.keys():
+            form.pop(name, None)
+        return cls(**form)
 
     @contextmanager
     def _settings(self, keep_folds: bool, **own: Any) -> Iterator[PairSettings]:
         """The solver's settings, with a progress bar that is open meanwhile."""
         self._refuse_idle_parameters()
+        step = given_or(self.learning_rate, _PUBLISHED_LEARNING_RATE)
         n_neighbors = int(given_or(self.n_pair_neighbors, tuning.PAIR_NEIGHBORS))
         pairs = PairOptions(
             pairs="neighbors" if self.pairs == "auto" else self.pairs,
@@ -76,6 +124,10 @@ class PairLearner(RowLearner):
                 ridge=self.ridge,
                 prior_shape=self.prior_shape,
                 prior_rate=self.prior_rate,
+                prior_count=vars(self).get("prior_count", "printed"),
+                mean_distance=given_or(self.scale, None),
+                learning_rate=step if self.solver == "online" else None,
+                n_steps=self.n_steps,
                 blend=blend,
                 max_directions=directions,
                 n_components=self.n_components,
@@ -88,13 +140,13 @@ class PairLearner(RowLearner):
         return bool(given_or(self.blend, self.scale == "auto"))
 
     def _refuse_idle_parameters(self) -> None:
-        if self.scale is None and self.max_directions not in ("auto", None):
-            raise ValueError("max_directions has no effect with scale=None. Leave it at 'auto'.")
+        if self.scale != "auto" and self.max_directions not in ("auto", None):
+            raise ValueError(f"max_directions has no effect with scale={self.scale}. Leave it at 'auto'.")
         if self.n_pair_neighbors != "auto" and self.pairs not in ("auto", "neighbors"):
             raise ValueError(f"n_pair_neighbors has no effect with pairs={self.pairs!r}. Leave it at 'auto'.")
-        weights = [getattr(self, name, None) for name in ("ridge", "transfer_weight", "manifold_weight")]
-        if (self.prior_shape, self.prior_rate) != (1, 1) and "bayes" not in weights:
-            raise ValueError("prior_shape and prior_rate have no effect unless a weight is 'bayes'.")
+        for name, (default, cause) in _idle_parameters(vars(self)).items():
+            if getattr(self, name, default) != default:
+                raise ValueError(f"{name} has no effect {cause}. Leave it at {default!r}.")
 
     def _fit_of(
         self, labels: Supervision, metrics: list[Metric], optimum: Optimum, folds: Sequence[Sequence[FoldFit]]

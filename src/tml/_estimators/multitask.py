@@ -32,7 +32,9 @@ class MultiTaskMetric(CoupledLearner):
         The weight λ2 that ties the tasks together. "auto" follows how far they help on held-out rows.
     blend : bool or "auto", default="auto"
         Average each task's optimum with one metric fitted to all tasks and the identity, in shares chosen on
-        held-out rows. "auto" does so unless `scale=None`.
+        held-out rows. "auto" does so under `scale="auto"`.
+    solver, prior_count, learning_rate, n_steps
+        As in `TML`. Online, each task starts from the others in turn.
     ridge, margin, pairs, n_pair_neighbors, scale, max_samples, max_directions, prior_shape, prior_rate
         As in `RDML`. `scale="auto"` rescales each task on its own.
     n_components, unlabeled, tol, max_iter, dtype, n_threads, random_state, verbose
@@ -66,14 +68,18 @@ class MultiTaskMetric(CoupledLearner):
         ridge: float | str = "auto",
         transfer_weight: float | str = "auto",
         blend: bool | str = "auto",
+        solver: str = "batch",
+        learning_rate: float | str = "auto",
+        n_steps: int | None = None,
         margin: float = 0.5,
         pairs: str = "auto",
         n_pair_neighbors: int | str = "auto",
-        scale: str | None = "auto",
+        scale: str | float | None = "auto",
         max_samples: int | str | None = "auto",
         max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,
         prior_rate: float = 1.0,
+        prior_count: str = "printed",
         n_components: int | None = None,
         unlabeled: Any = "auto",
         tol: float = 1e-2,

@@ -26,8 +26,14 @@ class RDML(PairLearner, MetricLearner):
     ridge : float, "auto" or "bayes", default="auto"
         The weight λ1 of the regulariser. "auto" cross-validates it; "bayes" is Zhang and Yeung's scheme.
     blend : bool or "auto", default="auto"
-        Average the optimum with plain distance, in shares chosen on held-out rows. "auto" does so unless
-        `scale=None`.
+        Average the optimum with plain distance, in shares chosen on held-out rows. "auto" does so under
+        `scale="auto"`.
+    solver : {"batch", "online"}, default="batch"
+        "online" is the paper's perceptron, from zero. It does not read `ridge`, and gives no duality gap.
+    learning_rate : float or "auto", default="auto"
+        The step of `solver="online"`; "auto" is the paper's 0.01.
+    n_steps : int or None, default=None
+        How many pairs `solver="online"` draws at random, each with the same chance. None takes each once.
     margin : float, default=0.5
         Similar pairs should lie within a squared distance of `1 - margin`, others beyond `1 + margin`.
     pairs : {"auto", "neighbors", "balanced", "all"}, default="auto"
@@ -36,15 +42,16 @@ class RDML(PairLearner, MetricLearner):
         draws the partners at random where held-out rows show that to be better, as wrong labels do.
     n_pair_neighbors : int or "auto", default="auto"
         How many neighbours of each kind a row is paired with; "auto" is 10.
-    scale : "auto" or None, default="auto"
+    scale : "auto", float or None, default="auto"
         "auto" makes the result independent of the size of X, standardises columns as far as held-out rows
-        prefer, counts copies once and leaves out rows that lie far out. None takes X as given.
+        prefer, counts copies once and leaves out rows that lie far out. None takes X as given. A number
+        only multiplies X, to make that the mean squared distance between its labelled rows.
     max_samples : int, "auto" or None, default="auto"
         A task with more labelled rows is sampled. "auto" is 20,000 under `pairs="auto"`, and else no limit.
     max_directions : int, "auto" or None, default="auto"
         Wider rows are solved in a subspace of so many directions, chosen with the labels, and the blend keeps
         plain distance on the rest. "auto" is one for each class, from 64 to 512 and at least `n_components`,
-        if that is under half of the space and there is a blend. None, or `scale=None`, is the whole space.
+        if that is under half of the space and there is a blend. None, or another `scale`, is the whole space.
     prior_shape, prior_rate : float, default=1.0
         The Gamma prior of a "bayes" weight.
     n_components : int or None, default=None
@@ -54,9 +61,9 @@ class RDML(PairLearner, MetricLearner):
         and +1, or hold another negative number or a missing value. It refuses labels that leave a doubt,
         such as exactly -1, 0 and 1.
     tol : float, default=1e-2
-        The relative duality gap to reach.
+        The relative duality gap to reach. Online, the relative change of the start at which the rounds end.
     max_iter : int, default=5000
-        The most passes over the pairs.
+        The most passes over the pairs or, online, the most rounds.
     dtype : {"float64", "float32"}, default="float64"
         The precision of the passes. Sums are always in float64.
     n_threads : int or None, default=None
@@ -97,10 +104,13 @@ class RDML(PairLearner, MetricLearner):
         *,
         ridge: float | str = "auto",
         blend: bool | str = "auto",
+        solver: str = "batch",
+        learning_rate: float | str = "auto",
+        n_steps: int | None = None,
         margin: float = 0.5,
         pairs: str = "auto",
         n_pair_neighbors: int | str = "auto",
-        scale: str | None = "auto",
+        scale: str | float | None = "auto",
         max_samples: int | str | None = "auto",
         max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,

@@ -1,6 +1,6 @@
 """Robust transfer metric learning: a metric for a target that has no labels."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -16,6 +16,20 @@ from tml._numerics.runtime.messages import progress, warn
 from tml._rtml.adaptation import Adaptation
 from tml._rtml.fit import learn_across_domains
 from tml._rtml.settings import RtmlSettings
+
+# What the paper gives, and our readings of what it leaves open. docs/papers.md has the reasons.
+_PUBLISHED_STEPS: dict[str, Any] = {"init": "identity", "learning_rate": 0.01}
+_PUBLISHED_FORM: dict[str, Any] = {
+    "solver": "projected_gradient",
+    "n_components": 30,
+    "denoise_weight": 10.0,
+    "gap_scale": "jda",
+    "pseudo_labels": "nearest",
+    "subspace_size": 200,
+    "max_samples": None,
+    "max_iter": 10,
+    "tol": None,
+}
 
 
 def _is_rates(value: Any) -> bool:
@@ -48,6 +62,9 @@ class RTML(RowLearner, CentredLearner):
         p, the chance that a feature is dropped, from 0 to below 1.
     class_wise : bool, default=True
         Close the gap of each class, and not only the overall one.
+    gap_scale : {"auto", "jda"}, default="auto"
+        "auto" divides the gaps' term by the number of classes, or with `scale=None` by nothing. "jda" scales
+        it as `JDA` does its MMD matrix, to unit norm, so that it grows with the rows of a class.
     within_class_weight : float or "auto", default="auto"
         The weight of the covariance within classes. "auto" chooses between two values on held-out source
         rows, or takes the lower without safeguards. It is 0, as published, for projected gradient or
@@ -71,6 +88,10 @@ class RTML(RowLearner, CentredLearner):
         Read the labels that target rows have. By default, what y holds there has no effect.
     solver : {"closed_form", "projected_gradient"}, default="closed_form"
         Each round projects the unconstrained minimiser, or takes one step of the published algorithm.
+    init : {"auto", "identity"}, default="auto"
+        Where projected gradient starts. "auto" is the closed form for the overall gap alone.
+    learning_rate : float or "auto", default="auto"
+        η, the step of projected gradient. "auto" is the longest that is sure to lower the objective.
     subspace_size : int, "auto" or None, default="auto"
         Work within this many principal directions. "auto" is 200 for the closed form and 1,500 for projected
         gradient, or twice `n_components` if that is more. None keeps every feature.
@@ -79,9 +100,9 @@ class RTML(RowLearner, CentredLearner):
         other rows are labelled by their neighbours. "auto" is 5,000. None uses all, in quadratic time.
     unlabeled : label, "auto" or None, default="auto"
         The marker of unlabelled rows, as in `RDML`.
-    tol : float, default=1e-4
+    tol : float or None, default=1e-4
         Stop once at most this share of the pseudo-labels changes in a round or, for projected gradient, once
-        no entry of the metric changes by more.
+        no entry of the metric changes by more. None runs `max_iter` rounds, with no warning.
     max_iter : int or "auto", default="auto"
         The most rounds. "auto" is 100 for projected gradient. For the closed form it is 10, with no warning
         at the end, since a few rows in doubt may change class for ever.
@@ -139,6 +160,10 @@ class RTML(RowLearner, CentredLearner):
         "rank_weight": NON_NEGATIVE | AUTO,
         "corruption": Rule(_is_rates, "a rate from 0 to below 1, or one such rate for each feature"),
         "class_wise": BOOLEAN,
+        "gap_scale": one_of("auto", "jda"),
+        "init": one_of("auto", "identity"),
+        "learning_rate": POSITIVE | AUTO,
+        "tol": NON_NEGATIVE | NONE,
         "within_class_weight": NON_NEGATIVE | AUTO,
         "pseudo_labels": one_of("propagation", "nearest"),
         "class_balance": BOOLEAN | AUTO,
@@ -158,6 +183,7 @@ class RTML(RowLearner, CentredLearner):
         rank_weight: float | str = "auto",
         corruption: Any = 0.3,
         class_wise: bool = True,
+        gap_scale: str = "auto",
         within_class_weight: float | str = "auto",
         pseudo_labels: str = "propagation",
         class_balance: bool | str = "auto",
@@ -166,16 +192,28 @@ class RTML(RowLearner, CentredLearner):
         scale: str | None = "auto",
         use_target_labels: bool = False,
         solver: str = "closed_form",
+        init: str = "auto",
+        learning_rate: float | str = "auto",
         subspace_size: int | str | None = "auto",
         max_samples: int | str | None = "auto",
         unlabeled: Any = "auto",
-        tol: float = 1e-4,
+        tol: float | None = 1e-4,
         max_iter: int | str = "auto",
         verbose: bool = False,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self._keep(locals())
+
+    @classmethod
+    def as_published(cls, **changes: Any) -> Self:
+        """The estimator in Ding and Fu's form, with any parameter changed by name.
+
+        It takes ten steps of their Algorithm 1 from the identity, with α = 10, λ = 0.1, η = 0.01, r = 30 and
+        p = 0.3, and labels the target by its nearest source rows. The defaults are more accurate.
+        """
+        steps = {} if changes.get("solver") == "closed_form" else _PUBLISHED_STEPS
+        return cls(**_PUBLISHED_FORM | steps | changes)
 
     def _learn(self, X: Rows, labels: Supervision, keep_folds: bool) -> Fit:
         self._check_combination()
@@ -217,6 +255,9 @@ class RTML(RowLearner, CentredLearner):
                 f"rank_weight={self.rank_weight} needs solver='projected_gradient'. The closed form keeps "
                 "the n_components largest eigenvalues, so it takes only 'auto', or 0 for full rank."
             )
+        for name in ("init", "learning_rate"):
+            if closed_form and getattr(self, name) != "auto":
+                raise ValueError(f"{name}={getattr(self, name)!r} needs solver='projected_gradient'.")
         if not closed_form and self.safeguards not in ("auto", False):
             raise ValueError("safeguards=True needs solver='closed_form'.")
         if self.pseudo_labels == "nearest" and self.class_balance not in ("auto", False):
@@ -226,7 +267,7 @@ class RTML(RowLearner, CentredLearner):
             raise ValueError(f"n_components={self.n_components} is above the limit, subspace_size={size}.")
 
     def _warn_if_unsettled(self, result: Adaptation, settings: RtmlSettings) -> None:
-        if result.converged or (settings.closed_form and self.max_iter == "auto"):
+        if result.converged or self.tol is None or (settings.closed_form and self.max_iter == "auto"):
             return
         what = "share of the labels that changed" if settings.closed_form else "largest change in the metric"
         warn(

@@ -32,7 +32,7 @@ class STML(TML):
     max_samples : int, "auto" or None, default="auto"
         As in `RDML`, counting unlabelled target rows too. Rows outside the sample take the label of the
         nearest of 4,096 rows in it. Both samples grow until they hold every class.
-    source_metrics, transfer_weight, blend, solver, covariance_solver, learning_rate
+    source_metrics, transfer_weight, blend, solver, covariance_solver, prior_count, learning_rate, n_steps
         As in `TML`.
     ridge, margin, pairs, n_pair_neighbors, scale, max_directions, prior_shape, prior_rate
         As in `RDML`.
@@ -80,14 +80,16 @@ class STML(TML):
         solver: str = "batch",
         covariance_solver: str = "exact",
         learning_rate: float | str = "auto",
+        n_steps: int | None = None,
         margin: float = 0.5,
         pairs: str = "auto",
         n_pair_neighbors: int | str = "auto",
-        scale: str | None = "auto",
+        scale: str | float | None = "auto",
         max_samples: int | str | None = "auto",
         max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,
         prior_rate: float = 1.0,
+        prior_count: str = "printed",
         n_components: int | None = None,
         unlabeled: Any = "auto",
         tol: float = 1e-2,

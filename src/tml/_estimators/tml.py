@@ -10,7 +10,7 @@ from tml._base.pair_learner import CoupledLearner
 from tml._core.fit import Fit, Supervision
 from tml._inputs.fields import Report
 from tml._inputs.labels import require_classes, require_pairs
-from tml._inputs.parameters import AUTO, POSITIVE, Rule, one_of
+from tml._inputs.parameters import Rule, one_of
 from tml._inputs.sources import check_source_factors
 from tml._numerics.labels.validation import are_singletons, why_no_pairs
 from tml._numerics.runtime.memory import Rows
@@ -19,10 +19,7 @@ from tml._numerics.runtime.threads import share_out
 from tml._pairs.auto.blend import fall_back_on_sources, singleton_factor
 from tml._pairs.settings import PairSettings, TargetFit
 from tml._pairs.solver.batch import Solution
-from tml._pairs.solver.socp import require_socp
 from tml._pairs.transfer import learn_target
-
-_PUBLISHED_LEARNING_RATE = 0.01
 
 
 class TML(CoupledLearner, MetricLearner):
@@ -41,13 +38,16 @@ class TML(CoupledLearner, MetricLearner):
         The weight λ2 that ties the metric to the sources. "auto" follows their use on held-out target rows.
     blend : bool or "auto", default="auto"
         Average the optimum with the sources and the identity, in shares chosen on held-out target rows.
-        "auto" does so unless `scale=None`.
+        "auto" does so under `scale="auto"`.
     solver : {"batch", "online"}, default="batch"
-        "online" is the paper's alternation with one perceptron pass as its metric step.
+        "online" is the paper's alternation, whose metric step is a perceptron that starts from the sources.
     covariance_solver : {"exact", "socp"}, default="exact"
-        "socp" is the paper's cone program, and needs the `socp` extra.
-    learning_rate : float or "auto", default="auto"
-        The step of `solver="online"`; "auto" is the paper's 0.01.
+        "socp" is the solution of the paper's cone program for Ω. It does not minimise the objective.
+    prior_count : {"printed", "corrected"}, default="printed"
+        How many values the prior of `transfer_weight="bayes"` counts, for m tasks of d features: the paper's
+        d m, under which the sources hardly count, or the d² m that their metrics have.
+    learning_rate, n_steps
+        As in `RDML`. With `n_steps`, the sources in `sample_domain` are learned online too.
     ridge, margin, pairs, n_pair_neighbors, scale, max_samples, max_directions, prior_shape, prior_rate
         As in `RDML`. `scale="auto"` also brings the sources to a common size.
     n_components, unlabeled, tol, max_iter, dtype, n_threads, random_state, verbose
@@ -73,11 +73,7 @@ class TML(CoupledLearner, MetricLearner):
     blend_: Report[Annotated[np.ndarray, "float[*]"]]
 
     _setting = "transfer"
-    _parameter_rules: ClassVar[dict[str, Rule]] = {
-        "solver": one_of("batch", "online"),
-        "covariance_solver": one_of("exact", "socp"),
-        "learning_rate": POSITIVE | AUTO,
-    }
+    _parameter_rules: ClassVar[dict[str, Rule]] = {"covariance_solver": one_of("exact", "socp")}
 
     def __init__(
         self,
@@ -89,14 +85,16 @@ class TML(CoupledLearner, MetricLearner):
         solver: str = "batch",
         covariance_solver: str = "exact",
         learning_rate: float | str = "auto",
+        n_steps: int | None = None,
         margin: float = 0.5,
         pairs: str = "auto",
         n_pair_neighbors: int | str = "auto",
-        scale: str | None = "auto",
+        scale: str | float | None = "auto",
         max_samples: int | str | None = "auto",
         max_directions: int | str | None = "auto",
         prior_shape: float = 1.0,
         prior_rate: float = 1.0,
+        prior_count: str = "printed",
         n_components: int | None = None,
         unlabeled: Any = "auto",
         tol: float = 1e-2,
@@ -132,28 +130,20 @@ class TML(CoupledLearner, MetricLearner):
         return sources
 
     def _transfer_settings(self) -> dict[str, Any]:
-        if self.solver == "batch" and self.learning_rate != "auto":
-            raise ValueError("learning_rate has no effect with solver='batch'. Leave it at 'auto'.")
-        if self.covariance_solver == "socp":
-            require_socp()
-        step = _PUBLISHED_LEARNING_RATE if self.learning_rate == "auto" else self.learning_rate
-        return {
-            "transfer_weight": self.transfer_weight,
-            "socp": self.covariance_solver == "socp",
-            "learning_rate": step if self.solver == "online" else None,
-        }
+        return {"transfer_weight": self.transfer_weight, "socp": self.covariance_solver == "socp"}
 
     def _learn_sources(
         self, X: Rows, labels: Supervision, usable: np.ndarray, settings: PairSettings
     ) -> list[np.ndarray]:
         """RDML on each source's rows. A ridge that suits the few target rows would not suit these."""
-        ridge = "auto" if self.scale == "auto" or isinstance(self.ridge, str) else self.ridge
+        is_online = self.n_steps is not None  # One pass over all pairs of a large source would take too long.
+        keeps_ridge = is_online or (self.scale != "auto" and not isinstance(self.ridge, str))
         plain = replace(
             settings,
-            ridge=ridge,
+            ridge=self.ridge if keeps_ridge else "auto",
             transfer_weight=0.0,
             manifold_weight=0.0,
-            learning_rate=None,
+            learning_rate=settings.learning_rate if is_online else None,
             blend=settings.pairs.rescale,
             keep_folds=False,
             n_components=None,

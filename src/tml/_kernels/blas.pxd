@@ -1,6 +1,6 @@
 # By-value, row-major wrappers over scipy's BLAS. Each `ld` is the distance between rows.
 from cython cimport floating
-from scipy.linalg.cython_blas cimport dgemm, sgemm
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, sgemm
 
 include "blas_int.pxi"
 
@@ -21,3 +21,9 @@ cdef inline void gemm(
         dgemm(&op_b, &op_a, &n, &m, &k, &alpha, <double*>b, &ldb, <double*>a, &lda, &beta, c, &ldc)
     else:
         sgemm(&op_b, &op_a, &n, &m, &k, &alpha, <float*>b, &ldb, <float*>a, &lda, &beta, c, &ldc)
+
+
+cdef inline void add_lower_gram(blas_int n, blas_int k, const double* rows, double* out) noexcept nogil:
+    """The lower triangle of out (k x k) += rowsᵀ rows, for n contiguous rows."""
+    cdef double one = 1
+    dsyrk("U", "N", &k, &n, &one, <double*>rows, &k, &one, out, &k)

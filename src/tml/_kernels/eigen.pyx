@@ -1,5 +1,5 @@
 """Symmetric eigendecomposition without the GIL or scipy's wrapper overhead."""
-from scipy.linalg.cython_lapack cimport dsyevd, dsyevr
+from scipy.linalg.cython_lapack cimport dormtr, dstedc, dsyevd, dsyevr, dsytrd
 
 from blas cimport blas_int
 
@@ -17,17 +17,28 @@ def eigh(matrix, bint overwrite=False):
     `overwrite` reads only the lower triangle, and takes least memory if the matrix is in Fortran's order.
     """
     vectors = np.require(matrix.T, float, "CAW") if overwrite else np.array(matrix, float, order="C")
-    if vectors.ndim != 2 or vectors.shape[0] != vectors.shape[1]:
-        raise ValueError(f"Expected a square matrix, got shape {vectors.shape}.")
-    if vectors.shape[0] > 32_000:
+    return _run(_decompose_lean if overwrite and len(vectors) > LONGEST_BLOCKING else _decompose, vectors)
+
+
+def leading_eigh(matrix, Py_ssize_t k):
+    """The last k of `eigh`'s eigenvalues and eigenvectors."""
+    if not 0 < k <= len(matrix):
+        raise ValueError(f"Cannot find {k} eigenvectors of {len(matrix)} rows.")
+    return _run(_decompose_leading, np.array(matrix, float, order="C"), k)
+
+
+def _run(decompose, matrix, *arguments):
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"Expected a square matrix, got shape {matrix.shape}.")
+    if matrix.shape[0] > 32_000:
         raise MemoryError("LAPACK's 32-bit workspace holds at most 32,000 x 32,000 values.")
-    if not np.isfinite(vectors).all():
+    if not np.isfinite(matrix).all():
         raise FloatingPointError("A matrix overflowed during the fit. Rescale X, or keep scale='auto'.")
-    if len(vectors) <= LONGEST_BLOCKING:
-        return _decompose(vectors)
+    if len(matrix) <= LONGEST_BLOCKING:
+        return decompose(matrix, *arguments)
     pool = ThreadPoolExecutor(1, thread_name_prefix="tml")
     try:
-        return pool.submit(_decompose_lean if overwrite else _decompose, vectors).result()
+        return pool.submit(decompose, matrix, *arguments).result()
     finally:
         pool.shutdown(wait=False)
 
@@ -68,3 +79,25 @@ def _decompose_lean(double[:, ::1] a):
     if info != 0:
         raise np.linalg.LinAlgError(f"LAPACK's dsyevr failed with code {info}.")
     return values, vectors.T
+
+
+def _decompose_leading(matrix, blas_int k):
+    """The steps of dsyevd, of which the last turns back only k vectors. LAPACK's own subsets are slower."""
+    cdef blas_int n = matrix.shape[0], n_work = 4200 + 64 * n + n * n, n_index_work = 3 + 5 * n, info = 0
+    size = max(matrix.max(), -matrix.min()) or 1.0
+    matrix /= size
+    values, vectors = np.empty(n), np.empty((n, n))
+    cdef double[:, ::1] a = matrix, z = vectors
+    cdef double[::1] w = values, beside = np.empty(n), tau = np.empty(n), work = np.empty(n_work)
+    cdef long long[::1] index_work = np.empty(n_index_work, dtype=np.longlong)
+    with nogil:
+        dsytrd("L", &n, &a[0, 0], &n, &w[0], &beside[0], &tau[0], &work[0], &n_work, &info)
+        dstedc(
+            "I", &n, &w[0], &beside[0], &z[0, 0], &n, &work[0], &n_work,
+            <blas_int*>&index_work[0], &n_index_work, &info,
+        )
+        if info == 0:
+            dormtr("L", "L", "N", &n, &k, &a[0, 0], &n, &tau[0], &z[n - k, 0], &n, &work[0], &n_work, &info)
+    if info != 0:
+        raise np.linalg.LinAlgError(f"LAPACK's dstedc failed with code {info}.")
+    return size * values[n - k:], vectors[n - k:].T

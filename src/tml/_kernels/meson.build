@@ -4,6 +4,7 @@ kernels = [
   'descent',
   'denoise',
   'eigen',
+  'graph',
   'groups',
   'rules',
   'laplacian',

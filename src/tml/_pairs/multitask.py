@@ -45,9 +45,9 @@ def learn_tasks(
     """A metric in the units of X for each list of labelled rows, the optimum behind them, and their folds."""
     members = _frame_tasks(X, task_rows, codes, settings)
     transfers = len(members) > 1 and settings.transfer_weight != 0
-    needs_blend = settings.blend or (transfers and isinstance(settings.transfer_weight, str))
+    needs_blend = settings.blend or (transfers and settings.is_validated(settings.transfer_weight))
     ridge, transfer = 0.0, 0.0
-    if needs_blend or settings.choose_pairs or isinstance(settings.ridge, str):
+    if needs_blend or settings.choose_pairs or settings.is_validated(settings.ridge):
         previews = [(member.preview, member.codes) for member in members]
         pairs, folds, losses = cross_validate(previews, members[0].options, settings)
         members = [member.with_pairs(pairs) for member in members]

@@ -24,16 +24,27 @@ class PairSettings:
     manifold_weight: Weight = 0.0
     prior_shape: float = 1.0
     prior_rate: float = 1.0
+    prior_count: str = "printed"
+    mean_distance: float | None = None  # X is scaled as a whole to this mean squared distance between rows.
     blend: bool = False
     choose_pairs: bool = False
     socp: bool = False
     learning_rate: float | None = None  # Set for the online metric step.
+    n_steps: int | None = None
     n_graph_neighbors: int = 10
     self_training: bool = False
     class_balance: bool | str = False
     keep_folds: bool = False
     max_directions: int | str | None = None
     n_components: int | None = None
+
+    @property
+    def is_online(self) -> bool:
+        return self.learning_rate is not None
+
+    def is_validated(self, weight: Weight) -> bool:
+        """Whether held-out rows choose this weight. The batch solver takes a first Bayesian one from them."""
+        return weight == "auto" or (weight == "bayes" and not self.is_online)
 
     def generator(self) -> np.random.Generator:
         """A fresh stream for each use, so that skipping one random step does not move the others."""

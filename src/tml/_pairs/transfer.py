@@ -98,10 +98,10 @@ def _choose(target: FramedTask, factors: list[np.ndarray], settings: PairSetting
     """The pairs, the ridge and the blend. They ignore given weights, so passing those back repeats a fit."""
     sources, space = _Sources(factors, target), rough_space(target.task, target.preview, target.options)
     transfers = len(factors) > 0 and settings.transfer_weight != 0
-    needs_blend = settings.blend or (transfers and isinstance(settings.transfer_weight, str))
+    needs_blend = settings.blend or (transfers and settings.is_validated(settings.transfer_weight))
     blend = Blend(1.0, 0.0, np.zeros(len(factors)))
-    if not (needs_blend or settings.choose_pairs or isinstance(settings.ridge, str)):
-        return _Choice(target, sources, space, 0.0, blend)
+    if not (needs_blend or settings.choose_pairs or settings.is_validated(settings.ridge)):
+        return _Choice(target, sources, space, tuning.RIDGES[1] * target.task.ridge_unit, blend)
     pairs, [folds], losses = cross_validate([(space.rows, target.codes)], target.options, settings)
     best = [fold.factors[losses.argmin()] for fold in folds]
     own = list(map(space.frame.factor_out, best))

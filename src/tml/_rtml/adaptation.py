@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tml._numerics.linalg.statistics import jda_scaled
 from tml._rtml import safeguards, tuning
 from tml._rtml.denoised_metric import MetricProblem
 from tml._rtml.domains import Domains
@@ -45,7 +46,7 @@ def adapt(
         record, change = alternation.run_round(len(records))
         records.append(record)
         advance(objective=record[0], changed=record[2])
-        converged = change <= settings.tol
+        converged = settings.tol is not None and change <= settings.tol
     history = dict(
         zip(("objective", "discrepancy", "n_changed"), map(np.array, zip(*records, strict=True)), strict=True)
     )
@@ -76,9 +77,11 @@ class _Alternation:
             self.plain_labels = nearest_labels(domains, domains.rows, n_threads)
         self.labels = self.plain_labels
         self.factor = np.zeros((domains.rows.shape[1], 0))
-        if not settings.closed_form:
-            overall = np.outer(domains.mean_gap, domains.mean_gap)
-            self.factor = problem.closed_form(settings.gap_weight * overall)
+        if settings.starts_at_identity:
+            self.factor = problem.principal_axes()
+        elif not settings.closed_form:
+            overall = self._gaps(labelled=False)
+            self.factor = problem.closed_form(settings.gap_weight * (overall.T @ overall))
 
     def _measure_shift(self) -> None:
         """Measure the shift in a metric that was fitted to the labelled rows alone."""
@@ -108,7 +111,7 @@ class _Alternation:
         if settings.closed_form:
             self.factor = self.problem.closed_form(penalty, self.floor)
         else:
-            self.factor = self.problem.gradient_step(before, penalty)
+            self.factor = self.problem.gradient_step(before, penalty, settings.learning_rate)
         self.embedded = self.view.embed(
             domains.rows, self.factor[:, : settings.n_components], settings.n_threads
         )
@@ -127,13 +130,20 @@ class _Alternation:
 
     def _gaps(self, labelled: bool) -> np.ndarray:
         """The gaps between the domains' means, as rows."""
-        if not (labelled and self.settings.class_wise):
-            return self.domains.mean_gap[None]
-        class_gaps, presence = self.domains.class_gaps(self.labels)
-        if self.settings.safeguards:
-            # A class that has all but vanished from the target is mostly made of mistakes.
-            class_gaps = class_gaps * np.minimum(presence, 1)[:, None]
-        return np.vstack([self.domains.mean_gap, class_gaps])
+        domains, settings = self.domains, self.settings
+        class_gaps, sizes = np.zeros((0, domains.rows.shape[1])), np.zeros((0, 2))
+        if labelled and settings.class_wise:
+            class_gaps, sizes = domains.class_gaps(self.labels)
+            if settings.safeguards:
+                # A class that has all but vanished from the target is mostly made of mistakes.
+                presence = sizes[:, 1] / sizes[:, 0] * domains.n_source / domains.n_target
+                class_gaps = class_gaps * np.minimum(presence, 1)[:, None]
+        gaps = np.vstack([domains.mean_gap, class_gaps])
+        if settings.scales_like_jda and domains.n_target:
+            return jda_scaled(
+                gaps, np.vstack([[domains.n_source, domains.n_target], sizes]), domains.n_classes
+            )
+        return gaps
 
     def result(self, history: dict[str, np.ndarray], last_change: float, converged: bool) -> Adaptation:
         """The last round, unless a rule of the known rows alone labels the source back clearly better."""

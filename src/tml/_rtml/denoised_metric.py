@@ -47,10 +47,14 @@ class MetricProblem:
         """Euclidean distance, within the directions of most variance if there is room for only a few."""
         if n_components is None:
             return np.eye(len(self.cross))
-        return eigh(self.cross)[1][:, ::-1][:, :n_components]
+        return self.principal_axes()[:, :n_components]
 
-    def gradient_step(self, factor: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-        """The step of equation 11, of length 1 / Lipschitz constant, which cannot raise the objective.
+    def principal_axes(self) -> np.ndarray:
+        """A factor of the identity, with the least variance in the last columns, which λ shrinks."""
+        return eigh(self.cross)[1][:, ::-1]
+
+    def gradient_step(self, factor: np.ndarray, penalty: np.ndarray, length: float | None) -> np.ndarray:
+        """The step of equation 11. With no `length` it is 1 / Lipschitz constant, and cannot go uphill.
 
         The gradient is that of problem 10. Equation 12 prints its denoising part with the wrong sign.
         """
@@ -64,6 +68,8 @@ class MetricProblem:
             + self.denoise_weight * (product + product.T - self.cross)
             + 2 * self.rank_weight * beyond_rank
         )
+        if length is not None:
+            return psd_factor(metric - length * gradient)
         curvature = 2 * (self.denoise_weight * self._spectrum[0].max(initial=0.0) + self.rank_weight)
         return psd_factor(metric - gradient / curvature) if curvature > 0 else factor
 

@@ -91,11 +91,11 @@ class Domains:
         return within_covariance(self.rows[fitted], self.codes[fitted], self.n_classes)
 
     def class_gaps(self, target_codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each class in both domains: the gap between its means, and the ratio of its shares."""
+        """For each class in both domains: the gap between its means, and its two sizes, source first."""
         source_sizes, source_means = self.source_classes
         sizes, means = group_means(self.rows[self.target], target_codes, self.n_classes)
         both = (sizes > 0) & (source_sizes > 0)
-        return (means - source_means)[both], sizes[both] / source_sizes[both] * self.n_source / self.n_target
+        return (means - source_means)[both], np.column_stack([source_sizes, sizes])[both]
 
     def within(self, target_codes: np.ndarray) -> np.ndarray:
         """The covariance within classes, over both domains."""

@@ -73,8 +73,8 @@ def learn_across_domains(
 def _confidence(domains: Domains, result: Adaptation, n_threads: int) -> np.ndarray:
     """From 0 to 1 for each row of `domains`: how far it can be trusted to belong to a known class."""
     # A shift puts every target row far from the source. So distance counts only by the margin by which the
-    # rows that mix with the source outnumber those that do not.
-    separation = result.report.get("separation", 0)
+    # rows that mix with the source outnumber those that do not. Unmeasured, the shift may be complete.
+    separation = result.report.get("separation", 1)
     weight = (1 - separation) - separation
     if domains.n_unknown == 0 or weight <= 0:
         return np.ones(len(domains.rows))

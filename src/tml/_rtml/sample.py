@@ -12,6 +12,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from tml._core.fit import Supervision
+from tml._kernels.denoise import projected_expectations
 from tml._numerics.cleaning.rows import originals
 from tml._numerics.cleaning.units import choose_units
 from tml._numerics.labels.validation import sample_by_class, why_no_pairs
@@ -85,11 +86,11 @@ def fit_subspace(
         table = _WideTable(sample, rows, mean, units, size)
         basis = table.principal_directions(size)
         coordinates = table.times(basis)
-        same_rate = (rates == rates[0]).all()
-        kept = coordinates * (1 - rates[0]) if same_rate else table.times(basis * (1 - rates)[:, None])
+        kept = None if (rates == rates[0]).all() else table.times(basis * (1 - rates)[:, None])
         squares = table.column_squares()
-        noise = basis * np.sqrt(rates * (1 - rates) * squares)[:, None]
-        cross, corrupted = coordinates.T @ kept, kept.T @ kept + noise.T @ noise
+        cross, corrupted = projected_expectations(
+            coordinates, kept, np.ascontiguousarray(basis), np.ascontiguousarray(rates), squares
+        )
         energy, n_summed = float(squares.sum()), len(rows)
     length = np.sqrt(energy / n_summed) if rescale and energy > 0 else 1.0
     share = 1 / (n_summed * length**2) if rescale else n_rows / n_summed

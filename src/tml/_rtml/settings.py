@@ -40,7 +40,8 @@ class RtmlSettings:
         self.denoise_weight = float(given_or(given["denoise_weight"], denoise_weight))
         self.rank_weight = float(given_or(given["rank_weight"], _PUBLISHED_RANK_WEIGHT))
         self.rank = self.n_components or (tuning.RANK if self.rank_weight else len(rates))
-        self.gap_weight = 1 / n_classes if self.rescale else 1.0
+        self.scales_like_jda: bool = given["gap_scale"] == "jda"
+        self.gap_weight = 1 / n_classes if self.rescale and not self.scales_like_jda else 1.0
         whole = 2 * tuning.DENOISE_WEIGHT * (1 - float(rates.mean()))
         self.within_weights = [whole * share for share in tuning.WITHIN_SHARES]  # The safeguards choose one.
         if as_published or given["within_class_weight"] != "auto":
@@ -49,4 +50,6 @@ class RtmlSettings:
         self.max_iter: int = given_or(
             given["max_iter"], tuning.ROUNDS if self.closed_form else _PUBLISHED_ROUNDS
         )
-        self.tol: float = given["tol"]
+        self.tol: float | None = given["tol"]
+        self.starts_at_identity: bool = given["init"] == "identity"
+        self.learning_rate: float | None = given_or(given["learning_rate"], None)

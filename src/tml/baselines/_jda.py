@@ -17,7 +17,7 @@ from tml._inputs.fields import Report
 from tml._inputs.parameters import POSITIVE, Rule, integer, one_of
 from tml._kernels.eigen import eigh
 from tml._numerics.linalg.frame import leading_eigenvectors, row_span
-from tml._numerics.linalg.statistics import group_means, suits_unit_length, unit_rows
+from tml._numerics.linalg.statistics import group_means, jda_scaled, suits_unit_length, unit_rows
 from tml._numerics.neighbors.search import nearest_codes
 from tml._numerics.runtime.messages import progress
 from tml.baselines._base import Adapter
@@ -183,10 +183,8 @@ def _mean_gaps(X: np.ndarray, labels: np.ndarray, is_target: np.ndarray) -> np.n
     sizes, means = group_means(X, is_target.astype(np.intp), 2)
     class_sizes, centres = group_means(X, np.where(labels >= 0, 2 * labels + is_target, -1), 2 * n_classes)
     shared = class_sizes.reshape(-1, 2).all(axis=1)
-    gaps = np.vstack([np.sqrt(n_classes) * (means[0] - means[1]), (centres[::2] - centres[1::2])[shared]])
-    # ‖N‖ is the norm of the e's Gram matrix: e_0·e_0 = e_0·e_c = 1/n_s + 1/n_t, and the e_c are orthogonal.
-    overall, within = (1 / sizes).sum(), (1 / class_sizes.reshape(-1, 2)[shared]).sum(axis=1)
-    return gaps / (overall**2 * n_classes * (n_classes + 2 * len(within)) + within @ within) ** 0.25
+    gaps = np.vstack([means[0] - means[1], (centres[::2] - centres[1::2])[shared]])
+    return jda_scaled(gaps, np.vstack([sizes, class_sizes.reshape(-1, 2)[shared]]), n_classes)
 
 
 def _leading_directions(scatter: np.ndarray, gaps: np.ndarray, ridge: float, k: int) -> np.ndarray:

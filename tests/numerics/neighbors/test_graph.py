@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.reference.graph import dense_graph, pairwise_scatter
 from tml import local_scaling_graph
+from tml._kernels.graph import symmetric_graph
 from tml._kernels.laplacian import laplacian_rows
-from tml._numerics.neighbors.graph import laplacian_scatter
+from tml._numerics.neighbors.graph import graph_of_lists, laplacian_scatter
 from tml._numerics.runtime import memory
 
 SHAPES = {
@@ -69,6 +70,28 @@ def test_graph_ignores_units_and_layout(change):
 def test_bad_input_is_named(X, k, cause):
     with pytest.raises(ValueError, match=cause):
         local_scaling_graph(X, k)
+
+
+def test_an_edge_takes_the_larger_of_its_two_weights_and_none_is_zero():
+    squared, neighbors = np.array([[1.0], [4.0], [4.0], [1e12]]), np.array([[1], [0], [1], [2]])
+    W = graph_of_lists(squared, neighbors)
+    expected = np.zeros((4, 4))
+    expected[0, 1], expected[1, 2] = np.exp([-1 / 2, -1])
+    assert_allclose(W.toarray(), expected + expected.T)
+    assert (W.nnz, W.indices.dtype) == (4, np.int32)
+
+
+@given(**SHAPES)
+def test_the_graph_is_in_canonical_form(n, d, k, seed):
+    W = local_scaling_graph(np.random.default_rng(seed).integers(3, size=(n, d)), k)
+    assert W.has_canonical_format
+    assert (W != W.T).nnz == 0
+
+
+@pytest.mark.parametrize("neighbors", [[[1], [2]], [[-1], [0]], [[1]]])
+def test_kernel_refuses_neighbours_that_are_no_rows(neighbors):
+    with pytest.raises(ValueError, match="neighbour"):
+        symmetric_graph(np.ones((2, 1)), np.array(neighbors), 1.0)
 
 
 def test_kernel_refuses_rows_out_of_range():

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.reference.pair_problems import largest_multiple, least_trace
+from tests.reference.socp import cone_program
 from tests.reference.tasks import random_metric
 from tml._pairs.solver.coupling import JointCoupling, SourceCoupling
-from tml._pairs.solver.socp import CovarianceProgram
 
 
 def metrics(seed, count):
@@ -43,12 +43,12 @@ def test_the_envelope_has_its_gradient_and_its_tangent_lies_below(seed, smoothin
 
 
 @pytest.mark.parametrize("n_sources", [1, 2, 6])
-def test_the_socp_agrees_with_its_semidefinite_form(n_sources):
-    pytest.importorskip("ecos")
+def test_the_closed_form_solves_the_cone_program_and_its_semidefinite_form(n_sources):
+    pytest.importorskip("cvxpy")
     sources = metrics(0, n_sources)
-    program = CovarianceProgram(sources @ sources.T)
     for target in metrics(20, 2):
         flat = np.vstack([sources, target])
-        covariance = program.solve(sources @ target, target @ target)
+        covariance = SourceCoupling(sources).cone_covariance(target[None])
+        np.testing.assert_allclose(covariance, cone_program(flat @ flat.T), atol=1e-4)
         largest = np.linalg.eigvals(np.linalg.solve(covariance, flat @ flat.T)).real.max()
         assert 1 / largest == pytest.approx(largest_multiple(flat @ flat.T), rel=1e-4)

@@ -1,17 +1,14 @@
 """Coordinates in a span or a subspace of the features."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
 
-from tml._kernels.eigen import eigh
+from tml._kernels.eigen import leading_eigh
 from tml._numerics.runtime.dask_tasks import is_dask
 from tml._numerics.runtime.memory import Rows, block_slices, read_rows, require_memory
 from tml._numerics.runtime.threads import share_out
-
-_LARGEST_UNINTERRUPTIBLE_SIDE = 2000
 
 
 @dataclass(frozen=True)
@@ -97,13 +94,6 @@ def row_span(X: np.ndarray) -> tuple[Frame, np.ndarray]:
 
 def leading_eigenvectors(matrix: np.ndarray, k: int) -> np.ndarray:
     """At most k eigenvectors of a PSD matrix as columns, largest first, without those of eigenvalue 0."""
-    d = len(matrix)
-    # Asking for a subset pays only when it is small. On tied eigenvalues it can fail, or come back short.
-    values = np.empty(0)
-    if 5 * k < d <= _LARGEST_UNINTERRUPTIBLE_SIDE:
-        with suppress(np.linalg.LinAlgError):
-            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=[d - k, d - 1])
-    if len(values) < max(k, 1):
-        values, vectors = eigh(matrix)
-    keep = np.flatnonzero(values > max(values[-1], 0) * d * np.finfo(np.float64).eps)
+    values, vectors = leading_eigh(matrix, min(max(k, 1), len(matrix)))
+    keep = np.flatnonzero(values > max(values[-1], 0) * len(matrix) * np.finfo(np.float64).eps)
     return vectors[:, keep[::-1][:k]]

@@ -24,6 +24,19 @@ def group_means(
     return counts, sums / np.maximum(counts, 1)[:, None]
 
 
+def jda_scaled(gaps: np.ndarray, sizes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Rows G with GᵀG = XᵀNX, for the MMD matrix N = C e_0 e_0ᵀ + Σ e_c e_cᵀ of JDA, scaled to unit norm.
+
+    `gaps` holds the Xᵀe: the gap between the domains' means, and then that of each class in both. `sizes`
+    holds the two counts of rows behind each.
+    """
+    # ‖N‖ is the norm of the e's Gram matrix: e_0·e_0 = e_0·e_c = 1/n_s + 1/n_t, and the e_c are orthogonal.
+    squares = (1 / sizes).sum(axis=1)
+    overall, within = squares[0], squares[1:]
+    root = (overall**2 * n_classes * (n_classes + 2 * len(within)) + within @ within) ** 0.25
+    return np.vstack([np.sqrt(n_classes) * gaps[0], gaps[1:]]) / root
+
+
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows scaled to unit length; a zero row stays zero."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from tml._kernels.graph import symmetric_graph
 from tml._kernels.laplacian import laplacian_rows
 from tml._numerics.neighbors.search import nearest_neighbors
 from tml._numerics.runtime.memory import Rows, block_slices, read_rows
@@ -24,16 +25,10 @@ def graph_of_lists(squared: np.ndarray, indices: np.ndarray, sharpness: float = 
     n_rows, k = indices.shape
     if k == 0:
         return sp.csr_array((n_rows, n_rows))
-    radii = np.sqrt(squared[:, -1])
-    radii[radii == 0] = radii[radii > 0].min() if radii.any() else 1.0
-    with np.errstate(under="ignore", over="ignore"):
-        weights = np.exp(-sharpness * (squared / (radii[:, None] * radii[indices])))
+    weights, columns, starts = symmetric_graph(squared, indices, sharpness)
     # scikit-learn's graph routines take only 32-bit indices.
     index_type = np.int32 if 2 * indices.size < 2**31 else np.int64
-    starts = np.arange(0, indices.size + 1, k, dtype=index_type)
-    directed = sp.csr_array((weights.ravel(), indices.ravel().astype(index_type), starts), (n_rows, n_rows))
-    directed.sort_indices()
-    return directed.maximum(directed.T).tocsr()
+    return sp.csr_array((weights, columns.astype(index_type), starts.astype(index_type)), (n_rows, n_rows))
 
 
 def laplacian_scatter(X: Rows, W: sp.csr_array, n_threads: int = 1) -> np.ndarray:

@@ -14,6 +14,7 @@ from tml._kernels.descent import private_share
 from tml._kernels.eigen import eigh
 
 _EPSILON = float(np.finfo(np.float64).eps)
+_LEAST_EIGENVALUE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,22 @@ class SourceCoupling:
         weights = self.mixing @ (inside * explained / (explained + share))
         variance = (1 - share) / (self.n_sources + weights @ weights)
         return transfer_covariance(variance * weights, 1 - self.n_sources * variance)
+
+    def cone_covariance(self, metrics: np.ndarray) -> np.ndarray:
+        """The solution of the paper's cone program (problem 10): the largest t with Ω ⪰ t Σ̃ᵀΣ̃.
+
+        With Ψ = Σ̃ᵀΣ̃, that needs a ≥ t λ_max(Ψ₁₁) and ω ≥ t Ψ₂₂. At the largest t both are tight, which
+        leaves ω_m = t Ψ₁₂. It minimises the largest eigenvalue of Σ̃ Ω⁻¹ Σ̃ᵀ, and not the trace.
+        """
+        own = float(metrics[0] @ metrics[0])
+        t = 1 / (self.n_sources * self.overlaps.max() * self.total + own)
+        return transfer_covariance(t * (self.sources @ metrics[0]), t * own)
+
+
+def invertible(covariance: np.ndarray) -> np.ndarray:
+    """Ω, mixed with a trace of the identity if it is singular."""
+    lacking = max(0.0, _LEAST_EIGENVALUE - np.linalg.eigvalsh(covariance)[0])
+    return (covariance + lacking * np.eye(len(covariance))) / (1 + lacking * len(covariance))
 
 
 def transfer_covariance(cross: np.ndarray, target_variance: float) -> np.ndarray:

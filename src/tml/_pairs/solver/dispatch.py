@@ -1,13 +1,6 @@
-"""Sends a problem to the solver that the settings ask for, and iterates where a weight is Bayesian.
+"""Sends a problem to the solver that the settings ask for."""
 
-Bayesian regularisation (Zhang and Yeung 2012, sections 4.3 and 5.1):
-a Gamma(α, β) prior on a weight, integrated out, turns its term λ P into (α + n / 2) ln(β + P), where n counts
-the values that P measures. The logarithm is concave, so its tangent lies above it: solving with the weight
-λ = (α + n / 2) / (β + P) from the last solution can only lower the objective.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,12 +8,10 @@ from tml._pairs.loss.task import Task, threads_among
 from tml._pairs.settings import Optimum, PairSettings, Weights
 from tml._pairs.solver.alternation import alternate
 from tml._pairs.solver.batch import solve
-from tml._pairs.solver.coupling import Coupling
+from tml._pairs.solver.bayes import Penalties, majorise, make_prior
+from tml._pairs.solver.coupling import Coupling, SourceCoupling
+from tml._pairs.solver.online import solve_online
 from tml._pairs.solver.problem import Problem, flat_metrics
-
-_MOST_ROUNDS = 200
-
-Penalties = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -33,20 +24,14 @@ class Dispatcher:
 
     def minimise(self, weights: Weights, factors: list[np.ndarray]) -> Optimum:
         """Solve from `factors`. Where a weight is Bayesian, its number in `weights` is only the first."""
+        settings, coupling, n_tasks = self.settings, self.coupling, len(self.tasks)
+        n_sources = coupling.n_sources if isinstance(coupling, SourceCoupling) else 0
+        n_coupled = 0 if coupling is None else n_sources + n_tasks
+        prior = make_prior(settings, self.n_features, n_tasks, n_coupled, self.manifold is not None)
+        if settings.is_online:
+            return solve_online(self.tasks, coupling, self.manifold, weights, prior, settings)
         optimum = self._at(weights, factors)
-        counts = {"ridge": len(self.tasks) * self.n_features**2}
-        if self.coupling is not None:
-            counts["transfer"] = self.n_features * len(optimum.covariance)  # As printed; d² m would be right.
-        if self.manifold is not None:
-            counts["manifold"] = 0
-        settings = self.settings
-        given = {
-            "ridge": settings.ridge,
-            "transfer": settings.transfer_weight,
-            "manifold": settings.manifold_weight,
-        }
-        counts = {term: count for term, count in counts.items() if given[term] == "bayes"}
-        return _majorise(self._at, self._penalties, counts, optimum, settings) if counts else optimum
+        return majorise(self._at, self._penalties, prior, optimum, settings.stop) if prior.shapes else optimum
 
     def _at(self, weights: Weights, factors: list[np.ndarray]) -> Optimum:
         problem = Problem(
@@ -57,8 +42,8 @@ class Dispatcher:
             weights.manifold * self.manifold if self.manifold is not None and weights.manifold > 0 else None,
             threads_among(self.tasks, self.settings.pairs.n_threads),
         )
-        if self.settings.learning_rate is not None or (self.settings.socp and problem.coupling is not None):
-            solution, covariance = alternate(problem, factors, self.settings)
+        if self.settings.socp and problem.coupling is not None:
+            solution, covariance = alternate(problem, factors, self.settings.stop)
         else:
             solution, covariance = solve(problem, factors, self.settings.stop), np.ones((1, 1))
         if self.coupling is not None and len(covariance) == 1:
@@ -66,7 +51,6 @@ class Dispatcher:
         return Optimum(solution, weights, covariance)
 
     def _penalties(self, optimum: Optimum) -> Penalties:
-        """What each weight multiplies."""
         factors, weights = optimum.solution.factors, optimum.weights
         metrics = flat_metrics(factors)
         ridge = float(np.vdot(metrics, metrics)) / 2
@@ -78,46 +62,3 @@ class Dispatcher:
             rest = optimum.solution.objective - loss - weights.ridge * ridge - weights.manifold * manifold
             penalties["transfer"] = max(rest, 0.0) / weights.transfer
         return penalties
-
-
-def _majorise(
-    optimise: Callable[[Weights, list[np.ndarray]], Optimum],
-    penalties: Callable[[Optimum], Penalties],
-    counts: dict[str, int],
-    optimum: Optimum,
-    settings: PairSettings,
-) -> Optimum:
-    """Iterate from `optimum`. `counts` holds n for each Bayesian term, and `penalties` gives each P."""
-    shapes = {term: settings.prior_shape + count / 2 for term, count in counts.items()}
-
-    def assess(candidate: Optimum) -> tuple[float, Weights]:
-        value, updated = candidate.solution.objective, {}
-        measured = penalties(candidate)
-        for term, shape in shapes.items():
-            size = settings.prior_rate + measured[term]
-            value += shape * np.log(size) - getattr(candidate.weights, term) * measured[term]
-            updated[term] = shape / size
-        return float(value), replace(candidate.weights, **updated)
-
-    value, weights = assess(optimum)
-    values: list[float] = []
-    n_iter, settled = optimum.solution.n_iter, False
-    while not settled and len(values) < _MOST_ROUNDS and (not values or n_iter < settings.stop.max_iter):
-        candidate = optimise(weights, optimum.solution.factors)
-        n_iter += candidate.solution.n_iter
-        next_value, next_weights = assess(candidate)
-        # Only the SOCP and the online step, which minimise something else, can go uphill.
-        if values and next_value > value:
-            settled = True
-            break
-        moves = [abs(getattr(next_weights, term) / getattr(weights, term) - 1) for term in shapes]
-        settled = max(moves) <= max(settings.stop.tol, 1e-7)
-        optimum, value, weights = candidate, next_value, next_weights
-        values.append(value)
-    solution = replace(
-        optimum.solution,
-        n_iter=n_iter,
-        history={"objective": np.array(values)},
-        converged=settled and optimum.solution.converged,
-    )
-    return replace(optimum, solution=solution)

@@ -74,6 +74,9 @@ def choose_frame(
     units, is_sample = np.ones(rows.shape[1]), not all(own.is_whole for own in selections)
     if settings.pairs.rescale:
         units = choose_units([(own.preview, own.preview_codes) for own in selections], settings.generator())
+    elif settings.mean_distance is not None:
+        variance = np.mean([(own.preview - own.preview[0]).var(axis=0).sum() for own in selections])
+        units *= np.sqrt(2 * variance / settings.mean_distance) or 1.0
     reach = reach_of(rows, sources, whole_space=is_sample)
     rank = _subspace_rank(sum(int(own.preview_codes.max()) + 1 for own in selections), reach, settings)
     if rank is not None and (is_sample or not has_narrow_span(rows, sources)):
