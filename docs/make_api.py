@@ -57,11 +57,12 @@ def public_objects(module: ModuleType) -> dict[str, Any]:
 
 
 def own_methods(cls: Any) -> dict[str, Any]:
-    methods = inspect.getmembers(cls, inspect.isfunction) if inspect.isclass(cls) else []
+    methods = inspect.getmembers(cls, inspect.isroutine) if inspect.isclass(cls) else []
     return {
         name: method
         for name, method in methods
-        if method.__module__.startswith("tml.") and (name == "__call__" or not name.startswith("_"))
+        if str(getattr(method, "__module__", None)).startswith("tml.")
+        and (name == "__call__" or not name.startswith("_"))
         if method not in SHARED_METHODS and name != "get_metadata_routing"
     }
 
