@@ -8,6 +8,7 @@ from bench.speed.scaling import half_similar_pairs
 from tests.reference.perceptron import table_one
 from tml import OnlineTML, draw_pairs
 from tml._kernels.stream import fold, scatter_pass
+from tml._numerics.runtime.tiling import uses_own_gemm
 from tml.datasets import load_isolet, load_wine_quality
 
 
@@ -76,7 +77,9 @@ def test_stream_kernel_in_float32(race, size):
     metric, signs = np.eye(128) / 200, signs.astype(np.int8)
 
     def run(table):
-        return scatter_pass(table, pairs, signs, 1.0, fold(metric, table.dtype), 1.5, 16, 4.0, 6)[0]
+        return scatter_pass(
+            table, pairs, signs, 1.0, fold(metric, table.dtype), 1.5, 16, 4.0, 6, uses_own_gemm()
+        )[0]
 
     narrow = X.astype(np.float32)
     single, double = race.speedup(lambda: run(narrow), lambda: run(X), "float64", goal=1.7)

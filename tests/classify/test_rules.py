@@ -14,6 +14,7 @@ from tml._classify.mixture import fit_mixture
 from tml._classify.placement import choose_placement, place, unplace
 from tml._classify.rules import minima_without
 from tml._classify.views import LABELLED, SOURCE, UNLABELLED, one_hot, sample_references
+from tml._kernels.regression import kernel_matrix, solve_kernel
 
 KERNEL = {"falloff": 2.0, "correlation": 0.7}
 
@@ -27,7 +28,7 @@ def examples_of(n_rows, seed):
 
 @given(st.integers(6, 50), st.booleans(), st.sampled_from([0.05, 3]), st.integers(0, 1000))
 def test_regression_solves_its_problem_and_leaves_one_out(n_rows, is_exact, ridge, seed):
-    examples, held_out = examples_of(n_rows, seed), np.array([4, 1])
+    examples, held_out = examples_of(n_rows, seed), np.array([4, 1, 4])
     basis, problem = examples.take(slice(None if is_exact else 5)), (examples.shares, KERNEL, ridge)
     with patch.object(tuning, "SWAY_RESTORED", 0):
         coefficients, scores = (
@@ -42,6 +43,27 @@ def test_regression_solves_its_problem_and_leaves_one_out(n_rows, is_exact, ridg
         without = reference.ridge_coefficients(examples.take(np.arange(n_rows) != row), *problem, basis)
         [expected] = reference.covariance(examples.take([row]), basis, KERNEL) @ without
         np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@given(st.integers(6, 50), st.sampled_from([np.float64, np.float32]), st.integers(0, 1000))
+def test_the_solve_gives_the_inverses_diagonal_and_the_sway(n_rows, dtype, seed):
+    examples, n_held_out = examples_of(n_rows, seed), seed % (n_rows + 1)
+    gram, targets = reference.covariance(examples, examples, KERNEL), examples.memberships.toarray()
+    inverse = np.linalg.inv(gram + np.diag(examples.weights))
+    sway = inverse @ (gram - np.eye(n_rows)) @ ~examples.in_source
+    points = examples.points.astype(dtype)
+    found = solve_kernel(points, examples.in_source, (2.0, 0.7), examples.weights, targets, n_held_out)
+    expected = inverse @ targets, inverse.diagonal()[n_rows - n_held_out :], sway
+    for ours, plain in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e3 * np.finfo(dtype).eps)
+
+
+def test_the_kernels_refuse_shapes_that_disagree():
+    points, sides = np.ones((3, 2)), np.zeros(3, bool)
+    with pytest.raises(ValueError, match="no more held out"):
+        solve_kernel(points, sides, (1, 1), np.ones(3), points, 4)
+    with pytest.raises(ValueError, match="a side for each"):
+        kernel_matrix(points, sides, points, sides[1:], (1, 1))
 
 
 @pytest.mark.parametrize("ridge", [0.05, 2.0])

@@ -133,14 +133,17 @@ def test_rtml_with_no_change_labels_the_target_as_algorithm_1_does(use_transduct
     assert (knn.learner_.confidence_ == 1).all()  # A shift is no sign of an unknown class.
 
 
-def test_new_classes_are_told_apart_from_one_reference_each():
+@pytest.mark.parametrize("class_wise", [True, False])
+def test_new_classes_are_told_apart_from_one_reference_each(class_wise):
     """The protocol of the BUAA faces. The noise fills all columns, and the classes differ in a few."""
     rng = np.random.default_rng(0)
     y = np.repeat(range(40), 9)
     domain = np.where(y < 20, 0, -1)
     X = rng.normal(size=(40, 12))[y] @ rng.normal(size=(12, 300)) + 7 * rng.normal(size=(360, 300))
     X[domain < 0] += rng.normal(size=300)
-    learner = RTML.as_published().fit(X, np.where(domain < 0, -1, y), sample_domain=domain)
+    learner = RTML.as_published(class_wise=class_wise).fit(
+        X, np.where(domain < 0, -1, y), sample_domain=domain
+    )
     is_reference = (domain < 0) & (np.arange(360) % 9 == 0)
     is_query = (domain < 0) & ~is_reference
     plain, learned = (

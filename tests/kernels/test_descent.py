@@ -3,28 +3,57 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tml._kernels.descent import lbfgs_direction, private_share
+from tests.reference.descent import dense_descent
+from tml._kernels.descent import descend, private_share
 from tml._kernels.eigen import eigh, leading_eigh
 
 
-@given(seed=st.integers(0, 1000), slots=st.lists(st.integers(0, 3), unique=True))
-def test_the_direction_is_that_of_dense_bfgs_updates(seed, slots):
-    generator = np.random.default_rng(seed)
-    steps, gradient, scaling = (
-        generator.normal(size=(4, 6)),
-        generator.normal(size=6),
-        generator.random(6) + 0.1,
-    )
-    changes = steps * (generator.random(6) + 0.5)
-    curvatures = (steps * changes).sum(axis=1)
-    inverse = np.diag(scaling)
-    if slots:
-        inverse *= curvatures[slots[-1]] / (changes[slots[-1]] ** 2 @ scaling)
-    for slot in slots:
-        left = np.eye(6) - np.outer(steps[slot], changes[slot]) / curvatures[slot]
-        inverse = left @ inverse @ left.T + np.outer(steps[slot], steps[slot]) / curvatures[slot]
-    direction = lbfgs_direction(gradient, scaling, steps, changes, curvatures, slots)
-    np.testing.assert_allclose(direction, -inverse @ gradient, atol=1e-10)
+def bumpy_bowl(seed, dtype=np.float64):
+    """Its curvature is negative in places, and far steps overflow."""
+    stiffness = np.random.default_rng(seed).uniform(0.1, 30, 6)
+
+    def objective(x):
+        value = stiffness @ x**2 + np.cos(3 * x).sum() if np.abs(x).max() < 20 else np.nan
+        return value, (2 * stiffness * x - 3 * np.sin(3 * x)).astype(dtype)
+
+    return objective
+
+
+def empty_memory(size, n=6, dtype=np.float64):
+    return *np.zeros((2, size, n), dtype), np.zeros(size)
+
+
+@given(seed=st.integers(0, 1000), size=st.integers(1, 4), budgets=st.lists(st.integers(1, 6), max_size=3))
+def test_the_descent_is_that_of_dense_bfgs_updates(seed, size, budgets):
+    generator, objective = np.random.default_rng(seed), bumpy_bowl(seed)
+    ours = plain = generator.normal(size=6)
+    scaling, memory, slots, history = generator.random(6) + 0.1, empty_memory(size), [], []
+    for budget in budgets:  # The memory lasts from one call to the next.
+        ours, used, slots = descend(objective, ours, scaling, *memory, slots, budget)
+        plain, expected = dense_descent(objective, plain, scaling, history, size, budget)
+        np.testing.assert_allclose(ours, plain, atol=1e-8)
+        assert (used, len(slots)) == (expected, len(history))
+
+
+def test_the_descent_keeps_float32_and_reaches_a_minimum():
+    start, objective = np.ones(6, np.float32), bumpy_bowl(0, np.float32)
+    point, _, _ = descend(objective, start, start, *empty_memory(4, dtype=np.float32), [], 60)
+    assert point.dtype == np.float32
+    assert np.abs(objective(point)[1]).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("objective", "slots", "error"),
+    [
+        (lambda x: 1 / 0, [], ZeroDivisionError),
+        (lambda x: (0.0, x[1:]), [], ValueError),
+        (bumpy_bowl(0), [2], ValueError),
+        (bumpy_bowl(0), [1, 1], ValueError),
+    ],
+)
+def test_the_descent_passes_errors_on_and_refuses_what_does_not_fit(objective, slots, error):
+    with pytest.raises(error):
+        descend(objective, np.ones(6), np.ones(6), *empty_memory(2), slots, 5)
 
 
 @given(

@@ -32,7 +32,9 @@ def sums_of(result):
     n=st.integers(1, 120),
     d=st.integers(1, 20),
     rank=st.integers(0, 20),
-    tiling=st.tuples(st.integers(1, 40), st.integers(1, 40), st.integers(0, 9), st.integers(1, 40)),
+    tiling=st.tuples(
+        st.integers(1, 40), st.integers(1, 40), st.integers(0, 9), st.integers(1, 40), st.booleans()
+    ),
     n_threads=st.integers(1, 3),
 )
 @pytest.mark.parametrize("smoothing", [0, 0.3])

@@ -21,7 +21,7 @@ cases = given(
     n=st.integers(1, 150),
     d=st.integers(1, 40) | st.integers(64, 70),
     k=st.integers(1, 12),
-    tile=st.tuples(st.integers(1, 70), st.integers(1, 70), st.integers(0, 9), st.just(1)),
+    tile=st.tuples(st.integers(1, 70), st.integers(1, 70), st.integers(0, 9), st.just(1), st.booleans()),
     n_threads=st.integers(1, 3),
     tied=st.booleans(),
 )

@@ -7,6 +7,7 @@ from tests.reference import rules as reference
 from tml._kernels.rules import minima_and_sums
 
 TILINGS = [(256, 256, 0, 256), (96, 256, 32, 64), (3, 5, 0, 1), (7, 8, 4, 4), (1, 1, 1, 1)]
+TILINGS = [(*tiling, own_gemm) for tiling in TILINGS for own_gemm in (False, True)]
 
 
 def arguments(m, n, d, k, seed=0):

@@ -27,7 +27,7 @@ def test_matches_the_plain_loop(seed, n, d, stored, work, similar, stride, thinn
     metric = factor @ factor.T / d**2
     pairs, signs = rng.integers(30, size=(n, 2)), np.where(rng.random(n) < similar, 1, -1).astype(np.int8)
     distances, scatters, counts = scatter_pass(
-        table, pairs, signs, 0.5, fold(metric, work), 0.5, stride, 0.7, thinning
+        table, pairs, signs, 0.5, fold(metric, work), 0.5, stride, 0.7, thinning, seed % 2
     )
     expected = reference.scatter_pass(table, pairs, signs, 0.5, metric, 0.5, stride, 0.7, thinning)
     tolerance = 100 * np.finfo(work).eps
@@ -53,7 +53,7 @@ def test_float32_sums_are_kept_in_float64():
     pairs = np.zeros((n, 2), np.int64)
     pairs[0, 0], pairs[256:, 0] = 2, 1
     _, scatters, _ = scatter_pass(
-        table, pairs, np.ones(n, np.int8), 1.0, fold(np.eye(1), "f"), 1.0, 1, np.inf, 1
+        table, pairs, np.ones(n, np.int8), 1.0, fold(np.eye(1), "f"), 1.0, 1, np.inf, 1, True
     )
     assert scatters[0, 0] == 2**36 + n - 256
 
@@ -62,4 +62,4 @@ def test_float32_sums_are_kept_in_float64():
 def test_mismatched_arguments_are_refused(width, n_signs, stride):
     pairs, signs = np.zeros((4, 2), np.int64), np.ones(n_signs, np.int8)
     with pytest.raises(ValueError, match="must be"):
-        scatter_pass(np.ones((2, 3)), pairs, signs, 1.0, fold(np.eye(width), "d"), 1.0, stride, 4.0, 1)
+        scatter_pass(np.ones((2, 3)), pairs, signs, 1.0, fold(np.eye(width), "d"), 1.0, stride, 4.0, 1, True)

@@ -8,7 +8,7 @@ from bench.accuracy.papers.plots import plot_convergence, plot_parameters
 
 ROUNDS = {PUBLISHED: (1, 3, 10, 30, 100), OURS: (1, 2, 3, 5, 10)}
 GRIDS = {
-    PUBLISHED: {"denoise_weight": (0.1, 1, 10, 100), "rank_weight": (0.01, 0.1, 1, 10)},
+    PUBLISHED: {"denoise_weight": (0.01, 0.1, 1, 10, 100), "rank_weight": (0.01, 0.1, 1, 10)},
     OURS: {"denoise_weight": (0.02, 0.05, 0.15, 0.5, 2), "corruption": (0, 0.15, 0.3, 0.6)},
 }
 

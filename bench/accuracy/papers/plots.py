@@ -53,15 +53,10 @@ def plot_learning_curves(panels, shares, path):
         axes = figure.add_subplot(n_rows, n_columns, index + 1)
         for place, (method, scores) in enumerate(curves.items()):
             color = BLUE if place == len(curves) - 1 else RIVALS[place]
-            apart = 0.4 * (place - (len(curves) - 1) / 2)  # So that the bars do not hide each other.
-            axes.errorbar(
-                percents + apart,
-                scores.mean(axis=1),
-                scores.std(axis=1),
-                color=color,
-                label=method,
-                elinewidth=0.7,
-            )
+            means, deviations = scores.mean(axis=1), scores.std(axis=1)
+            axes.plot(percents, means, color=color, label=method)
+            axes.fill_between(percents, means - deviations, means + deviations, color=color, alpha=0.12, lw=0)
+        axes.ticklabel_format(useOffset=False)
         axes.set(title=title, xticks=percents)
     figure.legend(
         *axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(curves), frameon=False

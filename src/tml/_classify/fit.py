@@ -14,12 +14,13 @@ import numpy as np
 
 from tml._classify import tuning
 from tml._classify.candidates import Candidates, gather
+from tml._classify.placement import sampled
 from tml._classify.pool import with_pool
 from tml._classify.references import require_room
 from tml._classify.regression import Kernel
 from tml._classify.sources import is_related
 from tml._classify.task_model import TaskModel
-from tml._classify.validation import choose_kernels, fit_and_test, held_out_rows, weigh
+from tml._classify.validation import Tested, choose_kernels, fit_and_test, held_out_rows, weigh
 from tml._classify.views import (
     LABELLED,
     MOST_KERNEL_CLASSES,
@@ -31,7 +32,10 @@ from tml._classify.views import (
     one_hot,
 )
 from tml._core.fit import Data, Fit, rows_by_task
+from tml._core.maps import LinearMap
 from tml._numerics.labels.validation import deal_folds, renumber
+from tml._numerics.runtime.dask_tasks import is_dask
+from tml._numerics.runtime.threads import share_out
 
 _N_FOLDS, _ENOUGH_HELD_OUT = 4, 500
 _DWARFING = 3  # With this many source rows for each target label, one fit can do without all of those.
@@ -72,13 +76,20 @@ def _fit_task(
     rows, codes, n_classes = candidates.rows, candidates.codes.clip(0), len(candidates.members)
     domains = np.where(candidates.kinds == SOURCE, fit.labels.domain[rows], -1)
     mappings = _mappings(fit.maps[task], candidates, data.plain.shape[1])
-    embeds = [data.embedder(mapping) for mapping in mappings]
-    require_room(len(rows), sum(embed(rows[:1]).size for embed in embeds), "Or pass fewer rows.")
+    width = sum(data.embedder(mapping)(rows[:1]).size for mapping in mappings)
+    require_room(len(rows), width, "Or pass fewer rows.")
     fields = {"codes": codes, "memberships": one_hot(codes, n_classes)}
     fields |= {"weights": candidates.weights, "kinds": candidates.kinds}
 
-    def view_in(mapping: Any, **kernel: Kernel) -> View:
-        return new_view(data.embedder(mapping)(rows), mapping is None, **fields, **kernel)
+    sample = sampled(np.flatnonzero(candidates.weights + (candidates.kinds == UNLABELLED)))
+    n_given = int(np.count_nonzero(candidates.kinds != UNLABELLED))
+
+    def view_in(mapping: Any, n_rows: int = len(rows), **kernel: Kernel) -> View:
+        """Of the first `n_rows` candidates. They are placed as all would be."""
+        points = data.embedder(mapping)(np.r_[rows[:n_rows], rows[sample[sample >= n_rows]]])
+        own = {name: values[:n_rows] for name, values in fields.items()}
+        sampled_points = np.r_[points[sample[sample < n_rows]], points[n_rows:]]
+        return new_view(points[:n_rows], sampled_points, mapping is None, **own, **kernel)
 
     last = view_in(mappings[-1])
     kernels, held_out = choose_kernels(last, len(mappings)), held_out_rows(last, candidates.kinds == LABELLED)
@@ -88,21 +99,33 @@ def _fit_task(
         return _fit_task(fit, task, data, kinds, refit, n_threads)
 
     folds = _unseen_folds(fit, task, refit, candidates, held_out)
-    test = partial(fit_and_test, is_first=len(rows) <= 2 * MOST_LANDMARKS)  # Past that, fewer landmarks do.
-    unseen = [test(view_in(mapping, kernel=kernels[0]), fold)[1] for fold, mapping in folds]
     if folds:
         held_out = np.concatenate([fold for fold, _ in folds])
     elif len(held_out) == 0:  # Source rows then show the size of the scores.
         held_out = held_out_rows(last, candidates.kinds == SOURCE)
-    first = view_in(mappings[0], kernel=kernels[0]) if mappings[1:] else last
-    first, table = fit_and_test(first, held_out[:0] if folds else held_out)
-    fits = [(first, np.concatenate([table, *unseen], axis=2))]
-    fits += [fit_and_test(last, held_out, is_first=False)] if mappings[1:] else []
+
+    def fit_first() -> Tested:
+        view = view_in(mappings[0], kernel=kernels[0]) if mappings[1:] else last
+        return fit_and_test(view, held_out[:0] if folds else held_out)
+
+    def test_fold(fold: np.ndarray, mapping: Any) -> np.ndarray:
+        is_first = len(rows) <= 2 * MOST_LANDMARKS  # Past that, fewer landmarks do.
+        view = view_in(mapping, n_given, kernel=kernels[0])
+        return fit_and_test(view, fold, is_first=is_first, is_rough=True)[1]
+
+    jobs: list[Callable[[], Any]] = [fit_first]
+    jobs += [partial(fit_and_test, last, held_out, is_first=False) for _ in mappings[1:]]
+    jobs += [partial(test_fold, *fold) for fold in folds]
+    # A user's transformer may not be safe on two threads, and a cluster has threads of its own.
+    is_ours = isinstance(mappings[0], LinearMap | None) and not is_dask(data.X)
+    results = share_out(lambda job: job(), jobs, n_threads if is_ours else 1)
+    (first, table), *others = results[: len(mappings)]
+    fits = [(first, np.concatenate([table, *results[len(mappings) :]], axis=2)), *others]
     model, report = weigh(_unweighed(candidates), fits, held_out)
 
     if len(pool := rows[candidates.kinds == UNLABELLED]):
         guesses = None if fit.guesses is None else _places(fit.guesses[pool], candidates.members)
-        model = with_pool(model, embeds, guesses, report.get("n_held_out", 0), n_threads)
+        model = with_pool(model, guesses, report.get("n_held_out", 0), n_threads)
     answering = [name for kind, name in _KIND_NAMES.items() if kind in candidates.kinds]
     return model, {"answering": answering} | report
 

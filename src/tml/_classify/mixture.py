@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from tml._classify import tuning
+from tml._kernels.likelihood import log_partition
 
 # Below a row's best score. Far rows and far classes would otherwise decide the deviations.
 _LOWEST_SCORE = -8.0
@@ -43,14 +44,18 @@ def fit_mixture(
     targets = softmax(log_counts + offsets) * weights / (n_rows + 2)
     targets[codes, np.arange(len(codes))] += weights * (n_rows + 1) / (n_rows + 2)
 
-    def logits(position: np.ndarray) -> np.ndarray:
-        return np.tensordot(np.append(np.exp(position[:-1]), position[-1]), features, 1)
+    features = np.ascontiguousarray(features)
+    observed, constant = np.tensordot(features, targets), np.sum(offsets * targets)
+
+    def weights_at(position: np.ndarray) -> np.ndarray:
+        return np.append(np.exp(position[:-1]), position[-1])
 
     def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, pull = log_softmax(logits(position) + offsets, axis=0), precision @ (position - centre)
-        slopes = np.tensordot(features, np.exp(logs) * weights - targets)
-        slopes[:-1] *= np.exp(position[:-1])
-        return pull @ (position - centre) / 2 - np.vdot(logs, targets), slopes + pull
+        on_features, pull = weights_at(position), precision @ (position - centre)
+        value, slopes = log_partition(features, on_features, offsets[:, 0], weights)
+        slopes -= observed
+        slopes[:-1] *= on_features[:-1]
+        return pull @ (position - centre) / 2 + value - on_features @ observed - constant, slopes + pull
 
     bounds = [(value - 10, value + 10) for value in centre]
     position = minimize(loss, centre, method="L-BFGS-B", jac=True, bounds=bounds, tol=1e-8).x
@@ -58,7 +63,7 @@ def fit_mixture(
     found, shares = np.zeros(len(scores) + 1), np.zeros(len(scores))
     found[used], found[-1] = np.exp(position[:-1]) / deviations[used], position[-1]
     shares[used] = softmax(position[:-1])
-    return Mixture(found, shares, log_softmax(logits(position), axis=0))
+    return Mixture(found, shares, log_softmax(np.tensordot(weights_at(position), features, 1), axis=0))
 
 
 def _on_a_grid(values: np.ndarray) -> np.ndarray:

@@ -35,8 +35,9 @@ def choose_placement(sample: np.ndarray, *, is_plain: bool) -> Placement:
     sample = (sample - centre) / units
     size, level = np.sqrt(2 * sample.var(axis=0).sum()), np.abs(centre / units).max()
     directions = unit_rows(sample)
-    cosines = (directions @ directions.T)[np.triu_indices(len(sample), 1)]
-    roundness = round(1 - np.mean(cosines**2), 2) if len(cosines) else 0.0  # 1 - 1 / dimension.
+    cosines, n_pairs = directions @ directions.T, len(sample) * (len(sample) - 1)
+    np.fill_diagonal(cosines, 0)
+    roundness = round(1 - np.vdot(cosines, cosines) / n_pairs, 2) if n_pairs else 0.0  # 1 - 1 / dimension.
     return Placement(
         centre=centre,
         scale=units

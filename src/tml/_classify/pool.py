@@ -1,6 +1,6 @@
 """Unlabelled target rows: the rules' scores are spread over their graph, and become soft labels."""
 
-from functools import partial
+from bisect import bisect_left
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,11 +9,11 @@ from scipy.special import softmax
 from tml._classify import rules, tuning
 from tml._classify.task_model import Predictor, TaskModel, familiarity_of, in_blocks, logits_of
 from tml._classify.validation import rule_tables
-from tml._classify.views import LABELLED, SOURCE, UNLABELLED, changed, fit_view, sample_references
-from tml._core.fit import Embed
+from tml._classify.views import LABELLED, SOURCE, UNLABELLED, View, changed, fit_view, sample_references
 from tml._numerics import tuning as shared_tuning
 from tml._numerics.labels import spreading
 from tml._numerics.neighbors.graph import neighbor_graph
+from tml._numerics.runtime.threads import share_out
 
 _MOST_LABELS_IN_THE_GRAPH, _N_NEIGHBORS, _N_STEPS = 4096, 6, 16
 _N_LIKELIEST = 32  # Classes of a row. They keep the scores sparse where there are many.
@@ -22,47 +22,57 @@ _MOST_PROBES = 256
 _FACTORS = 2 ** np.arange(-6, 5, 0.125)
 
 
-def with_pool(
-    model: TaskModel, embeds: list[Embed], guesses: np.ndarray | None, n_held_out: int, n_threads: int
-) -> TaskModel:
+def with_pool(model: TaskModel, guesses: np.ndarray | None, n_held_out: int, n_threads: int) -> TaskModel:
     """The model fitted again with its unlabelled rows, of which the learner has made these `guesses`."""
 
     def predicted(predictor: Predictor, rows: np.ndarray) -> np.ndarray:
-        blocks = in_blocks(model, embeds, model["positions"][rows], predictor, n_threads)
+        blocks = in_blocks(model, None, rows, predictor, n_threads)
         return np.concatenate([found for _, found in blocks], axis=-1)
 
-    first, logits = model["views"][0], partial(logits_of, class_weights=np.ones(len(model["members"])))
+    first, even = model["views"][0], np.ones(len(model["members"]))
+    logits = logits_of(model, even)
     is_unlabelled = first["kinds"] == UNLABELLED
     pool, row_weights = np.flatnonzero(is_unlabelled), first["weights"] + is_unlabelled
-    soft_labels = _soft_labels(model, predicted(logits(model, reduce=_likeliest), pool), guesses, n_threads)
+    soft_labels = _soft_labels(model, predicted(logits.then(_likeliest), pool), guesses, n_threads)
     memberships = sp.vstack([first["memberships"][: pool[0]], soft_labels], format="csr")
     probes = pool[:: -(-len(pool) // _MOST_PROBES)]
     # The rule of the given labels stays for `score_samples`, since the pool may hold rows of no known class.
-    n_kept, fits = len(first["coefficients"]), []
-    for view in model["views"]:
+    n_kept = len(first["coefficients"])
+
+    def refit(view: View) -> tuple[View, np.ndarray, np.ndarray]:
         kernel = changed(view["kernel"], ridges=2 * view["kernel"]["ridges"])
         whole = changed(view, memberships=memberships, weights=row_weights, kernel=kernel)
-        fits.append(fit_view(whole, probes, is_first=view is first, n_kept=n_kept))
+        return *fit_view(whole, probes, is_first=view is first, n_kept=n_kept), rules.minima_without(
+            view, probes
+        )
+
+    views, own_tables, minima = zip(*share_out(refit, model["views"], n_threads), strict=True)
     weights = np.r_[0, model["weights"]]
     weights[2] *= n_kept == 0  # Centroids add nothing to a kernel rule that has so many rows.
-    result = changed(model, views=[view for view, _ in fits], weights=weights)
+    result = changed(model, views=list(views), weights=weights)
 
     # Leave-one-out scores stand for new rows. After adaptation, the usual queries are the pool itself.
-    minima = [rules.minima_without(view, probes) for view in model["views"]]
     has_labels = (first["kinds"] == LABELLED).any()
     if has_labels or guesses is None:
-        tables = rule_tables([np.r_[table, [-minima[0]]] for _, table in fits])
+        tables = rule_tables([np.r_[table, [-minima[0]]] for table in own_tables])
         after = np.tensordot(weights[1:-1], tables, 1) + weights[-1] * np.log(model["counts"])[:, None]
     else:
-        after = predicted(logits(result, reduce=np.asarray), probes)
+        after = predicted(logits_of(result, even), probes)
     if not has_labels:
         result["yardstick"] = predicted(familiarity_of(model["views"]), probes)
     agreement = float(np.mean(minima[-1].argmin(axis=0) == after.argmax(axis=0)))
-    accuracy = _expected_accuracy(
-        model, predicted(logits(model, reduce=np.asarray), probes), agreement, n_held_out
-    )
-    factor = min(_FACTORS, key=lambda factor: abs(_confidence(factor * after) - accuracy))
-    return changed(result, weights=factor * weights)
+    accuracy = _expected_accuracy(model, predicted(logits, probes), agreement, n_held_out)
+    return changed(result, weights=_calibrating_factor(after, accuracy) * weights)
+
+
+def _calibrating_factor(logits: np.ndarray, accuracy: float) -> float:
+    """The one of _FACTORS that brings the mean confidence nearest to `accuracy`. That rises with them."""
+
+    def excess(factor: float) -> float:
+        return _confidence(factor * logits) - accuracy
+
+    above = bisect_left(_FACTORS, 0.0, key=excess)
+    return min(_FACTORS[max(above - 1, 0) : above + 1], key=lambda factor: abs(excess(factor)))
 
 
 def _likeliest(logits: np.ndarray) -> np.ndarray:

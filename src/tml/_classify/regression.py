@@ -5,7 +5,6 @@ width to choose. Between a source row and a target row it is multiplied by the d
 rows, the function is confined to the span of some landmarks (Nyström's method).
 """
 
-from functools import partial
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy.special import softmax
 
 from tml._classify import tuning
 from tml._kernels.eigen import eigh
+from tml._kernels.regression import kernel_matrix, solve_kernel
 from tml._numerics.runtime.memory import block_slices
 
 _HEAVIEST = 10.0  # A row of more weight would leave too little ridge for float32.
@@ -47,15 +47,8 @@ class Examples(NamedTuple):
 
 
 def covariance(first: Examples, second: Examples, kernel: Kernel) -> np.ndarray:
-    values = first.points @ second.points.T
-    values *= -2 * kernel["falloff"]
-    values += 1 + kernel["falloff"] * np.einsum("ij,ij->i", first.points, first.points)[:, None]
-    values += kernel["falloff"] * np.einsum("ij,ij->i", second.points, second.points)
-    np.reciprocal(np.maximum(values, 1, out=values), out=values)
-    if first.in_source.any() or second.in_source.any():
-        across = first.in_source[:, None] != second.in_source
-        np.multiply(values, kernel["correlation"], out=values, where=across)
-    return values
+    constants = kernel["falloff"], kernel["correlation"]
+    return kernel_matrix(first.points, first.in_source, second.points, second.in_source, constants)
 
 
 def likeliest_ridge(examples: Examples, kernel: Kernel) -> float:
@@ -74,24 +67,32 @@ def likeliest_ridge(examples: Examples, kernel: Kernel) -> float:
 
 
 def regress_exactly(
-    examples: Examples, baseline: np.ndarray, kernel: Kernel, ridge: float, held_out: np.ndarray
+    examples: Examples,
+    baseline: np.ndarray,
+    kernel: Kernel,
+    ridge: float,
+    held_out: np.ndarray,
+    dtype: type = np.float64,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients for the memberships less `baseline`, and the `held_out` rows' leave-one-out scores."""
-    gram, noise = covariance(examples, examples, kernel), ridge / np.minimum(examples.weights, _HEAVIEST)
+    last, places = np.unique(held_out, return_inverse=True)  # A row may stand for copies in several folds.
+    n_rows, n_held_out = len(examples.weights), len(last)
+    order = np.r_[np.delete(np.arange(n_rows), last), last]  # The last rows cost least to leave out.
     targets = examples.memberships.toarray() - baseline
-    # A float32 factor takes half the time, and two steps of refinement win back the digits.
-    factor = _cholesky(gram.astype(np.float32), noise)
-    solve = partial(scipy.linalg.cho_solve, (factor, True), check_finite=False)
-    coefficients = solve(targets.astype(np.float32)).astype(np.float64)
-    for _ in range(2):
-        errors = targets - gram @ coefficients - noise[:, None] * coefficients
-        coefficients += solve(errors.astype(np.float32))
-    columns = np.equal.outer(held_out, np.arange(len(gram))).astype(np.float32)
+    solved, diagonal, sway = solve_kernel(
+        examples.points[order if n_held_out else slice(None)].astype(dtype, copy=False),
+        examples.in_source[order],
+        (kernel["falloff"], kernel["correlation"]),
+        ridge / np.minimum(examples.weights[order], _HEAVIEST),
+        targets[order],
+        n_held_out,
+    )
+    coefficients = np.empty(targets.shape)
+    coefficients[order] = solved
     # Left out, a row would lower its class's scores everywhere, which is no fault of the rule.
-    in_target = ~examples.in_source
-    sway = solve(((gram @ in_target - in_target) / max(in_target.sum() - 1, 1)).astype(np.float32))
-    residuals = coefficients[held_out] / _inverse_norms(factor, columns)
-    return coefficients, targets[held_out] - (1 - tuning.SWAY_RESTORED * sway[held_out, None]) * residuals
+    sway = sway[n_rows - n_held_out + places, None] / max(np.count_nonzero(~examples.in_source) - 1, 1)
+    residuals = coefficients[held_out] / diagonal[places, None]
+    return coefficients, targets[held_out] - (1 - tuning.SWAY_RESTORED * sway) * residuals
 
 
 def regress_on_landmarks(

@@ -17,7 +17,8 @@ from tml._numerics.neighbors.search import nearest_codes
 from tml._numerics.runtime.memory import row_blocks
 from tml._numerics.runtime.threads import ordered_map, single_threaded_blas
 
-_TASK_PRODUCTS, _TASK_SCORES, _EMBEDDED_VALUES = 2**28, 2**19, 2**19
+_TASK_PRODUCTS, _TASK_SCORES, _EMBEDDED_VALUES = 2**27, 2**19, 2**19
+_FEWEST_SEARCHED = 32
 _COPY = 1e-11  # The squared distance between two equal rows, one of which may have been float32.
 
 
@@ -116,14 +117,17 @@ def renumbered(model: TaskModel, new_codes: np.ndarray) -> TaskModel:
 
 
 class Predictor(NamedTuple):
-    work: Callable[[list[np.ndarray]], np.ndarray]  # From a block of rows in each view, to their predictions.
+    work: Callable[
+        [list[np.ndarray]], np.ndarray
+    ]  # From a block of rows, placed in each view, to predictions.
     has_table: bool = True  # Of the classes by those rows, which must therefore be few.
 
+    def then(self, reduce: Callable[[np.ndarray], np.ndarray]) -> "Predictor":
+        return Predictor(lambda blocks: reduce(self.work(blocks)), self.has_table)
 
-def logits_of(
-    model: TaskModel, class_weights: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray]
-) -> Predictor:
-    """`reduce` of a (classes, rows) table of the logarithms of the probabilities, up to a constant a row."""
+
+def logits_of(model: TaskModel, class_weights: np.ndarray) -> Predictor:
+    """A (classes, rows) table of the logarithms of the probabilities, up to a constant a row."""
     views, (*on_kernels, on_centroid, on_row, on_plain, _) = model["views"], model["weights"]
     learned = Scorer(views[0], np.array([on_kernels]))
     slopes, levels = (on_centroid * part for part in rules.centroid_rule(views[0]))
@@ -135,29 +139,36 @@ def logits_of(
     offsets = (levels + _offsets(model, class_weights))[:, None]
 
     def logits(blocks: list[np.ndarray]) -> np.ndarray:
-        placed = place(views[0], blocks[0])
-        kernels, total = learned.kernels_and_minima(placed)
+        kernels, total = learned.kernels_and_minima(blocks[0])
         copies = np.nonzero(total < _COPY) if model["copy_log_odds"] else None
         total *= -on_row
         if copies:
             total[copies] += model["copy_log_odds"]
         total += offsets
-        total += slopes @ placed.T
+        total += slopes @ blocks[0].T
         for table in kernels:
             total += table
-        for table in plain.kernels(place(views[1], blocks[1])) if plain else ():
+        for table in plain.kernels(blocks[1]) if plain else ():
             total += table
-        return reduce(total)
+        return total
 
     return Predictor(logits)
 
 
-def best_of(model: TaskModel, class_weights: np.ndarray) -> Predictor:
-    """The most probable class of each row."""
+def most_probable(logits: np.ndarray) -> np.ndarray:
+    # `argmax` copies its table to transpose it, which costs less in booleans.
+    return (logits == logits.max(axis=0)).argmax(axis=0)
+
+
+def is_searchable(model: TaskModel, n_queries: int) -> bool:
+    """Whether `best_by_search` holds for the model, and so many queries repay its set-up."""
+    has_distances_alone = len(model["views"][0]["coefficients"]) == 0 and not model["copy_log_odds"]
+    return bool(has_distances_alone and model["weights"][-4:-2].any()) and n_queries >= _FEWEST_SEARCHED
+
+
+def best_by_search(model: TaskModel, class_weights: np.ndarray) -> Predictor:
+    """The most probable class of each row, with no table of classes."""
     view, (on_centroid, on_row) = model["views"][0], model["weights"][-4:-2]
-    if len(view["coefficients"]) or model["copy_log_odds"] or on_centroid + on_row == 0:
-        # `argmax` copies its table to transpose it, which costs less in booleans.
-        return logits_of(model, class_weights, lambda logits: (logits == logits.max(axis=0)).argmax(axis=0))
     # Without kernels, a row's two squared distances sum to one from a point between it and its centroid, plus
     # a constant. With that as one more coordinate, the best class is the nearest neighbour's.
     offsets, share = _offsets(model, class_weights), on_centroid / (on_centroid + on_row)
@@ -169,7 +180,7 @@ def best_of(model: TaskModel, class_weights: np.ndarray) -> Predictor:
         points[where] = np.c_[block + share * gaps, np.sqrt(np.maximum(costs, 0) / (on_centroid + on_row))]
 
     def best(blocks: list[np.ndarray]) -> np.ndarray:
-        return nearest_codes(np.pad(place(view, blocks[0]), ((0, 0), (0, 1))), points, codes, 1)
+        return nearest_codes(np.pad(blocks[0], ((0, 0), (0, 1))), points, codes, 1)
 
     return Predictor(best, has_table=False)
 
@@ -188,8 +199,8 @@ def familiarity_of(views: list[View]) -> Predictor:
 
     def familiarity(blocks: list[np.ndarray]) -> np.ndarray:
         total = np.zeros(len(blocks[0]))
-        for scorer, block in zip(scorers, blocks, strict=True):
-            kernels, minima = scorer.kernels_and_minima(placed := place(scorer.view, block))
+        for scorer, placed in zip(scorers, blocks, strict=True):
+            kernels, minima = scorer.kernels_and_minima(placed)
             weight = scorer.view["kernel"]["familiarity"]
             total += weight * (kernels.max(axis=1).sum(axis=0) - drawn_in(scorer.view, placed))
             total -= minima.min(axis=0)
@@ -205,9 +216,12 @@ def rejection_threshold(model: TaskModel, rate: float) -> float:
 
 
 def in_blocks(
-    model: TaskModel, embeds: list[Embed], rows: np.ndarray, predictor: Predictor, n_threads: int
+    model: TaskModel, embeds: list[Embed] | None, rows: np.ndarray, predictor: Predictor, n_threads: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of the listed rows, and their predictions. They are embedded on the caller's thread."""
+    """Blocks of the listed rows, and their predictions. They are embedded on the caller's thread.
+
+    With no `embeds`, they are the model's own rows.
+    """
     (n_points, width), n_classes = model["views"][0]["points"].shape, len(model["members"])
     size = int(np.clip(_TASK_PRODUCTS // (n_points * (width + 32)) // 32 * 32, 64, 2048))
     size = min(size, max(_TASK_SCORES // n_classes // 32, 1) * 32) if predictor.has_table else 8 * size
@@ -215,11 +229,15 @@ def in_blocks(
 
     def tasks() -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         for part in (rows[start : start + step] for start in range(0, len(rows), step)):
-            blocks = [embed(part) for embed in embeds]
+            blocks = (
+                [embed(part) for embed in embeds] if embeds else [v["points"][part] for v in model["views"]]
+            )
             for start in range(0, len(part), size):
                 yield part[start : start + size], [block[start : start + size] for block in blocks]
 
+    def work(task: tuple[np.ndarray, list[np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+        part, blocks = task
+        return part, predictor.work(list(map(place, model["views"], blocks)) if embeds else blocks)
+
     with single_threaded_blas():
-        yield from ordered_map(
-            lambda task: (task[0], predictor.work(task[1])), tasks(), n_threads if len(rows) > size else 1
-        )
+        yield from ordered_map(work, tasks(), n_threads if len(rows) > size else 1)

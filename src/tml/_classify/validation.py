@@ -58,8 +58,10 @@ def choose_kernels(last: View, n_views: int) -> list[Kernel]:
     return [changed(kernel, falloff=falloff, ridges=(tuning.LEARNED_RIDGE * ridge,)), kernel][-n_views:]
 
 
-def fit_and_test(view: View, held_out: np.ndarray, *, is_first: bool = True) -> Tested:
-    view, tables = fit_view(view, held_out, is_first=is_first)
+def fit_and_test(
+    view: View, held_out: np.ndarray, *, is_first: bool = True, is_rough: bool = False
+) -> Tested:
+    view, tables = fit_view(view, held_out, is_first=is_first, is_rough=is_rough)
     return view, np.concatenate([tables, [-rules.minima_without(view, held_out)]])
 
 

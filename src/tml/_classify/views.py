@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import numpy as np
 import scipy.sparse as sp
 
-from tml._classify.placement import Placement, as_references, choose_placement, sampled
+from tml._classify.placement import Placement, as_references, choose_placement
 from tml._classify.regression import Examples, Kernel, regress_exactly, regress_on_landmarks
+from tml._numerics.labels.spreading import scale_rows
 from tml._numerics.labels.validation import ROWS_FOR_PAIRS, sample_by_class
 
 MOST_KERNEL_CLASSES = 512  # Landmarks cannot cover more.
@@ -42,15 +43,16 @@ def one_hot(codes: np.ndarray, n_classes: int) -> sp.csr_array:
     return sp.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), n_classes))
 
 
-def new_view(points: np.ndarray, is_plain: bool, **fields: Any) -> View:
-    """A view of embedded rows, without its rules. `points` is overwritten."""
-    distinct = np.flatnonzero(fields["weights"] + (fields["kinds"] == UNLABELLED))
-    placement = choose_placement(points[sampled(distinct)], is_plain=is_plain)
+def new_view(points: np.ndarray, sample: np.ndarray, is_plain: bool, **fields: Any) -> View:
+    """A view of embedded rows, without its rules. `sample` chooses its placement. `points` is overwritten."""
+    placement = choose_placement(sample, is_plain=is_plain)
     return changed(placement, points=as_references(placement, points), **fields)
 
 
 def examples_of(view: View, rows: np.ndarray) -> Examples:
-    return Examples(view["points"], view["memberships"], view["weights"], view["kinds"] == SOURCE).take(rows)
+    """Of those rising rows."""
+    every = Examples(view["points"], view["memberships"], view["weights"], view["kinds"] == SOURCE)
+    return every if len(rows) == len(every.weights) else every.take(rows)
 
 
 def sample_references(
@@ -64,10 +66,13 @@ def sample_references(
     return np.unique(np.concatenate([own, others, own[:0] if also is None else also]))
 
 
-def fit_view(view: View, held_out: np.ndarray, *, is_first: bool, n_kept: int = 0) -> tuple[View, np.ndarray]:
+def fit_view(
+    view: View, held_out: np.ndarray, *, is_first: bool, n_kept: int = 0, is_rough: bool = False
+) -> tuple[View, np.ndarray]:
     """The view with its rules, and leave-one-out tables of its last kernel rule and of its centroids.
 
-    The view that `is_first` gets the most landmarks. The first `n_kept` kernel rules are fitted already.
+    The view that `is_first` gets the most landmarks. The first `n_kept` kernel rules are fitted already. A
+    rough view only tests its rules, for which float32 will do.
     """
     view = changed(view, norms=np.einsum("ij,ij->i", view["points"], view["points"]))
     n_classes = view["memberships"].shape[1]
@@ -76,7 +81,7 @@ def fit_view(view: View, held_out: np.ndarray, *, is_first: bool, n_kept: int = 
     given = changed(view, weights=view["weights"] * is_given)
     baseline = given["weights"] @ view["memberships"] / given["weights"].sum()
     for ridge in view["kernel"]["ridges"][n_kept:] if n_classes <= MOST_KERNEL_CLASSES else ():
-        fits.append(_regress(view if fits else given, baseline, ridge, held_out, is_first))
+        fits.append(_regress(view if fits else given, baseline, ridge, held_out, is_first, is_rough))
     landmarks = np.unique(np.concatenate([held_out[:0], *(own for own, *_ in fits)]))
     coefficients = np.zeros((len(fits), len(landmarks), n_classes))
     for table, (own, values, _) in zip(coefficients, fits, strict=True):
@@ -87,7 +92,7 @@ def fit_view(view: View, held_out: np.ndarray, *, is_first: bool, n_kept: int = 
 
 
 def _regress(
-    view: View, baseline: np.ndarray, ridge: float, held_out: np.ndarray, is_first: bool
+    view: View, baseline: np.ndarray, ridge: float, held_out: np.ndarray, is_first: bool, is_rough: bool
 ) -> tuple[Any, ...]:
     """The landmarks, their coefficients, and the leave-one-out table."""
     is_large = is_first and np.count_nonzero(view["weights"][view["kinds"] == LABELLED]) > MOST_LANDMARKS
@@ -95,7 +100,8 @@ def _regress(
     landmarks = rows = sample_references(view, _MOST_ROWS_A_LANDMARK * n_landmarks, held_out)
     problem = examples_of(view, rows), baseline, view["kernel"], ridge, np.searchsorted(rows, held_out)
     if len(rows) <= _EXACT_ROWS_A_LANDMARK * n_landmarks:
-        coefficients, scores = regress_exactly(*problem)
+        is_single = is_rough and view["norms"].max() < _FAR_SQUARED  # Far rows would swamp float32.
+        coefficients, scores = regress_exactly(*problem, np.float32 if is_single else np.float64)
     else:
         landmarks = sample_references(view, n_landmarks, least=2)
         coefficients, scores = regress_on_landmarks(*problem, examples_of(view, landmarks))
@@ -111,11 +117,11 @@ def _with_centroids(view: View, held_out: np.ndarray) -> tuple[View, np.ndarray]
     if n_rows := view["kernel"]["source_rows"]:
         codes = view["codes"][in_source := view["kinds"] == SOURCE]
         weights[in_source] *= n_rows / np.bincount(codes, view["weights"][in_source])[codes]
-    parts = sp.diags_array(weights) @ view["memberships"]
+    parts = scale_rows(view["memberships"], weights)
     sizes = parts.sum(axis=0)
     centroids = (parts.T @ view["points"]) / sizes[:, None]
     asked = view["points"][held_out]
-    squared = np.einsum("ij,ij->i", centroids, centroids)[:, None] - 2 * centroids @ asked.T
+    squared = np.einsum("ij,ij->i", centroids, centroids)[:, None] - 2 * (centroids @ asked.T)
     squared += view["norms"][held_out]
     # Without the row, its centroid lies 1 / (1 - share) times as far. A mean of fewer rows also strays more.
     shares = parts[held_out].toarray().T / sizes[:, None]

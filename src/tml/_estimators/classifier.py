@@ -181,7 +181,7 @@ class MetricClassifier(Classifier):
         labels = self._read_like_fit(label_array(y, n_rows, warn_on_column=True), n_rows, sample_domain)
         if len(labels.classes) == 0:
             raise ValueError("y has no labelled row to add.")
-        twin = shallow_copy(self, _n_rows=self._n_rows + n_rows)
+        twin = shallow_copy(self, _n_rows=self._n_rows + n_rows, _predictors={})
         twin._add_classes(labels.classes)
         twin._add_classes(classes)
         twin._check_outputs(twin.classes_)
@@ -217,9 +217,13 @@ class MetricClassifier(Classifier):
         data, tasks = self._tasks(X, sample_domain)
         self._check_outputs(self.classes_)
         codes = np.empty(data.X.shape[0], np.intp)
-        for model, rows, best in self._predictions(
-            tasks, lambda model: task_model.best_of(model, self._weights(model))
-        ):
+
+        def predictor(model: TaskModel) -> task_model.Predictor:
+            if task_model.is_searchable(model, len(codes)):
+                return task_model.best_by_search(model, self._weights(model))
+            return self._logits(model).then(task_model.most_probable)
+
+        for model, rows, best in self._predictions(tasks, predictor):
             codes[rows] = model["members"][best]
         if self.reject_rate == 0:
             return self.classes_[codes]
@@ -250,7 +254,7 @@ class MetricClassifier(Classifier):
         probabilities = np.zeros(shape)
 
         def predictor(model: TaskModel) -> task_model.Predictor:
-            return task_model.logits_of(model, self._weights(model), partial(softmax, axis=0))
+            return self._logits(model).then(partial(softmax, axis=0))
 
         for model, rows, chances in self._predictions(tasks, predictor):
             probabilities[np.ix_(rows, model["members"])] = chances.T
@@ -328,6 +332,7 @@ class MetricClassifier(Classifier):
         places = np.searchsorted(used, np.arange(len(fit.labels.classes)))
         self.classes_ = fit.labels.classes[used]
         self._panels = [task_model.renumbered(model, places) for model in models]
+        self._predictors: dict[tuple[int, str], tuple[Any, task_model.Predictor, TaskModel]] = {}
         self._add_classes(more_classes)
         if min(len(model["members"]) for model in models) < 2 and len(self.classes_) <= max(len(used), 1):
             raise ValueError(
@@ -429,7 +434,24 @@ class MetricClassifier(Classifier):
         return class_weights(self.class_weight, self.classes_)[model["members"]]
 
     def _familiarity(self, tasks: list[_Task]) -> Iterator[tuple[TaskModel, np.ndarray, np.ndarray]]:
-        return self._predictions(tasks, lambda model: task_model.familiarity_of(model["views"]))
+        def predictor(model: TaskModel) -> task_model.Predictor:
+            return self._prepared(model, "familiarity", lambda: task_model.familiarity_of(model["views"]))
+
+        return self._predictions(tasks, predictor)
+
+    def _logits(self, model: TaskModel) -> task_model.Predictor:
+        return self._prepared(model, "logits", lambda: task_model.logits_of(model, self._weights(model)))
+
+    def _prepared(
+        self, model: TaskModel, kind: str, build: Callable[[], task_model.Predictor]
+    ) -> task_model.Predictor:
+        """The predictor of the last call, unless `class_weight` has changed since."""
+        weights = dict(self.class_weight) if isinstance(self.class_weight, Mapping) else self.class_weight
+        found = self._predictors.get((id(model), kind))
+        if found is None or found[0] != weights:
+            # An entry holds its model, so that no other can take that id.
+            found = self._predictors[id(model), kind] = weights, build(), model
+        return found[1]
 
     def _predictions(
         self, tasks: list[_Task], predictor: Callable[[TaskModel], task_model.Predictor]
@@ -439,7 +461,12 @@ class MetricClassifier(Classifier):
                 yield model, block, found
 
     def _upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
-        return state | {"_panels": task_model.upgraded(state["_panels"])} if "_panels" in state else state
+        if "_panels" not in state:
+            return state
+        return state | {"_panels": task_model.upgraded(state["_panels"]), "_predictors": {}}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_predictors"}
 
     def _check_parameters_fit(self) -> None:
         super()._check_parameters_fit()

@@ -126,7 +126,7 @@ def class_weights(class_weight: Mapping[Any, float] | None, classes: np.ndarray)
 
 
 def check_unknown(unknown: Any, classes: np.ndarray) -> None:
-    if unknown in classes.tolist():
+    if unknown is not None and unknown in classes.tolist():
         raise ValueError(f"unknown={unknown!r} is also a class. Give it a label that no class has.")
 
 

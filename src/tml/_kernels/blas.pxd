@@ -1,8 +1,21 @@
 # By-value, row-major wrappers over scipy's BLAS. Each `ld` is the distance between rows.
 from cython cimport floating
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, sgemm
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, sgemm, sgemv, ssyrk
 
 include "blas_int.pxi"
+
+
+cdef inline void gemv(
+    bint transpose, blas_int m, blas_int k, floating alpha, const floating* a, blas_int lda,
+    const floating* x, blas_int x_step, floating beta, floating* y, blas_int y_step,
+) noexcept nogil:
+    """y (m) = alpha op(a) x + beta y. gemm would first copy all of a."""
+    cdef char op = b"N" if transpose else b"T"
+    cdef blas_int n_rows = m if transpose else k, n_columns = k if transpose else m
+    if floating is double:
+        dgemv(&op, &n_rows, &n_columns, &alpha, <double*>a, &lda, <double*>x, &x_step, &beta, y, &y_step)
+    else:
+        sgemv(&op, &n_rows, &n_columns, &alpha, <float*>a, &lda, <float*>x, &x_step, &beta, y, &y_step)
 
 
 cdef inline void gemm(
@@ -16,6 +29,9 @@ cdef inline void gemm(
     if m == 0 or n == 0:
         return
     lda, ldb = max(lda, 1), max(ldb, 1)
+    if n == 1 and k > 0:
+        gemv(transpose_a, m, k, alpha, a, lda, b, 1 if transpose_b else ldb, beta, c, ldc)
+        return
     # Row-major c is column-major cᵀ = op(b)ᵀ op(a)ᵀ.
     if floating is double:
         dgemm(&op_b, &op_a, &n, &m, &k, &alpha, <double*>b, &ldb, <double*>a, &lda, &beta, c, &ldc)
@@ -23,7 +39,13 @@ cdef inline void gemm(
         sgemm(&op_b, &op_a, &n, &m, &k, &alpha, <float*>b, &ldb, <float*>a, &lda, &beta, c, &ldc)
 
 
-cdef inline void add_lower_gram(blas_int n, blas_int k, const double* rows, double* out) noexcept nogil:
-    """The lower triangle of out (k x k) += rowsᵀ rows, for n contiguous rows."""
-    cdef double one = 1
-    dsyrk("U", "N", &k, &n, &one, <double*>rows, &k, &one, out, &k)
+cdef inline void add_lower_products(
+    bint transpose, blas_int n, blas_int k, const floating* a, blas_int lda, floating* out
+) noexcept nogil:
+    """The lower triangle of out (n x n) += op(a) op(a)ᵀ, with k the inner length."""
+    cdef char op = b"N" if transpose else b"T"
+    cdef floating one = 1
+    if floating is double:
+        dsyrk("U", &op, &n, &k, &one, <double*>a, &lda, &one, out, &n)
+    else:
+        ssyrk("U", &op, &n, &k, &one, <float*>a, &lda, &one, out, &n)

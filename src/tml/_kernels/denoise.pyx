@@ -2,7 +2,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 
-from blas cimport add_lower_gram, gemm
+from blas cimport add_lower_products, gemm
 
 import numpy as np
 
@@ -48,9 +48,9 @@ def projected_expectations(
         count = min(BLOCK, n - first)
         with nogil:
             if one_rate:
-                add_lower_gram(count, k, &coordinates[first, 0], &v[0, 0])
+                add_lower_products(True, k, count, &coordinates[first, 0], k, &v[0, 0])
             else:
-                add_lower_gram(count, k, &kept[first, 0], &v[0, 0])
+                add_lower_products(True, k, count, &kept[first, 0], k, &v[0, 0])
                 gemm(
                     True, False, k, k, count, 1.0, &coordinates[first, 0], k, &kept[first, 0], k,
                     1.0, &u[0, 0], k,
@@ -68,7 +68,7 @@ def projected_expectations(
                 deviation = sqrt(rates[first + i] * (1 - rates[first + i]) * squares[first + i])
                 for j in range(k):
                     noise[i, j] = deviation * basis[first + i, j]
-            add_lower_gram(count, k, &noise[0, 0], &v[0, 0])
+            add_lower_products(True, k, count, &noise[0, 0], k, &v[0, 0])
         PyErr_CheckSignals()
     for i in range(k):
         for j in range(i):

@@ -1,11 +1,21 @@
-import numpy as np
+from collections.abc import Callable
 
-def lbfgs_direction(
-    gradient: np.ndarray,
+import numpy as np
+from typing_extensions import disjoint_base
+
+@disjoint_base
+class Objective:
+    size: int
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]: ...
+
+def descend(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    start: np.ndarray,
     scaling: np.ndarray,
     steps: np.ndarray,
     changes: np.ndarray,
     curvatures: np.ndarray,
     slots: list[int],
-) -> np.ndarray: ...
+    budget: int,
+) -> tuple[np.ndarray, int, list[int]]: ...
 def private_share(energies: np.ndarray, overlaps: np.ndarray, prior: float, smoothing: float) -> float: ...

@@ -82,7 +82,7 @@ cdef void sweep(
             height = min(tiling.height, bottom - top)
             first = max(top - left, 0) // tiling.panel * tiling.panel if triangle and tiling.panel else 0
             tile_products(
-                <const floating*>rows.points + top * rank, height, panels, first, width, rank, tiling.panel,
+                <const floating*>rows.points + top * rank, height, panels, first, width, rank, tiling,
                 coefficients, stride,
             )
             memset(column_sums, 0, width * sizeof(floating))
@@ -104,12 +104,12 @@ cdef void sweep(
             while first < width:
                 j = min(tiling.depth, width - first)
                 tile_gemm(
-                    False, False, height, p, j, <floating>1, coefficients + first, stride,
+                    tiling.own_gemm, False, False, height, p, j, <floating>1, coefficients + first, stride,
                     carried + first * p, p, <floating>1, <floating*>rows.pulled + top * p, p,
                 )
                 if columns.pulled:
                     tile_gemm(
-                        True, False, j, p, height, <floating>1, coefficients + first, stride,
+                        tiling.own_gemm, True, False, j, p, height, <floating>1, coefficients + first, stride,
                         <const floating*>rows.carried + top * p, p,
                         <floating>1, <floating*>columns.pulled + (left + first) * p, p,
                     )

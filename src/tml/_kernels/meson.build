@@ -12,10 +12,15 @@ kernels = [
   'rank_one',
   'stream',
   'pair_list',
+  'pair_objective',
+  'likelihood',
+  'regression',
+  'spreading',
   'neighbors',
   'sparse_neighbors',
   'softmax',
   'sphere',
+  'tile_product',
 ]
 
 cc = meson.get_compiler('c')
@@ -30,7 +35,8 @@ cython_args = [
   '-Xfreethreading_compatible=True',
   '-I' + meson.current_source_dir(),
 ]
-c_args = cc.get_supported_arguments('-fopenmp-simd', '-fno-math-errno', '-fno-trapping-math')
+# Under c_std=c11, GCC fuses no multiply-add unless it is told to.
+c_args = cc.get_supported_arguments('-fopenmp-simd', '-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math')
 
 # scipy 1.18 names its BLAS integer; before that it is a C int.
 has_blas_int = meson.get_compiler('cython').compiles(

@@ -203,7 +203,7 @@ cdef void sweep(
         while top < bottom:
             height = min(tiling.height, bottom - top)
             first = max(top - left, 0) // tiling.panel * tiling.panel if triangle and tiling.panel else 0
-            tile_products(&placed[top, 0], height, panels, first, width, d, tiling.panel, products, padded)
+            tile_products(&placed[top, 0], height, panels, first, width, d, tiling, products, padded)
             for i in range(top, top + height):
                 line = products + (i - top) * padded
                 if floating is double:

@@ -2,23 +2,11 @@
 from cython cimport floating
 from libc.stddef cimport ptrdiff_t
 
+from pair_loops cimport (
+    hinge_slopes, pair_distances_double, pair_distances_float, pair_forces_double, pair_forces_float,
+)
+
 import numpy as np
-
-
-cdef extern from "pair_list.h" nogil:
-    void pair_distances_double(const double*, ptrdiff_t, const ptrdiff_t*, ptrdiff_t, double*)
-    void pair_distances_float(const float*, ptrdiff_t, const ptrdiff_t*, ptrdiff_t, double*)
-    void pair_forces_double(
-        const double*, ptrdiff_t, const ptrdiff_t*, const ptrdiff_t*, const double*, ptrdiff_t, ptrdiff_t,
-        ptrdiff_t*, double*, double*,
-    )
-    void pair_forces_float(
-        const float*, ptrdiff_t, const ptrdiff_t*, const ptrdiff_t*, const double*, ptrdiff_t, ptrdiff_t,
-        ptrdiff_t*, float*, float*,
-    )
-    void hinge_slopes(
-        const double*, const double*, const double*, ptrdiff_t, double, double, double*, double*, double*
-    )
 
 
 def squared_distances(const floating[:, ::1] rows, const Py_ssize_t[:, ::1] pairs, double[::1] out):

@@ -8,5 +8,5 @@ def minima_and_sums(
     n_classes: int,
     coefficients: np.ndarray,
     falloff: float,
-    tiles: tuple[int, int, int, int],
+    tiles: tuple[int, int, int, int, bool],
 ) -> tuple[np.ndarray, np.ndarray]: ...

@@ -49,7 +49,7 @@ def minima_and_sums(
             panels = as_panels(&queries[left, 0], width, d, tiling.panel, tile + tiling.height * stride)
             while top < n:
                 height = min(tiling.height, n - top)
-                tile_products(&references[top, 0], height, panels, 0, width, d, tiling.panel, tile, stride)
+                tile_products(&references[top, 0], height, panels, 0, width, d, tiling, tile, stride)
                 for j in range(height):
                     meet(
                         tile + j * stride, &norms[left], reference_norms[top + j], falloff * (k > 0), width,

@@ -14,4 +14,5 @@ def scatter_pass(
     stride: int,
     cap: float,
     thinning: int,
+    own_gemm: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

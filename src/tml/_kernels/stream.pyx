@@ -28,11 +28,12 @@ ctypedef fused stored:
 
 cdef enum:
     # Up to LONGEST_SIDE features, products are so small that they are made in place.
-    TILE = 48  # Pairs gathered at once.
+    TILE = 96  # Pairs gathered at once.
     HELD = 96  # Counted pairs in one update of a scatter.
-    PANEL = 32  # Columns of the metric in one product.
+    PANEL = 32  # Columns of the metric in one product,
+    STRIP = 24  # or in one of `tile_gemm.h`, which takes 12 or 24 at a time.
     BAND = 24  # Rows of a scatter in one product.
-    WIDE_BLOCK = 256  # The first three, beyond that width.
+    WIDE_BLOCK = 256  # All but the last, beyond that width.
 
 
 cdef inline void gather(
@@ -50,13 +51,17 @@ cdef inline void gather(
 
 cdef inline void tile_distances(
     const floating* tile, Py_ssize_t n, Py_ssize_t d, const floating* folded, floating* product, double* out,
+    bint own_gemm,
 ) noexcept nogil:
-    """Each panel of columns stops at the diagonal, which saves up to half of the product."""
-    cdef Py_ssize_t start = 0, stop
+    """Each panel of columns stops at the diagonal, which saves up to half of the product.
+
+    The narrow panel comes first, where it costs least.
+    """
+    cdef Py_ssize_t start = 0, stop, panel = WIDE_BLOCK if d > LONGEST_SIDE else STRIP if own_gemm else PANEL
     while start < d:
-        stop = min(start + (PANEL if d <= LONGEST_SIDE else WIDE_BLOCK), d)
+        stop = min(start + (panel if start else (d - 1) % panel + 1), d)
         tile_gemm(
-            False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
+            own_gemm, False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
             <floating>0, product + start, d,
         )
         start = stop
@@ -66,14 +71,16 @@ cdef inline void tile_distances(
         row_dots_float(tile, product, n, d, out)
 
 
-cdef inline void add_products(floating* rows, blas_int n, blas_int d, floating* total) noexcept nogil:
+cdef inline void add_products(
+    floating* rows, blas_int n, blas_int d, floating* total, bint own_gemm
+) noexcept nogil:
     """Add rowsᵀ rows to the upper triangle of `total`, or to a packed one if the rows are wide."""
     cdef floating one = 1
     cdef Py_ssize_t top = 0
     if d <= LONGEST_SIDE:
         while top < d:
             tile_gemm(
-                True, False, min(BAND, d - top), d - top, n, one, rows + top, d, rows + top, d,
+                own_gemm, True, False, min(BAND, d - top), d - top, n, one, rows + top, d, rows + top, d,
                 one, total + top * (d + 1), d,
             )
             top += BAND
@@ -84,16 +91,16 @@ cdef inline void add_products(floating* rows, blas_int n, blas_int d, floating* 
 
 
 cdef inline void add_scatter(
-    floating* rows, Py_ssize_t n, Py_ssize_t d, float* partial, double* total,
+    floating* rows, Py_ssize_t n, Py_ssize_t d, float* partial, double* total, bint own_gemm
 ) noexcept nogil:
     cdef Py_ssize_t i, size = d * d if d <= LONGEST_SIDE else d * (d + 1) // 2
     if n == 0:
         return
     if floating is double:
-        add_products(rows, n, d, total)
+        add_products(rows, n, d, total, own_gemm)
     else:
         memset(partial, 0, size * sizeof(float))
-        add_products(rows, n, d, partial)
+        add_products(rows, n, d, partial, own_gemm)
         for i in range(size):
             total[i] += partial[i]
 
@@ -128,6 +135,7 @@ def fold(metric, dtype):
 def scatter_pass(
     const stored[:, ::1] table, const int64_t[:, ::1] pairs, const signed char[::1] signs,
     double factor, const floating[:, ::1] folded, double reach, int stride, double cap, int thinning,
+    bint own_gemm,
 ):
     """Squared distances of v = factor (table[j] - table[k]), with scatters and counts for each sign.
 
@@ -158,7 +166,7 @@ def scatter_pass(
         while start < n:
             size = min(n_tile, n - start)
             gather(&table[0, 0], d, &pairs[start, 0], size, factor, &tile[0, 0])
-            tile_distances(&tile[0, 0], size, d, &folded[0, 0], &tile[n_tile, 0], &distance[start])
+            tile_distances(&tile[0, 0], size, d, &folded[0, 0], &tile[n_tile, 0], &distance[start], own_gemm)
             for i in range(start, start + size):
                 kind = signs[i] < 0
                 counted = kind == 0 or (
@@ -175,10 +183,13 @@ def scatter_pass(
                             held[place, j] *= shortening
                     count[kind] += 1
                     if count[kind] % n_held == 0:
-                        add_scatter(&held[kind * n_held, 0], n_held, d, &partial[0], &scatter[kind, 0])
+                        add_scatter(
+                            &held[kind * n_held, 0], n_held, d, &partial[0], &scatter[kind, 0], own_gemm
+                        )
             start += size
         for kind in range(2):
-            add_scatter(&held[kind * n_held, 0], count[kind] % n_held, d, &partial[0], &scatter[kind, 0])
+            size = count[kind] % n_held
+            add_scatter(&held[kind * n_held, 0], size, d, &partial[0], &scatter[kind, 0], own_gemm)
             if narrow:
                 dtrttf("N", "L", &side, &scatter[kind, 0], &side, &packed[kind, 0], &info)
     return distances, scatters, counts

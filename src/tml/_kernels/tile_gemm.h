@@ -20,7 +20,6 @@
 #define TML_DEPTH 256 /* Rows of a strip, which then fills most of the first cache. */
 
 static inline int has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
-static inline int tile_gemm_pays(void) { return has_avx2() && !__builtin_cpu_supports("avx512f"); }
 
 /* patch: up to 4 rows by 3 vectors of c, summed in registers. strip: all rows, for one strip of b. */
 #define TML_TILE_GEMM(real, vector, lanes, kind) \
@@ -84,7 +83,6 @@ static inline int tile_gemm_pays(void) { return has_avx2() && !__builtin_cpu_sup
     }
 #else
 static inline int has_avx2(void) { return 0; }
-static inline int tile_gemm_pays(void) { return 0; }
 #define TML_TILE_GEMM(real, vector, lanes, kind) static inline void tile_gemm_##real(TML_GEMM_PARAMETERS(real)) {}
 #endif
 

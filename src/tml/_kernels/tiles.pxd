@@ -6,7 +6,7 @@ from blas cimport blas_int, gemm
 
 
 cdef extern from "tile_gemm.h" nogil:
-    bint tile_gemm_pays()
+    bint has_avx2()
     void tile_gemm_double(
         Py_ssize_t, Py_ssize_t, Py_ssize_t, double, const double*, Py_ssize_t, Py_ssize_t,
         const double*, Py_ssize_t, double, double*, Py_ssize_t,
@@ -18,6 +18,7 @@ cdef extern from "tile_gemm.h" nogil:
 
 cdef struct Tiling:
     Py_ssize_t height, width, panel, depth
+    bint own_gemm
 
 cdef enum:
     CACHE_LINE = 64
@@ -25,13 +26,13 @@ cdef enum:
 
 
 cdef inline void tile_gemm(
-    bint transpose_a, bint transpose_b, blas_int m, blas_int n, blas_int k,
+    bint own, bint transpose_a, bint transpose_b, blas_int m, blas_int n, blas_int k,
     floating alpha, const floating* a, blas_int lda, const floating* b, blas_int ldb,
     floating beta, floating* c, blas_int ldc,
 ) noexcept nogil:
-    """`gemm`, by a faster way where the operands are small enough to be in the cache."""
+    """`gemm` or, with `own`, our loops where the operands are small enough to be in the cache."""
     cdef Py_ssize_t a_row = 1 if transpose_a else lda, a_column = lda if transpose_a else 1
-    if transpose_b or not (0 < k <= LONGEST_SIDE and n <= LONGEST_SIDE and tile_gemm_pays()):
+    if transpose_b or not (own and 0 < k <= LONGEST_SIDE and 1 < n <= LONGEST_SIDE and has_avx2()):
         gemm(transpose_a, transpose_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
     elif floating is double:
         tile_gemm_double(m, n, k, alpha, a, a_row, a_column, b, ldb, beta, c, ldc)
@@ -41,7 +42,7 @@ cdef inline void tile_gemm(
 
 cdef inline Tiling checked_tiling(tiles) except *:
     cdef Tiling tiling
-    tiling.height, tiling.width, tiling.panel, tiling.depth = tiles
+    tiling.height, tiling.width, tiling.panel, tiling.depth, tiling.own_gemm = tiles
     if min(tiling.height, tiling.width, tiling.panel + 1, tiling.depth) < 1:
         raise ValueError("A tile must have a positive size.")
     return tiling
@@ -70,14 +71,14 @@ cdef inline const floating* as_panels(
 
 cdef inline void tile_products(
     const floating* rows, Py_ssize_t height, const floating* panels, Py_ssize_t left, Py_ssize_t width,
-    Py_ssize_t d, Py_ssize_t panel, floating* out, Py_ssize_t stride,
+    Py_ssize_t d, Tiling tiling, floating* out, Py_ssize_t stride,
 ) noexcept nogil:
     """out[:, left:width] = -2 rows columnsᵀ, where a panel starts at `left`."""
-    cdef Py_ssize_t count
+    cdef Py_ssize_t count, panel = tiling.panel
     while left < width:
         count = min(panel, width - left) if panel else width - left
         tile_gemm(
-            False, panel == 0, height, count, d, <floating>-2, rows, d, panels + left * d,
+            tiling.own_gemm, False, panel == 0, height, count, d, <floating>-2, rows, d, panels + left * d,
             count if panel else d, <floating>0, out + left, stride,
         )
         left += count

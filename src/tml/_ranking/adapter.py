@@ -6,6 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from tml._core.maps import LinearMap
+from tml._numerics.runtime.threads import share_out
 from tml._ranking import fit
 from tml._ranking.folds import Fold, find_topics, make_folds
 from tml._ranking.holdout import beats_chance, is_better, standard_error
@@ -47,29 +48,31 @@ def adapt(task: Task, n_threads: int, report: fit.Report) -> tuple[SearchMap, Se
     if topics is None:
         topics = find_topics(known if start is None else start.applied_to(known))
     folds = make_folds(known, topics, task.corpus)
-    stages = [fit.best_stage(folds, plan, n_threads, report) for plan in _plans(task, start, folds)]
+    plans = _plans(task, start, folds, n_threads)
+    stages = [fit.best_stage(folds, plan, n_threads, report) for plan in plans]
     stage, rival = (stages[-1], stages[0]) if task.is_row_by_row else (stages[0], stages[-1])
     if rival is not stage and is_better(rival.scores, stage.scores):
         stage = rival
     learned = fit.refit(known, stage, n_threads, report)
     mapping, *fold_maps = (_shortened(task, own) for own in (learned, *stage.fold_maps))
-    return mapping, _report(folds, given, fold_maps, learned is not given)
+    return mapping, _report(folds, given, fold_maps, learned is not given, n_threads)
 
 
-def _plans(task: Task, start: SearchMap | None, folds: list[Fold]) -> list[fit.Plan]:
+def _plans(task: Task, start: SearchMap | None, folds: list[Fold], n_threads: int) -> list[fit.Plan]:
     """From the start, and then from a bridge if that may do better: two models can have one width."""
     opening = (lambda known: fit.whitened(bridge(known), known)) if task.reindex else bridge
     bridged = fit.Plan(None, opening, trusts_opening=True, moves_documents=task.reindex)
     if start is None:
         return [bridged]
     plain = fit.whitened_plan(start, task.start is not None, task.reindex)
-    return [plain, bridged] if task.start is None and folds and _bridge_helps(start, folds) else [plain]
+    may_bridge = task.start is None and folds and _bridge_helps(start, folds, n_threads)
+    return [plain, bridged] if may_bridge else [plain]
 
 
-def _bridge_helps(start: SearchMap, folds: list[Fold]) -> bool:
+def _bridge_helps(start: SearchMap, folds: list[Fold], n_threads: int) -> bool:
     """Where both ways rank alike, as two versions of one model do, the closer matches win."""
-    ways = [[start] * len(folds), [bridge(fold.training) for fold in folds]]
-    scores = [fit.scores_of(folds, mappings) for mappings in ways]
+    ways = [[start] * len(folds), share_out(lambda fold: bridge(fold.training), folds, n_threads)]
+    scores = [fit.scores_of(folds, mappings, n_threads) for mappings in ways]
     plain, bridged = (
         (round(own.top.mean(), 2), round(_mean_cosine(folds[0], mappings[0]), 4))
         for own, mappings in zip(scores, ways, strict=True)
@@ -97,13 +100,13 @@ def _shortened(task: Task, mapping: SearchMap) -> SearchMap:
 
 
 def _report(
-    folds: list[Fold], start: SearchMap | None, fold_maps: list[SearchMap], left_start: bool
+    folds: list[Fold], start: SearchMap | None, fold_maps: list[SearchMap], left_start: bool, n_threads: int
 ) -> SearchReport:
     if not folds:
         unknown = dict.fromkeys(("before", "after", "gain", "standard_error"), float("nan"))
         return SearchReport(**unknown, n_queries=0, left_start=left_start)  # type: ignore[typeddict-item]
-    after = fit.scores_of(folds, fold_maps).top
-    before = 0 * after if start is None else fit.scores_of(folds, [start] * len(folds)).top
+    after = fit.scores_of(folds, fold_maps, n_threads).top
+    before = 0 * after if start is None else fit.scores_of(folds, [start] * len(folds), n_threads).top
     return SearchReport(
         before=float(before.mean()),
         after=float(after.mean()),

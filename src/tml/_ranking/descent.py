@@ -13,6 +13,7 @@ import numpy as np
 from tml._core.maps import LinearMap
 from tml._kernels.eigen import eigh
 from tml._kernels.sphere import moved, off_sphere, onto_sphere
+from tml._numerics.runtime.threads import product, transposed_product
 from tml._ranking import tuning
 from tml._ranking.batches import Batch
 from tml._ranking.softmax import softmax_pass
@@ -74,13 +75,16 @@ def loss_and_gradients(
     n_fixed = 0 if moves_documents else batch.first_query
     low_rank, rows, images = len(weights) == 2, batch.rows[n_fixed:], np.empty_like(batch.rows)
     images[:n_fixed], mapped = batch.rows[:n_fixed], images[n_fixed:]
-    hidden = rows @ weights[0] if low_rank else rows
-    np.matmul(hidden, weights[-1], out=mapped)
+    hidden = product(rows, weights[0], n_threads) if low_rank else rows
+    product(hidden, weights[-1], n_threads, out=mapped)
     inverses = onto_sphere(mapped, rows, low_rank)
     loss, pulls = softmax_pass(images, batch, sharpness, tuning.DOUBT, moves_documents, n_threads)
     pulls = pulls[n_fixed:]
     off_sphere(pulls, mapped, inverses)
-    return loss, [rows.T @ (pulls @ weights[1].T), hidden.T @ pulls] if low_rank else [rows.T @ pulls]
+    factors = (
+        [(rows, product(pulls, weights[1].T, n_threads)), (hidden, pulls)] if low_rank else [(rows, pulls)]
+    )
+    return loss, [transposed_product(*pair, n_threads) for pair in factors]
 
 
 def _likeliest_sharpness(batch: Batch, most: float) -> float:

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from tml._numerics.runtime.memory import require_memory
+from tml._numerics.runtime.threads import share_out, stop_if_abandoned
 from tml._ranking import descent, maps, tuning
 from tml._ranking.batches import BatchSize, batches
 from tml._ranking.folds import Fold
@@ -74,14 +75,19 @@ def best_stage(folds: list[Fold], plan: Plan, n_threads: int, report: Report) ->
     if not folds:
         return Stage(plan, 0 if plan.start is None else None, [], joined([]))
     starts = [] if plan.start is None else [plan.start] * len(folds)
-    stages = [Stage(plan, None, starts, scores_of(folds, starts))] if starts else []
+    stages = [Stage(plan, None, starts, scores_of(folds, starts, n_threads))] if starts else []
     most_steps = max(_ALWAYS_ALLOWED, _MOST_EPOCHS * len(folds[0].training.asked) / _BATCH.n_queries)
     checkpoints = [n_steps for n_steps in _CHECKPOINTS if n_steps <= most_steps] if plan.descends else [0]
     first = len(stages)
     default = first if plan.trusts_opening else 0
     paths = [_path(fold.training, plan, checkpoints, n_threads, report) for fold in folds]
-    for n_steps, *reached in zip(checkpoints, *paths, strict=False):
-        stages.append(Stage(plan, n_steps, reached, scores_of(folds, reached)))
+
+    def advance(index: int) -> tuple[SearchMap, Scores]:
+        return (reached := next(paths[index])), folds[index].validation.scores(reached)
+
+    for n_steps in checkpoints:
+        reached, scores = zip(*share_out(advance, range(len(folds)), n_threads), strict=True)
+        stages.append(Stage(plan, n_steps, list(reached), joined(list(scores))))
         best = first + int(np.argmax([stage.scores.merit.mean() for stage in stages[first:]]))
         if len(stages) - best > _PATIENCE:
             break
@@ -99,9 +105,9 @@ def refit(known: Matches, stage: Stage, n_threads: int, report: Report) -> Searc
     return next(_path(known, stage.plan, [round(tuning.REFIT_STEPS * stage.n_steps)], n_threads, report))
 
 
-def scores_of(folds: list[Fold], mappings: list[SearchMap]) -> Scores:
+def scores_of(folds: list[Fold], mappings: list[SearchMap], n_threads: int) -> Scores:
     """Of each fold's queries, under its own map."""
-    return joined([fold.validation.scores(own) for fold, own in zip(folds, mappings, strict=True)])
+    return joined(share_out(lambda i: folds[i].validation.scores(mappings[i]), range(len(folds)), n_threads))
 
 
 def _rank(width: int, moves_documents: bool) -> int | None:
@@ -122,6 +128,7 @@ def _path(
     )
     for n_steps in filter(None, checkpoints):
         for batch in islice(drawn, n_steps - state["n_steps"]):
+            stop_if_abandoned()
             state, loss = descent.step(state, batch, n_threads)
             report(loss=loss)
         yield opening.then(descent.learned_map(state), plan.moves_documents)

@@ -17,12 +17,13 @@ def softmax_pass(
 ) -> tuple[float, np.ndarray]:
     """The summed loss of the batch, were these its float32 unit rows, and its gradient in them."""
     n_queries, width = batch.n_queries, rows.shape[1]
-    height = min(_STRIP, n_queries)
+    is_worth_two = n_queries * batch.n_candidates * width >= _FEWEST_PRODUCTS
+    height = min(_STRIP, -(-n_queries // 2) if is_worth_two else n_queries)
     depth = min(in_place_length(_PANEL * width) // 4 * 4, 96)
-    tile = (_STRIP, _PANEL, depth) if depth >= 16 else (_STRIP, _STRIP, _LARGE_DEPTH)
+    tile = (height, _PANEL, depth) if depth >= 16 else (height, height, _LARGE_DEPTH)
     each = height * batch.n_candidates * width
     n_strips = min(
-        max(-(-n_queries // (height * _N_TASKS)), _FEWEST_PRODUCTS // each), _MOST_PRODUCTS // each
+        max(-(-n_queries // (height * _N_TASKS)), _FEWEST_PRODUCTS // 2 // each), _MOST_PRODUCTS // each
     )
     length = height * max(n_strips, 1)
     strips = Buffers(1, scratch_size(height, batch.n_candidates, width), rows.dtype)

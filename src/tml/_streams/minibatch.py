@@ -14,6 +14,7 @@ import numpy as np
 
 from tml._kernels.stream import fold, scatter_pass
 from tml._numerics.runtime.threads import ordered_map
+from tml._numerics.runtime.tiling import uses_own_gemm
 from tml._streams import closed_form, tuning
 from tml._streams.closed_form import Evidence
 from tml._streams.rule import Differences, PairBatch, Square, StreamMetric
@@ -141,6 +142,7 @@ class MiniBatchRule:
             tuning.ALWAYS_COUNTED,
             tuning.LONGEST_PAIR,
             thinning,
+            uses_own_gemm(),
         )
         scatters[1] *= thinning
         n_counted[1] *= thinning

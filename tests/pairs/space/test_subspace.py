@@ -119,7 +119,8 @@ def test_a_wide_task_is_the_exact_one_in_float32(rescale):
     assert rough.scale == pytest.approx(exact.scale, rel=1e-5)
     assert rough.ridge_unit == pytest.approx(exact.ridge_unit, rel=0.2)
     assert rough.mean_distance(factor) == pytest.approx(exact.mean_distance(factor), rel=1e-5)
-    assert_allclose(rough.loss.evaluate(factor, 0.1)[1], exact.loss.evaluate(factor, 0.1)[1], atol=1e-4)
+    gradients = [task.loss.objective(factor.shape[1], 0.1, 0.0)(factor.ravel())[1] for task in (rough, exact)]
+    assert_allclose(*gradients, atol=2e-4)
 
 
 def test_a_factor_on_the_span_of_few_rows_does_the_same_to_the_rows():

@@ -63,9 +63,10 @@ def warn_of_far_rows(what: str, places: np.ndarray, fate: str) -> None:
 
 def _spreads(deviations: np.ndarray) -> np.ndarray:
     """Each column's upper quartile of the deviations that are not 0, or 0 where there are too few."""
-    sizes = np.sort(np.abs(deviations), axis=0)
-    counts = np.count_nonzero(sizes, axis=0)
-    quartiles = sizes[len(sizes) - 1 - (counts + 2) // 4, np.arange(len(counts))]
+    sizes = np.abs(deviations.T, order="C")
+    sizes.sort(axis=1)
+    counts = np.count_nonzero(sizes, axis=1)
+    quartiles = sizes[np.arange(len(counts)), len(deviations) - 1 - (counts + 2) // 4]
     return np.where(counts >= _FEWEST_VALUES, quartiles, 0.0)
 
 

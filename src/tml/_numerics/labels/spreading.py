@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import stdtr
 
+from tml._kernels.spreading import spread
 from tml._numerics import tuning
 from tml._numerics.neighbors.search import nearest_neighbors
 
@@ -37,12 +38,14 @@ def spread_scores(W: sp.csr_array, seeds: Scores, trust: float | np.ndarray, n_s
     seed. A row with no edge keeps its seed, and one that no seed reaches in `n_steps` stays zero.
     """
     trust = np.where(row_sums(W) > 0, trust, 0.0)
+    if not sp.issparse(seeds):
+        graph = W.indptr.astype(np.int64), W.indices.astype(np.int64), W.data
+        return unit_sums(spread(*graph, seeds, trust, n_steps))
     walk, scores, anchor = scale_rows(unit_sums(W), trust), seeds, scale_rows(seeds, 1 - trust)
     for _ in range(n_steps):
         scores = walk @ scores + anchor
-        if sp.issparse(scores):
-            scores.data[unit_sums(scores).data < _LEAST_SPARSE_SHARE] = 0
-            scores.eliminate_zeros()
+        scores.data[unit_sums(scores).data < _LEAST_SPARSE_SHARE] = 0
+        scores.eliminate_zeros()
     return unit_sums(scores)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tml._kernels.likelihood import neighbor_losses
 from tml._numerics import tuning
 from tml._numerics.runtime.threads import product
 
@@ -94,18 +95,10 @@ def held_out_distances(held_out: np.ndarray, train: np.ndarray, n_threads: int =
     return distances
 
 
-def nearest_columns(distances: np.ndarray, count: int) -> np.ndarray:
-    return np.argpartition(distances, count - 1, axis=1)[:, :count]
-
-
 def losses_by_sharpness(distances: np.ndarray, same: np.ndarray) -> np.ndarray:
     """Minus the log-likelihood of soft nearest neighbours, which on a few dozen rows is steadier than 1-NN.
 
     The distances have a mean near 1, and `same` marks the columns of the right class.
     """
-    columns = nearest_columns(distances, min(N_CANDIDATES, distances.shape[1]))
-    distances, same = (np.take_along_axis(table, columns, axis=1) for table in (distances, same))
-    distances -= distances.min(axis=1, keepdims=True)
-    votes = np.exp(np.maximum(-_SHARPNESS[:, None, None] * distances, -60))
-    right = np.einsum("sij,ij->si", votes, same.astype(np.float32)) / votes.sum(axis=2)
-    return -np.log(right + tuning.LIKELIHOOD_FLOOR).sum(axis=1, dtype=np.float64)
+    count = min(N_CANDIDATES, distances.shape[1])
+    return neighbor_losses(distances, same.view(np.uint8), count, _SHARPNESS, tuning.LIKELIHOOD_FLOOR)

@@ -21,9 +21,6 @@ class Frame:
     mean: np.ndarray
     units: np.ndarray
     basis: np.ndarray | None
-    # With this upper triangle R, the directions are `basis` R⁻¹. They cost too much to form, so such a frame
-    # offers only `factor_out`.
-    triangle: np.ndarray | None = None
 
     @classmethod
     def of_directions(cls, width: int, basis: np.ndarray | None = None) -> "Frame":
@@ -71,9 +68,6 @@ class Frame:
 
     def factor_out(self, factor: np.ndarray) -> np.ndarray:
         """The factor that does to centred rows what `factor` does to their coordinates."""
-        if self.triangle is not None:
-            factor = factor.astype(self.triangle.dtype)
-            factor = scipy.linalg.solve_triangular(self.triangle, factor, check_finite=False)
         return (factor if self.basis is None else self.basis @ factor) / self.units[:, None]
 
     def whole_factor_out(self, root: np.ndarray, outside: float) -> np.ndarray:

@@ -54,7 +54,9 @@ def suits_unit_length(rows: np.ndarray, n_components: int | None) -> bool:
 
 def column_medians(rows: np.ndarray) -> np.ndarray:
     """The upper ones, which are values of the columns, so that whole numbers stay whole."""
-    return np.sort(rows, axis=0)[len(rows) // 2]
+    columns = rows.T.copy()
+    columns.partition(len(rows) // 2, axis=1)
+    return columns[:, len(rows) // 2].copy()
 
 
 def fingerprints(X: np.ndarray) -> np.ndarray:

@@ -120,7 +120,7 @@ def ordered_map(
     Only a few results are in memory at once, and at most `most_held`. Ctrl-C is answered between tasks: keep
     each under 0.1 s.
     """
-    if n_threads == 1 or _failures.get() is not None or (isinstance(tasks, list | range) and len(tasks) < 2):
+    if threads_at_hand(n_threads) == 1 or (isinstance(tasks, list | range) and len(tasks) < 2):
         for task in tasks:
             stop_if_abandoned()
             yield work(task)
@@ -158,7 +158,7 @@ def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
 
     A job may be long, such as a whole fold, if it calls `stop_if_abandoned` now and then.
     """
-    if min(n_threads, len(jobs)) < 2 or _failures.get() is not None:
+    if min(threads_at_hand(n_threads), len(jobs)) < 2:
         return list(ordered_map(work, jobs, 1))
     waiting, results, failures = deque(enumerate(jobs)), dict[int, Result](), list[BaseException]()
 
@@ -192,6 +192,11 @@ def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
     return [results[position] for position in range(len(jobs))]
 
 
+def threads_at_hand(n_threads: int) -> int:
+    """1 within a job of `share_out`, where the other threads have jobs of their own."""
+    return n_threads if _failures.get() is None else 1
+
+
 def stop_if_abandoned() -> None:
     """End a job of `share_out` once another has failed, or Ctrl-C was pressed."""
     if _failures.get():
@@ -206,13 +211,22 @@ def even_slices(length: int, products: int, shortest: int = 0) -> list[slice]:
     return [slice(length * part // n_parts, length * (part + 1) // n_parts) for part in range(n_parts)]
 
 
-def product(X: np.ndarray, factor: np.ndarray, n_threads: int) -> np.ndarray:
+def product(X: np.ndarray, factor: np.ndarray, n_threads: int, out: np.ndarray | None = None) -> np.ndarray:
     """`X @ factor`, in the precision of X."""
     factor = factor.astype(X.dtype, copy=False)
-    result = np.empty((len(X), factor.shape[1]), X.dtype)
+    result = np.empty((len(X), factor.shape[1]), X.dtype) if out is None else out
     tasks = even_slices(len(X), len(X) * factor.size)
-    share_out(lambda rows: np.dot(X[rows], factor, out=result[rows]), tasks, n_threads)
+    share_out(lambda rows: np.matmul(X[rows], factor, out=result[rows]), tasks, n_threads)
     return result
+
+
+def transposed_product(X: np.ndarray, Y: np.ndarray, n_threads: int) -> np.ndarray:
+    """`X.T @ Y`. Each part of the rows gives a whole result, so there are only as many as X has room for."""
+    tasks = even_slices(len(X), X.size * Y.shape[1], Y.shape[1])
+    total, *others = share_out(lambda rows: X[rows].T @ Y[rows], tasks, n_threads)
+    for other in others:
+        total += other
+    return total
 
 
 def map_rows(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray, n_threads: int) -> np.ndarray:

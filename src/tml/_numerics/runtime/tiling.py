@@ -1,8 +1,8 @@
 """How the products between two blocks of rows are cut into calls of gemm.
 
 On AVX-512, OpenBLAS multiplies matrices of up to a million products in place, without first copying them into
-its own layout, which saves a tile about a fifth of its time. On AVX2, `tile_gemm.h` does likewise.
-Elsewhere large tiles spread that copy thin.
+its own layout, which saves a tile about a fifth of its time. Under any other BLAS, `tile_gemm.h` does
+likewise if the processor has AVX2. Elsewhere large tiles spread that copy thin. Only this file chooses.
 """
 
 from functools import cache
@@ -12,9 +12,10 @@ import numpy as np
 import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before it can be described.
 from threadpoolctl import threadpool_info
 
+from tml._kernels.tile_product import has_own_gemm
+
 _IN_PLACE_PRODUCTS = 10**6
 _IN_PLACE_CORES = {"skylakex", "cooperlake", "sapphirerapids"}
-_AVX2_CORES = {"haswell", "zen"}
 _CACHE_LINE = 64
 _HEIGHT, _WIDTH, _PANEL = 96, 256, 32
 
@@ -24,6 +25,7 @@ class Tiling(NamedTuple):
     width: int
     panel: int  # Columns transposed together for one call; 0 leaves them as they are, in one call.
     depth: int  # Columns in one call that multiplies a tile by the columns' vectors.
+    own_gemm: bool = False  # Whether `tile_gemm.h` multiplies, in place of BLAS.
 
 
 class Buffers:
@@ -53,20 +55,24 @@ class Buffers:
 def choose_tiling(n_rows: int, d: int) -> Tiling:
     """The tiling for `n_rows` points of up to d coordinates against any number of others."""
     depth = _IN_PLACE_PRODUCTS // (_HEIGHT * d) // _PANEL * _PANEL
-    if n_rows >= _PANEL and depth > 0 and _runs_on(_IN_PLACE_CORES):
+    if n_rows >= _PANEL and depth > 0 and _blas_works_in_place():
         return Tiling(_HEIGHT, _WIDTH, _PANEL, min(depth, _WIDTH))
-    if n_rows >= _PANEL and d <= 384 and _runs_on(_AVX2_CORES):
-        return Tiling(_HEIGHT, 240, 48, 240)  # Whole strips of 12 or 24 columns.
+    if n_rows >= _PANEL and d <= 384 and uses_own_gemm():
+        return Tiling(_HEIGHT, 240, 48, 240, own_gemm=True)  # Whole strips of 12 or 24 columns.
     return Tiling(_WIDTH, _WIDTH, 0, _WIDTH)
 
 
 def in_place_length(area: int) -> int:
     """How long a product's third side may be, if its other two span `area`, to be multiplied in place."""
-    return _IN_PLACE_PRODUCTS // area if _runs_on(_IN_PLACE_CORES) else 0
+    return _IN_PLACE_PRODUCTS // area if _blas_works_in_place() else 0
 
 
-def _runs_on(cores: set[str]) -> bool:
-    return not cores.isdisjoint(_blas_cores())
+def uses_own_gemm() -> bool:
+    return has_own_gemm() and not _blas_works_in_place()
+
+
+def _blas_works_in_place() -> bool:
+    return not _IN_PLACE_CORES.isdisjoint(_blas_cores())
 
 
 @cache

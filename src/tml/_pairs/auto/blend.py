@@ -11,9 +11,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from tml._core.maps import Metric
+from tml._kernels.likelihood import blend_loss, nearest_columns
 from tml._numerics import tuning as shared_tuning
 from tml._numerics.cleaning.units import choose_units
-from tml._numerics.labels.validation import N_CANDIDATES, held_out_distances, nearest_columns
+from tml._numerics.labels.validation import N_CANDIDATES, held_out_distances
 from tml._numerics.linalg.psd import mean_factor, narrow_factor
 from tml._numerics.runtime.memory import Rows
 from tml._numerics.runtime.threads import product, share_out
@@ -114,7 +115,9 @@ def _candidates(
         return np.take_along_axis(each, columns[None], axis=2), np.take_along_axis(fold.same, columns, axis=1)
 
     distances, same = zip(*share_out(of_fold, range(len(folds)), n_threads), strict=True)
-    return np.concatenate(distances, axis=1, dtype=np.float64), np.concatenate(same)
+    # A column for each held-out row.
+    tables = np.concatenate(distances, axis=1).transpose(0, 2, 1), np.concatenate(same).T
+    return np.ascontiguousarray(tables[0], np.float64), np.ascontiguousarray(tables[1], np.float64)
 
 
 def _loss(
@@ -124,15 +127,9 @@ def _loss(
     centre: np.ndarray,
     precision: np.ndarray,
 ) -> tuple[float, np.ndarray]:
-    weights, flat = np.exp(log_weights), distances.reshape(len(distances), -1)
-    blended = (weights @ flat).reshape(same.shape)
-    votes = np.exp(np.maximum(blended.min(axis=1, keepdims=True) - blended, -60))
-    votes /= votes.sum(axis=1, keepdims=True)
-    right = (votes * same).sum(axis=1, keepdims=True)
-    slopes = votes * (same - right) / (right + shared_tuning.LIKELIHOOD_FLOOR)
-    pull = precision @ (log_weights - centre)
-    value = pull @ (log_weights - centre) / 2 - np.log(right + shared_tuning.LIKELIHOOD_FLOOR).sum()
-    return float(value), pull + weights * (flat @ slopes.ravel())
+    weights, pull = np.exp(log_weights), precision @ (log_weights - centre)
+    value, slopes = blend_loss(distances, weights, same, shared_tuning.LIKELIHOOD_FLOOR)
+    return float(value + pull @ (log_weights - centre) / 2), pull + weights * slopes
 
 
 def source_relevance(target: np.ndarray, sources: list[np.ndarray], n_features: int) -> np.ndarray:

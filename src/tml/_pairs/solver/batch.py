@@ -7,12 +7,12 @@ multipliers of the two kinks, and it adjusts the rank of F.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from tml._kernels.eigen import eigh
 from tml._numerics.runtime.threads import share_out
+from tml._pairs.loss.pair_loss import Objective
 from tml._pairs.solver.lbfgs import Lbfgs
 from tml._pairs.solver.problem import Certificate, Problem, Smoothing, TaskSlope, certify, flat_metrics
 
@@ -112,7 +112,7 @@ def _round(
     """Revise the ranks and descend. Returns the factors and the passes made."""
     factors, scaling = _refactor(problem, factors, certificate, smoothing, memory, *gap_and_tol)
     shapes = [factor.shape for factor in factors]
-    objective = partial(_smoothed_objective, problem, smoothing, shapes)
+    objective = _smoothed_objective(problem, smoothing, shapes)
     point, used = memory.descend(objective, np.concatenate([F.ravel() for F in factors]), scaling, budget)
     return _unpack(point, shapes), used
 
@@ -201,34 +201,43 @@ def _unpack(point: np.ndarray, shapes: list[tuple[int, ...]]) -> list[np.ndarray
     return factors
 
 
-def _smoothed_objective(
-    problem: Problem, smoothing: Smoothing, shapes: list[tuple[int, ...]], point: np.ndarray
-) -> tuple[float, np.ndarray]:
-    factors, ridge = _unpack(point, shapes), problem.ridge
-    value, pulls = 0.0, None
-    if problem.coupling is not None:
-        metrics = flat_metrics(factors)
-        envelope = problem.coupling.envelope(metrics + smoothing.shift, smoothing.coupling)
-        value = (problem.transfer_weight * envelope.value + ridge * np.vdot(metrics, metrics)) / 2
-        pulls = problem.transfer_weight * envelope.half_gradient + ridge * metrics
+def _smoothed_objective(problem: Problem, smoothing: Smoothing, shapes: list[tuple[int, ...]]) -> Objective:
+    """Of all the factors, flattened. Where they are coupled, the ridge joins the coupling."""
+    coupling, linear, ridge = problem.coupling, problem.linear, problem.ridge
+    terms = [
+        task.loss.objective(max(rank, 1), smoothing.hinge, 0.0 if coupling else ridge)
+        for task, (_, rank) in zip(problem.tasks, shapes, strict=True)
+    ]
+    if len(terms) == 1 and coupling is None and linear is None:
+        return terms[0]
 
-    def own_terms(index: int) -> tuple[float, np.ndarray]:
-        factor = factors[index]
-        own, gradient = problem.tasks[index].loss.evaluate(factor, smoothing.hinge)
-        if pulls is None:
-            gram = factor.T @ factor
-            own += ridge / 2 * float(np.vdot(gram, gram))
-            gradient += factor @ (ridge * gram)
-        else:
-            gradient += pulls[index].reshape(len(factor), len(factor)) @ factor
-        if problem.linear is not None:
-            pulled = problem.linear @ factor
-            own += float(np.vdot(pulled, factor))
-            gradient += pulled
-        return own, gradient.ravel()
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        factors, value = _unpack(point, shapes), 0.0
+        pulls = None  # The gradient in each M of all that the terms leave out.
+        if coupling is not None or linear is not None:
+            metrics = flat_metrics(factors)
+            pulls = np.zeros_like(metrics) if coupling is None else ridge * metrics
+        if coupling is not None:
+            envelope = coupling.envelope(metrics + smoothing.shift, smoothing.coupling)
+            value = (problem.transfer_weight * envelope.value + ridge * np.vdot(metrics, metrics)) / 2
+            pulls += problem.transfer_weight * envelope.half_gradient
+        if linear is not None:
+            value += (metrics @ linear.ravel()).sum()
+            pulls += linear.ravel()
 
-    values, gradients = zip(*share_out(own_terms, range(len(factors)), problem.n_threads), strict=True)
-    return float(value + sum(values)), 2 * (np.concatenate(gradients) if gradients[1:] else gradients[0])
+        def own_terms(index: int) -> tuple[float, np.ndarray]:
+            factor = factors[index]
+            if factor.size == 0:  # M = 0, which a column of zeros gives too.
+                return terms[index](np.zeros(len(factor)))[0], np.zeros(0)
+            own, gradient = terms[index](factor.ravel())
+            if pulls is not None:
+                gradient += 2 * (pulls[index].reshape(len(factor), len(factor)) @ factor).ravel()
+            return own, gradient
+
+        values, gradients = zip(*share_out(own_terms, range(len(factors)), problem.n_threads), strict=True)
+        return float(value + sum(values)), np.concatenate(gradients) if gradients[1:] else gradients[0]
+
+    return evaluate
 
 
 @dataclass(frozen=True)

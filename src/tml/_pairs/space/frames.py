@@ -9,25 +9,21 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
 from tml._kernels.eigen import eigh
 from tml._numerics.linalg.frame import Frame
 from tml._numerics.linalg.psd import orthonormal_span
+from tml._numerics.linalg.span import Span, span_of
 from tml._numerics.linalg.statistics import fingerprint_weights
-from tml._numerics.runtime.dask_tasks import add_tuples
-from tml._numerics.runtime.memory import block_slices, require_memory
-from tml._numerics.runtime.threads import ordered_map
+from tml._numerics.runtime.memory import require_memory
 from tml._pairs import tuning
-from tml._pairs.loss.pair_loss import ListedPairLoss
 from tml._pairs.loss.task import PairOptions, Task, WideTask
 from tml._pairs.solver.rough import descend_at_low_rank, rough_path
 
 _NEGLIGIBLE_VARIANCE = 1e-13
 _NARROW_SPAN = 0.25
 _UNREACHED = 1e-18
-_MOST_SPANNED_ROWS = 3000  # Past this, X Xᵀ costs what the passes save.
-_SPAN_RIDGE = 1e-3  # Of the mean squared length. It lets float32 factor X Xᵀ.
 _PASSES_FROM_A_FOLD = 24
 
 
@@ -93,7 +89,7 @@ def _axes(columns: np.ndarray, floor: float) -> np.ndarray:
 class RoughSpace(NamedTuple):
     """Coordinates for fits that use no source, and so need only the directions of the rows."""
 
-    frame: Frame  # Within the task's own frame.
+    frame: Frame | Span  # Within the task's own frame.
     rows: np.ndarray
     task: Any  # Of `rows`, or None if it has yet to be made.
 
@@ -107,18 +103,10 @@ def rough_space(task: Task | WideTask, preview: np.ndarray, options: PairOptions
             return whole
         leading = Frame.of_directions(width, np.eye(width, reach))
         return RoughSpace(leading, np.ascontiguousarray(preview[:, :reach]), None)
-    if n_rows > min(_MOST_SPANNED_ROWS, width / 2):
+    if n_rows > width / 2 or (span := span_of(task.X, options.n_threads)) is None:
         return whole
-    # With X Xᵀ = L Lᵀ, the rows of L lie to one another as those of X do, and they are shorter.
-    parts = [task.X[:, columns] for columns in block_slices(width, n_rows // 2)]
-    [gram] = add_tuples(ordered_map(lambda part: (part @ part.T,), parts, options.n_threads))
-    gram[np.diag_indices(n_rows)] += _SPAN_RIDGE * np.trace(gram) / n_rows
-    upper, failed = lapack.spotrf(gram.T, overwrite_a=True)
-    if failed:
-        return whole
-    loss = ListedPairLoss(upper.T, task.pair_set, options.margin, options.n_threads, np.float32)
-    span = replace(Frame.of_directions(width, task.X.T), triangle=upper)
-    return RoughSpace(span, upper.T, replace(task, X=upper.T, loss=loss))
+    rows = span.triangle.T
+    return RoughSpace(span, rows, replace(task, X=rows, loss=task.loss.on_triangle(rows)))
 
 
 def low_rank_fit(task: WideTask, ridge: float, rank: int, start: np.ndarray | None = None) -> np.ndarray:
@@ -127,7 +115,7 @@ def low_rank_fit(task: WideTask, ridge: float, rank: int, start: np.ndarray | No
     if start is None:
         above = [each for each in tuning.RIDGES if each > 2 * relative]
         return rough_path(task, [*above, relative], rank)[-1]
-    return descend_at_low_rank(task, relative * task.ridge_unit, start, _PASSES_FROM_A_FOLD)
+    return descend_at_low_rank(task, [relative], start, _PASSES_FROM_A_FOLD)[0]
 
 
 def choose_basis(

@@ -1,0 +1,6 @@
+import numpy as np
+
+def has_own_gemm() -> bool: ...
+def tile_product(
+    own: bool, transpose: bool, alpha: float, a: np.ndarray, b: np.ndarray, n: int, beta: float, c: np.ndarray
+) -> None: ...
