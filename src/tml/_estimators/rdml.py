@@ -65,7 +65,8 @@ class RDML(PairLearner, MetricLearner):
     max_iter : int, default=5000
         The most passes over the pairs or, online, the most rounds.
     dtype : {"float64", "float32"}, default="float64"
-        The precision of the passes. Sums are always in float64.
+        The precision of the passes. In a subspace they are in float32 unless `tol` is below 1e-3. Sums, and
+        the duality gap, are always in float64.
     n_threads : int or None, default=None
         None uses every usable core. The result does not depend on it.
     random_state : int, generator or None, default=None

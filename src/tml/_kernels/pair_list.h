@@ -6,9 +6,18 @@
         const real *rows, ptrdiff_t width, const ptrdiff_t *pairs, ptrdiff_t count, double *out) { \
         for (ptrdiff_t p = 0; p < count; p++) { \
             const real *a = rows + pairs[2 * p] * width, *b = rows + pairs[2 * p + 1] * width; \
-            real sum = 0; \
-            TML_SUM_LOOP \
-            for (ptrdiff_t k = 0; k < width; k++) sum += (a[k] - b[k]) * (a[k] - b[k]); \
+            /* Explicit lanes, since the compiler's own reduction adds them one after another. */ \
+            real lanes[8] = {0}; \
+            ptrdiff_t k = 0; \
+            for (; k + 8 <= width; k += 8) { \
+                TML_PLAIN_LOOP \
+                for (int l = 0; l < 8; l++) lanes[l] += (a[k + l] - b[k + l]) * (a[k + l] - b[k + l]); \
+            } \
+            real halves[4]; \
+            TML_PLAIN_LOOP \
+            for (int l = 0; l < 4; l++) halves[l] = lanes[l] + lanes[l + 4]; \
+            real sum = (halves[0] + halves[2]) + (halves[1] + halves[3]); \
+            for (; k < width; k++) sum += (a[k] - b[k]) * (a[k] - b[k]); \
             out[p] = sum; \
         } \
     } \
@@ -48,10 +57,8 @@
         (rows, width, starts, links, strengths, first, n_rows, offsets, pulls, out))
 
 #if defined(__GNUC__)
-#define TML_SUM_LOOP _Pragma("omp simd reduction(+:sum)")
 #define TML_PLAIN_LOOP _Pragma("omp simd")
 #else
-#define TML_SUM_LOOP
 #define TML_PLAIN_LOOP
 #endif
 

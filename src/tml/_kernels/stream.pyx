@@ -61,8 +61,8 @@ cdef inline void tile_distances(
     while start < d:
         stop = min(start + (panel if start else (d - 1) % panel + 1), d)
         tile_gemm(
-            own_gemm, False, False, n, stop - start, stop, <floating>1, tile, d, folded + start, d,
-            <floating>0, product + start, d,
+            own_gemm and d <= LONGEST_SIDE, False, False, n, stop - start, stop, <floating>1, tile, d,
+            folded + start, d, <floating>0, product + start, d,
         )
         start = stop
     if floating is double:

@@ -32,7 +32,7 @@ cdef inline void tile_gemm(
 ) noexcept nogil:
     """`gemm` or, with `own`, our loops where the operands are small enough to be in the cache."""
     cdef Py_ssize_t a_row = 1 if transpose_a else lda, a_column = lda if transpose_a else 1
-    if transpose_b or not (own and 0 < k <= LONGEST_SIDE and 1 < n <= LONGEST_SIDE and has_avx2()):
+    if transpose_b or not (own and k > 0 and 1 < n <= LONGEST_SIDE and has_avx2()):
         gemm(transpose_a, transpose_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
     elif floating is double:
         tile_gemm_double(m, n, k, alpha, a, a_row, a_column, b, ldb, beta, c, ldc)

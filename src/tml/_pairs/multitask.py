@@ -142,7 +142,7 @@ def _solve_jointly(
         starts = [member.task.start() for member in members]
     else:
         starts = share_out(lambda member: low_rank_fit(member.task, weights.ridge, rank), members, n_threads)
-    subspace, tasks = tasks_to_solve(X, members, starts, [])
+    subspace, tasks = tasks_to_solve(X, members, starts, [], settings.stop.tol)
     solver = Dispatcher(tasks, JointCoupling(), None, X.shape[1], settings)
     optimum = solver.minimise(weights, list(map(subspace.factor_in, starts)))
     return optimum, list(map(subspace.factor_out, optimum.solution.factors))

@@ -140,7 +140,7 @@ def _solve(
 ) -> tuple[Optimum, np.ndarray]:
     """The optimum of the convex problem, which is solved in the subspace, and its factor in the frame."""
     target, sources = choice.target, choice.sources
-    subspace, [task] = tasks_to_solve(X, [target], [own], sources.factors)
+    subspace, [task] = tasks_to_solve(X, [target], [own], sources.factors, settings.stop.tol)
     factors, start, manifold = sources.factors, subspace.factor_in(own), None
     if subspace.basis is not None:
         factors = [narrow_factor(subspace.factor_in(factor)) for factor in factors]

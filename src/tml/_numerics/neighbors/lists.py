@@ -9,7 +9,7 @@ import numpy as np
 from tml._kernels.neighbors import Block, search, sort_lists
 from tml._numerics.linalg.statistics import column_medians
 from tml._numerics.runtime.memory import Rows, block_slices, read_rows
-from tml._numerics.runtime.threads import ordered_map, single_threaded_blas
+from tml._numerics.runtime.threads import share_out, single_threaded_blas, threads_at_hand
 from tml._numerics.runtime.tiling import choose_tiling
 
 _BLOCK_UNIT = 256
@@ -51,8 +51,7 @@ def fill_lists(
 ) -> list[Lists]:
     """The queries' rising lists and, if `mutual`, the references' too. Neither table may be empty."""
     (m, d), n = queries.X.shape, references.X.shape[0]
-    if m * n * (d + 32) < _THREADED_PRODUCTS or mutual:
-        n_threads = 1
+    n_threads = 1 if m * n * (d + 32) < _THREADED_PRODUCTS or mutual else threads_at_hand(n_threads)
     symmetric = queries is references
     found = [table.empty_lists(k) for table in (queries, references)[: 1 + mutual]]
     sample = read_rows(references.X, slice(None, None, -(-n // _SAMPLED_ROWS)))
@@ -60,7 +59,7 @@ def fill_lists(
     single = single and _is_sharp_in_float32((sample - centre) * scale)
     longest = (_TASK_PRODUCTS / (d + 8 * k)) ** 0.5 // _BLOCK_UNIT * _BLOCK_UNIT
     size = int(min(max(longest, _BLOCK_UNIT), _LARGEST_BLOCK))
-    shares = 4 * n_threads if symmetric and n_threads > 1 else n_threads
+    shares = 2 * n_threads if symmetric and n_threads > 1 else n_threads
     height = min(size, max(_BLOCK_UNIT // 4, -(-m // shares)))
     width = height if symmetric else size
     tiling = choose_tiling(min(m, height), d)
@@ -77,8 +76,7 @@ def fill_lists(
     columns = range(-(-n // width))
     tasks = _round_robin(len(locks)) if symmetric else ((i, j) for j in columns for i in range(len(locks)))
     with single_threaded_blas():
-        for _ in ordered_map(meet, tasks, n_threads):
-            pass
+        share_out(meet, list(tasks), n_threads)
     for distances, indices in found:
         for rows in block_slices(len(distances), k):
             sort_lists(distances[rows], indices[rows])
@@ -110,5 +108,8 @@ def _round_robin(n_blocks: int) -> Iterator[tuple[int, int]]:
     """Each pair i <= j once, in rounds that share no block, so that threads seldom wait for a lock."""
     # Sorted rows find their neighbours in their own block, which tightens the screen for the rest.
     yield from ((i, i) for i in range(n_blocks))
-    for total in range(n_blocks):
-        yield from ((i, j) for i in range(n_blocks) if i < (j := (total - i) % n_blocks))
+    odd = n_blocks if n_blocks % 2 else n_blocks - 1
+    for idle in range(odd):
+        yield from ((i, j) for i in range(odd) if i < (j := (2 * idle - i) % odd))
+        if odd < n_blocks:
+            yield idle, odd

@@ -10,8 +10,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -27,8 +27,7 @@ Result = TypeVar("Result")
 
 # Set within a job of `share_out`, to the errors of all its jobs. Work within a job is serial.
 _failures: ContextVar[list[BaseException] | None] = ContextVar("failures", default=None)
-_helpers: ContextVar[ThreadPoolExecutor | None] = ContextVar("helpers", default=None)
-_MOST_HELPERS = 1024
+_pools: ContextVar[dict[int, ThreadPoolExecutor] | None] = ContextVar("pools", default=None)
 _FEWEST_ROWS_A_TASK = 240
 _PRODUCTS_FOR_TWO, _PRODUCTS_A_TASK = 2**24, 2**26
 
@@ -125,36 +124,44 @@ def ordered_map(
             stop_if_abandoned()
             yield work(task)
         return
-    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="tml")
     running: deque[Future[Result]] = deque()
     limited = single_threaded_blas()(work)
-    try:
-        for task in tasks:
-            running.append(pool.submit(limited, task))
-            if len(running) > 2 * n_threads or len(running) >= most_held:
+    with _pool_of(n_threads) as pool:
+        try:
+            for task in tasks:
+                running.append(pool.submit(limited, task))
+                if len(running) > 2 * n_threads or len(running) >= most_held:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            wait([future for future in running if not future.cancel()])
 
 
 @contextmanager
-def standing_helpers() -> Iterator[ThreadPoolExecutor]:
-    """Within it, `share_out` wakes the threads that it used before, which is faster than starting them."""
-    if (pool := _helpers.get()) is not None:
-        yield pool
+def standing_helpers() -> Iterator[None]:
+    """Within it, threads that were used before are woken again, which is faster than starting them."""
+    if _pools.get() is not None:
+        yield
         return
-    with ThreadPoolExecutor(_MOST_HELPERS, thread_name_prefix="tml") as pool:
-        token = _helpers.set(pool)
-        try:
-            yield pool
-        finally:
-            _helpers.reset(token)
+    pools: dict[int, ThreadPoolExecutor] = {}
+    token = _pools.set(pools)
+    try:
+        yield
+    finally:
+        _pools.reset(token)
+        for pool in pools.values():
+            pool.shutdown()
+
+
+def _pool_of(n_threads: int) -> AbstractContextManager[ThreadPoolExecutor]:
+    """A standing pool, or else one that ends with the `with` block. An unused pool starts no thread."""
+    new, pools = ThreadPoolExecutor(n_threads, thread_name_prefix="tml"), _pools.get()
+    return new if pools is None else nullcontext(pools.setdefault(n_threads, new))
 
 
 def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int) -> list[Result]:
-    """`work(job)` for each job, on this thread and others. It starts much faster than `ordered_map`.
+    """`work(job)` for each job, on this thread and others. It starts faster than `ordered_map`.
 
     A job may be long, such as a whole fold, if it calls `stop_if_abandoned` now and then.
     """
@@ -175,7 +182,7 @@ def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
         except BaseException as error:
             failures.append(error)
 
-    with standing_helpers() as pool:
+    with _pool_of(n_threads) as pool:
         try:
             helpers = [
                 pool.submit(copy_context().run, take_jobs) for _ in range(min(n_threads, len(jobs)) - 1)

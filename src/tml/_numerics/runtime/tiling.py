@@ -57,7 +57,7 @@ def choose_tiling(n_rows: int, d: int) -> Tiling:
     depth = _IN_PLACE_PRODUCTS // (_HEIGHT * d) // _PANEL * _PANEL
     if n_rows >= _PANEL and depth > 0 and _blas_works_in_place():
         return Tiling(_HEIGHT, _WIDTH, _PANEL, min(depth, _WIDTH))
-    if n_rows >= _PANEL and d <= 384 and uses_own_gemm():
+    if n_rows >= _PANEL and d <= 512 and uses_own_gemm():
         return Tiling(_HEIGHT, 240, 48, 240, own_gemm=True)  # Whole strips of 12 or 24 columns.
     return Tiling(_WIDTH, _WIDTH, 0, _WIDTH)
 

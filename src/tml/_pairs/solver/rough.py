@@ -10,7 +10,7 @@ from tml._pairs.solver.batch import FIRST_HINGE_SMOOTHING, PASSES_A_ROUND, Repor
 from tml._pairs.solver.lbfgs import Lbfgs
 from tml._pairs.solver.problem import Problem
 
-_PASSES_A_RIDGE = 12
+_PASSES_A_RIDGE = 8
 _MEMORY = 4
 
 

@@ -24,7 +24,7 @@ from tml._pairs.solver.rough import descend_at_low_rank, rough_path
 _NEGLIGIBLE_VARIANCE = 1e-13
 _NARROW_SPAN = 0.25
 _UNREACHED = 1e-18
-_PASSES_FROM_A_FOLD = 24
+_PASSES_FROM_A_FOLD = 16
 
 
 def make_frame(X: np.ndarray, units: np.ndarray, factors: list[np.ndarray], *, whole_space: bool) -> Frame:

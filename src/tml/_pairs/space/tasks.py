@@ -19,6 +19,7 @@ from tml._pairs.space.frames import choose_basis, column_frame, has_narrow_span,
 
 # An all-pairs fit on more rows than this reads only so many to choose its frame and weights.
 _MOST_PREVIEWED_ROWS = 2000
+_ROUGH_TOL = 1e-3  # Passes in float32 reach this gap, and a subspace was found in float32 to begin with.
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def frame_task(X: Rows, selection: Selection, frame: Frame, options: PairOptions
 
 
 def tasks_to_solve(
-    X: Rows, framed: list[FramedTask], rough: list[np.ndarray], sources: list[np.ndarray]
+    X: Rows, framed: list[FramedTask], rough: list[np.ndarray], sources: list[np.ndarray], tol: float
 ) -> tuple[Frame, list[Task]]:
     """A subspace of the frame, and the exact tasks in it. It is the whole frame unless the rows are wide.
 
@@ -144,6 +145,8 @@ def tasks_to_solve(
     options, width = replace(framed[0].options, rescale=False), framed[0].frame.width
     if options.rank is None:
         return Frame.of_directions(width), [own.task for own in framed]
+    if tol >= _ROUGH_TOL:
+        options = replace(options, dtype=np.float32)
     basis, tasks = choose_basis([own.task for own in framed], rough, sources, options.rank), []
     for own in framed:
         wide, selection = own.task, own.selection
