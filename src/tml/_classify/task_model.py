@@ -223,7 +223,7 @@ def in_blocks(
     With no `embeds`, they are the model's own rows.
     """
     (n_points, width), n_classes = model["views"][0]["points"].shape, len(model["members"])
-    size = int(np.clip(_TASK_PRODUCTS // (n_points * (width + 32)) // 32 * 32, 64, 2048))
+    size = min(max(_TASK_PRODUCTS // (n_points * (width + 32)) // 32 * 32, 64), 2048)
     size = min(size, max(_TASK_SCORES // n_classes // 32, 1) * 32) if predictor.has_table else 8 * size
     step = max(_EMBEDDED_VALUES // sum(view["points"].shape[1] for view in model["views"]) // size, 1) * size
 

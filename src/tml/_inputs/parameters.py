@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -89,14 +90,19 @@ def check_arguments(**arguments: Any) -> None:
         _SHARED_RULES[name].check(name, value)
 
 
+@lru_cache(maxsize=64)
+def _rules_of(kind: type) -> dict[str, Rule]:
+    rules = dict(_SHARED_RULES)
+    for ancestor in reversed(kind.__mro__):
+        rules.update(vars(ancestor).get("_parameter_rules", {}))
+    return rules
+
+
 def check_parameters(estimator: Any) -> None:
     """Check each argument against the `_parameter_rules` of the class and its bases, or the shared rule."""
-    rules = dict(_SHARED_RULES)
-    for ancestor in reversed(type(estimator).__mro__):
-        own: Mapping[str, Rule] = vars(ancestor).get("_parameter_rules", {})
-        rules.update(own)
+    rules = _rules_of(type(estimator))
     for name, value in vars(estimator).items():
-        if name in rules:
+        if name in rules and not rules[name].accepts(value):
             rules[name].check(f"{type(estimator).__name__}'s {name}", value)
 
 

@@ -250,7 +250,7 @@ def search(
         if block.collects:
             with np.errstate(all="ignore"):
                 block.ceilings = np.asarray(block.distances) * scale * scale + UNDERFLOW
-    cdef Queue queue = Queue(NULL, 0, min(m * n, MOST_WAITING))
+    cdef Queue queue = Queue(NULL, 0, min(m * n, MOST_WAITING) if d >= NARROWEST_QUEUED else 1)
     cdef int64_t[::1] room = np.empty(queue.capacity * sizeof(Waiting) // 8, np.int64)
     queue.pairs = <Waiting*>&room[0]
     dtype = np.float32 if single else np.float64

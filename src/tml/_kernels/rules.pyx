@@ -4,7 +4,7 @@ A tile has a line for each reference, so that a class's minima are taken along v
 """
 from libc.stdint cimport int64_t
 
-from blas cimport gemm
+from blas cimport gemm, gemv
 from tiles cimport CACHE_LINE, Tiling, aligned, as_panels, checked_tiling, tile_products
 
 import numpy as np
@@ -12,6 +12,20 @@ import numpy as np
 
 cdef extern from "rules.h" nogil:
     void meet(double*, const double*, double, double, Py_ssize_t, double*)
+
+
+cdef void meet_one(
+    const double* query, double norm, const double[:, ::1] references, const double* norms,
+    const int64_t* codes, double falloff, double* line, double* nearest,
+) noexcept nogil:
+    """One query, for which vectors run along the references. `line` is left holding the kernel."""
+    cdef Py_ssize_t n = references.shape[0], d = references.shape[1], j
+    gemv(False, n, d, -2.0, &references[0, 0], d, query, 1, 0.0, line, 1)
+    for j in range(n):
+        line[j] = max(line[j] + norm + norms[j], 0)
+        nearest[codes[j]] = min(nearest[codes[j]], line[j])
+    for j in range(n if falloff else 0):
+        line[j] = 1 / (1 + falloff * line[j])
 
 
 def minima_and_sums(
@@ -40,9 +54,18 @@ def minima_and_sums(
     cdef double[:, ::1] nearest = minima, totals = sums
     cdef const double[::1] norms = np.einsum("ij,ij->i", queries, queries)
     cdef Py_ssize_t stride = min(tiling.width, m)
-    cdef double[::1] scratch = np.empty(CACHE_LINE + (tiling.height + d) * stride)
+    cdef double[::1] scratch = np.empty(CACHE_LINE + (n if m == 1 else (tiling.height + d) * stride))
     cdef double* tile = aligned(&scratch[0])
     cdef const double* panels
+    if m == 1:
+        with nogil:
+            meet_one(
+                &queries[0, 0], norms[0], references, &reference_norms[0], &codes[0], falloff * (k > 0), tile,
+                &nearest[0, 0],
+            )
+            if k:
+                gemv(True, k, n, 1.0, &coefficients[0, 0], k, tile, 1, 0.0, &totals[0, 0], 1)
+        return minima, sums
     with nogil:
         while left < m:
             width, top = min(stride, m - left), 0
