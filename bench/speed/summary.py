@@ -22,6 +22,18 @@ ROWS = {
         ("`MetricClassifier()`, 370 x 384", "its learner", "classifier_fit[few labels]"),
         ("`MetricClassifier()`, 20,000 x 64", "its learner", "classifier_fit[landmarks]"),
     ],
+    "few": [
+        ("`MetricClassifier()`, target labels alone", "", "five_labels_against_the_rival[few]"),
+        ("With unlabelled rows", "", "five_labels_against_the_rival[pool]"),
+        ("With a source", "", "five_labels_against_the_rival[source]"),
+        ("With both", "", "five_labels_against_the_rival[both]"),
+        ("With both, on two threads", "", "five_labels_on_two_threads[both]"),
+        ("`RankingTML()`, CoNaLa's matches", "", "ranking_against_whitening"),
+        ("The same, on two threads", "", "ranking_on_two_threads"),
+        ("`MetricClassifier.predict`, 50 single rows, 37 classes", "", "one_row[37]"),
+        ("The same, 500 classes", "", "one_row[500]"),
+        ("The same, 10,000 classes", "", "one_row[10000]"),
+    ],
     "queries": [
         ("`MetricKNN()`, 3 features", "", "metric_knn[3]"),
         ("11 features, wines", "", "metric_knn_on_real_rows[wine]"),

@@ -23,7 +23,7 @@ def test_rdml_against_nca(race, size, data_home):
         lambda: RDML().fit(X[:n], y[:n]),
         lambda: NeighborhoodComponentsAnalysis(max_iter=size(50, 2)).fit(X[:n], y[:n]),
         "NCA",
-        goal=30,
+        goal=40,
     )
     end = n + size(10_000, 100)
     ours, nca = (few_label_trials.accuracy(None, model.transform(X[:end]), y[:end], n) for model in models)

@@ -31,12 +31,12 @@ def test_rdml_against_logistic(race, size, data_home, name):
     n = size(2000, 200)
     X, y = real_rows(name, 3 * n)
     model, _ = race.speedup(
-        lambda: RDML().fit(X[:n], y[:n]), lambda: logistic_fit(X[:n], y[:n]), "logistic", goal=1 / 3
+        lambda: RDML().fit(X[:n], y[:n]), lambda: logistic_fit(X[:n], y[:n]), "logistic", goal=1 / 1.3
     )
     race.record(accuracy(None, model.transform(X), y, n), "accuracy, %", at_least=accuracy(None, X, y, n))
 
 
-@pytest.mark.parametrize(("kind", "goal"), [(TML, 1 / 6), (STML, 1 / 12)], ids=["TML", "STML"])
+@pytest.mark.parametrize(("kind", "goal"), [(TML, 1 / 2), (STML, 1 / 6)], ids=["TML", "STML"])
 def test_transfer_against_logistic(race, size, data_home, kind, goal):
     split = classifier_trials.intents(size(10, 2), 0)
     (X, y), count = split.labelled, size(N_UNLABELLED, 50) if kind is STML else 0

@@ -100,10 +100,11 @@ def _rules_of(kind: type) -> dict[str, Rule]:
 
 def check_parameters(estimator: Any) -> None:
     """Check each argument against the `_parameter_rules` of the class and its bases, or the shared rule."""
-    rules = _rules_of(type(estimator))
+    kind: type = type(estimator)
+    rules = _rules_of(kind)
     for name, value in vars(estimator).items():
         if name in rules and not rules[name].accepts(value):
-            rules[name].check(f"{type(estimator).__name__}'s {name}", value)
+            rules[name].check(f"{kind.__name__}'s {name}", value)
 
 
 def make_generator(random_state: Any) -> np.random.Generator:

@@ -7,5 +7,5 @@ def hinge_block(
     triangle: bool,
     forward: np.ndarray,
     backward: np.ndarray | None,
-    tiles: tuple[int, int, int, int],
+    tiles: tuple[int, int, int, int, bool],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

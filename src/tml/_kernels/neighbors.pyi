@@ -19,7 +19,7 @@ def search(
     scale: float,
     exclude_self: bool,
     single: bool,
-    tiles: tuple[int, int, int, int],
+    tiles: tuple[int, int, int, int, bool],
 ) -> None: ...
 def offer_listed(
     queries: Block,

@@ -145,9 +145,9 @@ def tasks_to_solve(
     options, width = replace(framed[0].options, rescale=False), framed[0].frame.width
     if options.rank is None:
         return Frame.of_directions(width), [own.task for own in framed]
+    basis, tasks = choose_basis([own.task for own in framed], rough, sources, options.rank), []
     if tol >= _ROUGH_TOL:
         options = replace(options, dtype=np.float32)
-    basis, tasks = choose_basis([own.task for own in framed], rough, sources, options.rank), []
     for own in framed:
         wide, selection = own.task, own.selection
         rows = _rows_in_frame(X, selection, own.frame.within(basis), options.n_threads) / wide.scale
