@@ -42,9 +42,8 @@ def with_pool(model: TaskModel, guesses: np.ndarray | None, n_held_out: int, n_t
     def refit(view: View) -> tuple[View, np.ndarray, np.ndarray]:
         kernel = changed(view["kernel"], ridges=2 * view["kernel"]["ridges"])
         whole = changed(view, memberships=memberships, weights=row_weights, kernel=kernel)
-        return *fit_view(whole, probes, is_first=view is first, n_kept=n_kept), rules.minima_without(
-            view, probes
-        )
+        fitted, table = fit_view(whole, probes, is_first=view is first, n_kept=n_kept)
+        return fitted, table, rules.minima_without(view, probes)
 
     views, own_tables, minima = zip(*share_out(refit, model["views"], n_threads), strict=True)
     weights = np.r_[0, model["weights"]]

@@ -117,9 +117,7 @@ def renumbered(model: TaskModel, new_codes: np.ndarray) -> TaskModel:
 
 
 class Predictor(NamedTuple):
-    work: Callable[
-        [list[np.ndarray]], np.ndarray
-    ]  # From a block of rows, placed in each view, to predictions.
+    work: Callable[[list[np.ndarray]], np.ndarray]  # From rows placed in each view, to their predictions.
     has_table: bool = True  # Of the classes by those rows, which must therefore be few.
 
     def then(self, reduce: Callable[[np.ndarray], np.ndarray]) -> "Predictor":

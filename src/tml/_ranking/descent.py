@@ -81,10 +81,10 @@ def loss_and_gradients(
     loss, pulls = softmax_pass(images, batch, sharpness, tuning.DOUBT, moves_documents, n_threads)
     pulls = pulls[n_fixed:]
     off_sphere(pulls, mapped, inverses)
-    factors = (
-        [(rows, product(pulls, weights[1].T, n_threads)), (hidden, pulls)] if low_rank else [(rows, pulls)]
-    )
-    return loss, [transposed_product(*pair, n_threads) for pair in factors]
+    gradients = [transposed_product(hidden, pulls, n_threads)]
+    if low_rank:
+        gradients.insert(0, transposed_product(rows, product(pulls, weights[1].T, n_threads), n_threads))
+    return loss, gradients
 
 
 def _likeliest_sharpness(batch: Batch, most: float) -> float:
