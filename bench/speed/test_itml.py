@@ -8,6 +8,7 @@ import os
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from scipy.spatial.distance import pdist
 
 from tml import datasets
 from tml._numerics.linalg.psd import psd_factor
+from tml._pairs.solver.batch import Stop
 from tml.baselines._itml_solver import draw_constraints, solve_itml
 
 
@@ -62,10 +64,9 @@ def test_itml(race, size, peer, data_home, tmp_path, load, task, goal):
 
     def ours():
         differences = X[pairs[:, 0]] - X[pairs[:, 1]]
-        # A negative tolerance makes every sweep run.
-        return psd_factor(
-            solve_itml(differences, signs, bounds, slack_weight=1, tol=-1, max_iter=sweeps).metric
-        )
+        # A negative tolerance makes every sweep run, and metric-learn keeps one order.
+        stop, in_order = Stop(tol=-1, max_iter=sweeps), SimpleNamespace(permutation=np.arange)
+        return psd_factor(solve_itml(differences, signs, bounds, 1, stop, in_order)[0])
 
     peer.fit(problem)  # The first answer waits for the imports.
     factor, expected = race.speedup(ours, lambda: peer.fit(problem), "metric-learn", goal=goal)

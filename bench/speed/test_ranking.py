@@ -91,8 +91,9 @@ def test_wide_stream(race, size):
     )
 
 
-@pytest.mark.parametrize(("d", "lengths"), [(3072, (10**4, 10**5)), (32, (10**5, 10**7))])
+@pytest.mark.parametrize(("d", "lengths"), [(3072, (10**4, 10**5)), (32, (3 * 10**5, 10**7))])
 def test_memory_of_a_stream(race, size, d, lengths):
+    """Even the shorter stream fills the buffer."""
     peaks = []
     for n_pairs in lengths:
         stream = streamer(size(d, 8), size(n_pairs, 200))

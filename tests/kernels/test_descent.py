@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.reference.descent import dense_descent
-from tml._kernels.descent import descend, private_share
-from tml._kernels.eigen import eigh, leading_eigh
+from tml._kernels.descent import descend
+from tml._kernels.eigen import eigh, leading_eigh, ridge_evidence
 
 
 def bumpy_bowl(seed, dtype=np.float64):
@@ -56,22 +56,6 @@ def test_the_descent_passes_errors_on_and_refuses_what_does_not_fit(objective, s
         descend(objective, np.ones(6), np.ones(6), *empty_memory(2), slots, 5)
 
 
-@given(
-    seed=st.integers(0, 1000),
-    outside=st.sampled_from([0.0, 1e-12, 1.0, 1e4]),
-    smoothing=st.sampled_from([0.0, 0.1]),
-)
-def test_the_share_beats_a_grid(seed, outside, smoothing):
-    generator = np.random.default_rng(seed)
-    energies, overlaps = np.append(generator.random(3), outside), np.append(generator.dirichlet([1] * 3), 0)
-
-    def value(t):
-        return 2 / (1 - t) + (energies / (smoothing + t + (1 - t) * overlaps + 1e-100)).sum()
-
-    best = min(value(t) for t in np.concatenate([np.logspace(-9, -1, 50), np.linspace(0, 0.999, 100)]))
-    assert value(private_share(energies, overlaps, 2.0, smoothing)) <= best * (1 + 1e-12)
-
-
 @given(seed=st.integers(0, 1000), size=st.integers(0, 12))
 def test_eigh_matches_numpy(seed, size):
     matrix = np.random.default_rng(seed).normal(size=(size, size))
@@ -104,3 +88,19 @@ def test_leading_eigh_is_the_end_of_the_spectrum(seed, size, unit):
 def test_leading_eigh_refuses_a_count_out_of_range(k):
     with pytest.raises(ValueError, match="Cannot find"):
         leading_eigh(np.eye(2), k)
+
+
+@given(seed=st.integers(0, 1000), size=st.integers(1, 70), rank=st.integers(0, 70), k=st.integers(1, 80))
+def test_the_evidence_is_that_of_a_dense_solve(seed, size, rank, k):
+    rng, ridges = np.random.default_rng(seed), np.array([0.01, 1, 20])
+    factor, targets = rng.normal(size=(size, rank)), rng.normal(size=(size, k))
+    shifted = factor @ factor.T + ridges[:, None, None] * np.eye(size)
+    misfits, log_sizes = ridge_evidence(factor @ factor.T, targets, ridges)
+    np.testing.assert_allclose(misfits, [np.vdot(targets, np.linalg.solve(A, targets)) for A in shifted])
+    np.testing.assert_allclose(log_sizes, np.linalg.slogdet(shifted)[1], atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(2,), (3, 1), (2, 0)])
+def test_the_evidence_refuses_targets_that_do_not_fit(shape):
+    with pytest.raises(ValueError, match="target for each row"):
+        ridge_evidence(np.eye(2), np.ones(shape), np.ones(1))

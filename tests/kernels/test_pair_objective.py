@@ -76,7 +76,7 @@ def test_a_long_descent_polls_and_ends_on_what_that_raises():
 
 def test_what_does_not_fit_is_refused():
     X, pairs, weights, anchors = problem(5, 3, 0)
-    for wrong in [(X.T, pairs, weights, anchors, 2), (X, pairs, weights[1:], anchors, 2)]:
+    for wrong in [(X[:, ::-1], pairs, weights, anchors, 2), (X, pairs, weights[1:], anchors, 2)]:
         with pytest.raises(ValueError, match=r"contiguous|match"):
             objective_of(*wrong)
     with pytest.raises(ValueError, match="square triangle"):

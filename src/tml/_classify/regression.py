@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from scipy.special import softmax
 
 from tml._classify import tuning
-from tml._kernels.eigen import eigh
+from tml._kernels.eigen import ridge_evidence
 from tml._kernels.regression import kernel_matrix, solve_kernel
 from tml._numerics.runtime.memory import block_slices
 
@@ -55,13 +55,12 @@ def likeliest_ridge(examples: Examples, kernel: Kernel) -> float:
     """The posterior mean of its logarithm, if the rows' memberships were a Gaussian process with noise."""
     gram = covariance(examples, examples, kernel)
     gram -= gram.mean(axis=0)
-    variances, axes = eigh(gram - gram.mean(axis=1)[:, None])
-    energies = np.square(axes.T @ (examples.memberships.toarray() - examples.shares)).sum(axis=1)
-    spectra = variances[1:] + 2.0 ** _LOG_RIDGES[:, None]  # The first axis is the mean, which is given.
-    deviances = (len(gram) - 1) * np.log((energies[1:] / spectra).sum(axis=1) + 1e-30) + np.log(spectra).sum(
-        1
-    )
-    deviances += (np.log(2.0**_LOG_RIDGES / tuning.USUAL_RIDGE) / tuning.RIDGE_DEVIATION) ** 2
+    gram -= gram.mean(axis=1)[:, None]
+    targets, ridges = examples.memberships.toarray(), 2.0**_LOG_RIDGES
+    misfits, log_sizes = ridge_evidence(gram, targets - targets.mean(axis=0), ridges)
+    log_sizes -= np.log(ridges)  # One axis is the mean, which is given.
+    deviances = (len(gram) - 1) * np.log(misfits + 1e-30) + log_sizes
+    deviances += (np.log(ridges / tuning.USUAL_RIDGE) / tuning.RIDGE_DEVIATION) ** 2
     # A grid keeps rounding in the data from reaching the ridge.
     return float(2 ** (np.round(4 * softmax(-deviances / 2) @ _LOG_RIDGES) / 4))
 

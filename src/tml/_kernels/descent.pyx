@@ -1,6 +1,6 @@
-"""Preconditioned L-BFGS with its line search, and the one scalar equation of TML's coupling."""
+"""Preconditioned L-BFGS with its line search."""
 from cython cimport auto_pickle, floating
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs
 from libc.string cimport memcpy
 from scipy.linalg.cython_blas cimport daxpy, ddot, saxpy, sdot
 
@@ -213,33 +213,3 @@ def descend(
     with nogil:
         used = run(compiled, &scaling[0], &steps[0, 0], &changes[0, 0], &memory, budget, &work[0, 0])
     return np.array(work[0]), used, [memory.slots[age] for age in range(memory.count)]
-
-
-def private_share(const double[::1] energies, const double[::1] overlaps, double prior, double smoothing):
-    """The t in [0, 1) that minimises prior / (1 − t) + Σ energy / (smoothing + t + (1 − t) overlap)."""
-    if energies.shape[0] != overlaps.shape[0]:
-        raise ValueError("Expected one overlap for each energy.")
-    cdef Py_ssize_t i
-    cdef double low = 0, high = 1, t = 0, pull, bend, term, denominator, excess, following
-    for _ in range(100):
-        pull = bend = 0
-        for i in range(energies.shape[0]):
-            denominator = smoothing + t + (1 - t) * overlaps[i] + 1e-100
-            term = energies[i] * (1 - overlaps[i]) / (denominator * denominator)
-            pull += term
-            bend += term / denominator * (1 - overlaps[i])
-        if pull <= 0:
-            return t
-        # The minimum has pull^(−½) = (1 − t) / √prior, an equation that is nearly linear in t.
-        excess = 1 / sqrt(pull) - (1 - t) / sqrt(prior)
-        if excess >= 0:
-            high = t
-        else:
-            low = t
-        following = t - excess / (bend / pull / sqrt(pull) + 1 / sqrt(prior))
-        if not low <= following <= high:
-            following = (low + high) / 2
-        if fabs(following - t) <= 1e-15 * t:
-            break
-        t = following
-    return min(t, 1 - 1e-16)

@@ -1,4 +1,5 @@
 """Symmetric eigendecomposition without the GIL or scipy's wrapper overhead."""
+from libc.math cimport log
 from scipy.linalg.cython_lapack cimport dormtr, dstedc, dsyevd, dsyevr, dsytrd
 
 from blas cimport blas_int
@@ -25,6 +26,17 @@ def leading_eigh(matrix, Py_ssize_t k):
     if not 0 < k <= len(matrix):
         raise ValueError(f"Cannot find {k} eigenvectors of {len(matrix)} rows.")
     return _run(_decompose_leading, np.array(matrix, float, order="C"), k)
+
+
+def ridge_evidence(matrix, targets, ridges):
+    """For a PSD matrix A and each positive ridge r: tr(Yᵀ (A + r I)⁻¹ Y) and log det(A + r I).
+
+    A tridiagonal form of A is enough for these, and costs a third of its eigenvectors.
+    """
+    if not (targets.ndim == 2 and len(targets) == len(matrix) and targets.size):
+        raise ValueError("Expected at least one target for each row of the matrix.")
+    columns = np.array(targets.T, float, order="C")
+    return _run(_evidence, np.array(matrix, float, order="C"), columns, np.array(ridges, float))
 
 
 def _run(decompose, matrix, *arguments):
@@ -101,3 +113,30 @@ def _decompose_leading(matrix, blas_int k):
     if info != 0:
         raise np.linalg.LinAlgError(f"LAPACK's dstedc failed with code {info}.")
     return size * values[n - k:], vectors[n - k:].T
+
+
+def _evidence(double[:, ::1] a, double[:, ::1] columns, const double[::1] ridges):
+    cdef blas_int n = a.shape[0], k = columns.shape[0], n_work = 4200 + 64 * max(n, k), info = 0
+    cdef double[::1] diagonal = np.empty(n), beside = np.zeros(n), tau = np.empty(n), work = np.empty(n_work)
+    with nogil:
+        dsytrd("L", &n, &a[0, 0], &n, &diagonal[0], &beside[0], &tau[0], &work[0], &n_work, &info)
+        dormtr("L", "L", "T", &n, &k, &a[0, 0], &n, &tau[0], &columns[0, 0], &n, &work[0], &n_work, &info)
+    results = np.zeros((2, ridges.shape[0]))
+    cdef double[:, ::1] sums = results, rows = np.transpose(columns).copy()
+    cdef double pivot, multiple, squares
+    cdef Py_ssize_t r, i, j
+    with nogil:
+        # L D Lᵀ, a row at a time. `work` holds that row of L⁻¹ Y.
+        for r in range(ridges.shape[0]):
+            work[:k], pivot, multiple = 0, diagonal[0] + ridges[r], 0
+            for i in range(n):
+                if i:
+                    multiple = beside[i - 1] / pivot
+                    pivot = diagonal[i] + ridges[r] - multiple * beside[i - 1]
+                squares = 0
+                for j in range(k):
+                    work[j] = rows[i, j] - multiple * work[j]
+                    squares += work[j] * work[j]
+                sums[0, r] += squares / pivot
+                sums[1, r] += log(pivot)
+    return tuple(results)

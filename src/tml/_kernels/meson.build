@@ -1,5 +1,6 @@
 kernels = [
   'bregman',
+  'coupling',
   'coverage',
   'descent',
   'denoise',

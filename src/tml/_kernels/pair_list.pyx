@@ -29,11 +29,19 @@ def links_by_row(const Py_ssize_t[:, ::1] pairs, Py_ssize_t n_rows):
     cdef Py_ssize_t pair, side, row, count = pairs.shape[0]
     if pairs.shape[1] != 2:
         raise ValueError("Expected (m, 2) pairs.")
-    starts = np.append(0, np.cumsum(np.bincount(np.ravel(pairs), minlength=n_rows))).astype(np.intp)
-    links = np.empty((2 * count, 2), np.intp)
-    cdef Py_ssize_t[::1] place = starts.copy()
+    starts, links = np.zeros(n_rows + 1, np.intp), np.empty((2 * count, 2), np.intp)
+    cdef Py_ssize_t[::1] first = starts, place = starts.copy()
     cdef Py_ssize_t[:, ::1] link = links
     with nogil:
+        for pair in range(count):
+            for side in range(2):
+                row = pairs[pair, side]
+                if not 0 <= row < n_rows:
+                    raise ValueError("A pair names a row that is not there.")
+                first[row + 1] += 1
+        for row in range(n_rows):
+            place[row] = first[row]
+            first[row + 1] += first[row]
         for pair in range(count):
             for side in range(2):
                 row = pairs[pair, side]

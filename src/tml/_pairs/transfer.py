@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +10,16 @@ import scipy.sparse as sp
 from tml._core.fit import FoldFit, given_or
 from tml._core.maps import Metric
 from tml._numerics.labels.validation import why_no_pairs
-from tml._numerics.linalg.psd import mean_factor, narrow_factor, psd_factor, without_identity
+from tml._numerics.linalg.psd import mean_factor, narrow_factor, psd_factor
 from tml._numerics.neighbors.graph import laplacian_scatter
 from tml._numerics.runtime.memory import Rows
-from tml._numerics.runtime.threads import share_out
 from tml._pairs import tuning
 from tml._pairs.auto.blend import (
+    Sources,
     blended_metric,
     choose_blend,
     fall_back_on_sources,
     prior_trust,
-    source_relevance,
     unit_factor,
 )
 from tml._pairs.auto.holdout import choose_ridge, cross_validate, snap
@@ -38,25 +36,11 @@ from tml._pairs.space.tasks import FramedTask, frame_target, select_rows, tasks_
 _START_TAIL = 0.01
 
 
-class _Sources:
-    """The factors of the sources, in the target's frame."""
-
-    def __init__(self, factors: list[np.ndarray], target: FramedTask) -> None:
-        self.factors, self.n_threads = list(map(target.frame.factor_in, factors)), target.options.n_threads
-        if target.options.rescale:
-            self.factors = [unit_factor(target.task, factor) for factor in self.factors]
-
-    @cached_property
-    def for_blend(self) -> list[np.ndarray]:
-        """A blend weighs the identity itself, so its sources must not force any in."""
-        return share_out(without_identity, self.factors, self.n_threads)
-
-
 class _Choice(NamedTuple):
     """What cross-validation chose."""
 
     target: FramedTask  # With the chosen kind of pairs.
-    sources: _Sources
+    sources: Sources
     space: RoughSpace
     ridge: float
     blend: Blend
@@ -89,14 +73,14 @@ def learn_target(
             return blended_metric(choice.target, blend, factor, choice.sources.for_blend)
         return choice.target.metric(factor)
 
-    relevance = source_relevance(own, choice.sources.factors, X.shape[1]) if source_factors else np.zeros(0)
+    relevance = choice.sources.relevance(own, X.shape[1])
     folds = [FoldFit(held_out, metric_of(rough).as_map()) for held_out, rough in choice.folds]
     return TargetFit(metric_of(factor), optimum, relevance, blend, folds)
 
 
 def _choose(target: FramedTask, factors: list[np.ndarray], settings: PairSettings) -> _Choice:
     """The pairs, the ridge and the blend. They ignore given weights, so passing those back repeats a fit."""
-    sources, space = _Sources(factors, target), rough_space(target.task, target.preview, target.options)
+    sources, space = Sources(factors, target), rough_space(target.task, target.preview, target.options)
     transfers = len(factors) > 0 and settings.transfer_weight != 0
     needs_blend = settings.blend or (transfers and settings.is_validated(settings.transfer_weight))
     blend = Blend(1.0, 0.0, np.zeros(len(factors)))
@@ -111,7 +95,7 @@ def _choose(target: FramedTask, factors: list[np.ndarray], settings: PairSetting
     if needs_blend and transfers:
         overall = narrow_factor(np.hstack(own or [target.task.start(target.options.rank)]))
         parts = [[factor, *sources.for_blend] for factor in own]
-        blend = choose_blend(target, folds, parts, prior_trust(overall, sources.factors))
+        blend = choose_blend(target, folds, parts, prior_trust(overall, sources))
     elif needs_blend:
         blend = replace(choose_blend(target, folds, [[F] for F in own], np.zeros(0)), sources=blend.sources)
     choice = _Choice(target, sources, space, choose_ridge(losses) * target.task.ridge_unit, blend)

@@ -18,11 +18,10 @@ from tml._ranking.matches import Matches
 from tml._ranking.whitening import WIDEST_DENSE, whitening
 
 _WORKING_ROWS = 16_000  # About how many float64 rows a fit holds, besides the caller's.
-_BATCH = BatchSize(n_queries=256, n_documents=1024, n_candidates=1024)
-_CHECKPOINTS = (0, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+_QUERIES, _DOCUMENTS = 256, 1024  # In a step. It takes half the documents if it must map them too.
+_CHECKPOINTS = (0, 4, 8, 16, 32, 64, 128, 256, 512)
 _ALWAYS_ALLOWED, _MOST_EPOCHS = 128, 2  # The descent may go as far as the longer of these.
 _WHITENED_RANK = 256  # On wide rows.
-_PATIENCE = 2  # Checkpoints.
 
 Report = Callable[..., None]
 Opening = Callable[[Matches], SearchMap]
@@ -76,7 +75,7 @@ def best_stage(folds: list[Fold], plan: Plan, n_threads: int, report: Report) ->
         return Stage(plan, 0 if plan.start is None else None, [], joined([]))
     starts = [] if plan.start is None else [plan.start] * len(folds)
     stages = [Stage(plan, None, starts, scores_of(folds, starts, n_threads))] if starts else []
-    most_steps = max(_ALWAYS_ALLOWED, _MOST_EPOCHS * len(folds[0].training.asked) / _BATCH.n_queries)
+    most_steps = max(_ALWAYS_ALLOWED, _MOST_EPOCHS * len(folds[0].training.asked) / _QUERIES)
     checkpoints = [n_steps for n_steps in _CHECKPOINTS if n_steps <= most_steps] if plan.descends else [0]
     first = len(stages)
     default = first if plan.trusts_opening else 0
@@ -89,7 +88,7 @@ def best_stage(folds: list[Fold], plan: Plan, n_threads: int, report: Report) ->
         reached, scores = zip(*share_out(advance, range(len(folds)), n_threads), strict=True)
         stages.append(Stage(plan, n_steps, list(reached), joined(list(scores))))
         best = first + int(np.argmax([stage.scores.merit.mean() for stage in stages[first:]]))
-        if len(stages) - best > _PATIENCE:
+        if best < len(stages) - 1:
             break
         # Wide maps are large, and only these stages can still be chosen.
         kept = (0, default, best_of([stage.scores for stage in stages], default))
@@ -122,7 +121,9 @@ def _path(
     opening = plan.opening(known)
     if checkpoints[0] == 0:
         yield opening
-    drawn = batches(maps.mapped_once(opening.applied_to(known)), _BATCH, np.random.default_rng(0))
+    n_documents = _DOCUMENTS // 2 if plan.moves_documents else _DOCUMENTS
+    size = BatchSize(_QUERIES, n_documents, n_candidates=n_documents)
+    drawn = batches(maps.mapped_once(opening.applied_to(known)), size, np.random.default_rng(0))
     state = descent.begin(
         next(drawn), _rank(opening.documents.n_outputs, plan.moves_documents), plan.moves_documents
     )

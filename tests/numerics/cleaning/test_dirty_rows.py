@@ -111,5 +111,5 @@ def test_pixels_keep_their_common_unit():
 def test_the_identity_is_taken_out_of_a_metric(seed, width, rank, n_unseen):
     bare = np.random.default_rng(seed).normal(size=(width, min(rank, width - 2)))
     bare, mixed = (np.pad(F, ((0, n_unseen), (0, 0))) for F in (bare, np.hstack([bare, 0.7 * np.eye(width)])))
-    for factor in map(without_identity, (mixed, bare)):
+    for factor in (without_identity(F, F.T @ F) for F in (mixed, bare)):
         np.testing.assert_allclose(factor @ factor.T, bare @ bare.T, atol=1e-6)

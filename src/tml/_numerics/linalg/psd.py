@@ -42,8 +42,12 @@ def principal_components(factor: np.ndarray, n_components: int) -> np.ndarray:
     size = np.abs(factor).max(initial=0.0)
     if size == 0:
         return components
-    rotation = _gram_eigh(_gram(factor / size))[1][:, ::-1][:, :n_components].copy()
-    rows = np.matmul(rotation.T, factor.T, out=components[: rotation.shape[1]])
+    rotation = _gram_eigh(gram_of(factor / size), overwrite=True)[1][..., ::-1][..., :n_components].copy()
+    rows = components[: rotation.shape[-1]]
+    if rotation.ndim == 1:
+        np.take(factor.T, rotation, axis=0, out=rows, mode="clip")
+    else:
+        np.matmul(rotation.T, factor.T, out=rows)
     del rotation
     # The first entry near the largest decides the sign, so that rounding cannot break a tie.
     magnitudes = np.abs(rows)
@@ -77,32 +81,38 @@ def mean_factor(factors: list[np.ndarray], differences: np.ndarray | None = None
     return np.hstack(factors) / np.sqrt(len(factors))
 
 
-def without_identity(factor: np.ndarray) -> np.ndarray:
+def without_identity(factor: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """A factor of F Fᵀ less its floor: the least eigenvalue within its range, if that is repeated.
 
-    A metric that was mixed with plain distance has such a floor. One that is all floor is kept.
+    `gram` is FᵀF. A metric that was mixed with plain distance has a floor. One that is all floor is kept.
     """
-    values, rotation = _gram_eigh(_gram(factor))
+    values, rotation = _gram_eigh(gram, overwrite=False)
     rounding = np.sqrt(_EPSILON) * values.max(initial=0.0)
     floor = values[values > rounding].min(initial=np.inf)
     keep = values > floor + rounding
     if not keep.any() or np.count_nonzero(values > rounding) - np.count_nonzero(keep) < 2:
         return factor
-    return factor @ (rotation[:, keep] * np.sqrt(1 - floor / values[keep]))
+    turned = factor[:, rotation[keep]] if rotation.ndim == 1 else factor @ rotation[:, keep]
+    return np.multiply(turned, np.sqrt(1 - floor / values[keep]), order="C")
 
 
-def _gram(factor: np.ndarray) -> np.ndarray:
+def gram_of(factor: np.ndarray) -> np.ndarray:
+    """FᵀF, in the order that `eigh` can overwrite."""
     return (factor.T @ factor).T
 
 
-def _gram_eigh(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """It overwrites FᵀF. Columns that are orthogonal, as a learner's components are, need only sorting."""
+def _gram_eigh(gram: np.ndarray, overwrite: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The rising eigenvalues of FᵀF, and the rotation that makes F's columns orthogonal.
+
+    Where they are so already, as a learner's components are, the second result is only their order.
+    """
     values = np.diag(gram)
     lengths = np.sqrt(values)
-    for top in range(0, len(gram), 256):
-        rows = slice(top, top + 256)
-        products = np.tril(gram[rows], top - 1)
-        if not (np.abs(products) <= 1e-11 * lengths * lengths[rows, None]).all():
-            return eigh(gram, overwrite=True)
+    for top in range(0, len(gram), 64):
+        rows = slice(top, top + 64)
+        products = np.abs(gram.T[rows, top:])
+        np.fill_diagonal(products, 0)
+        if not (products <= 1e-11 * lengths[rows, None] * lengths[top:]).all():
+            return eigh(gram, overwrite=overwrite)
     order = np.argsort(-values, kind="stable")[::-1]
-    return values[order], np.eye(len(gram))[:, order]
+    return values[order], order

@@ -6,6 +6,8 @@ neighbours under their sum, with a log-normal prior that holds them steady when 
 Where the labels give no pairs at all, fixed weights stand in.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -15,7 +17,7 @@ from tml._kernels.likelihood import blend_loss, nearest_columns
 from tml._numerics import tuning as shared_tuning
 from tml._numerics.cleaning.units import choose_units
 from tml._numerics.labels.validation import N_CANDIDATES, held_out_distances
-from tml._numerics.linalg.psd import mean_factor, narrow_factor
+from tml._numerics.linalg.psd import gram_of, mean_factor, narrow_factor, without_identity
 from tml._numerics.runtime.memory import Rows
 from tml._numerics.runtime.threads import product, share_out
 from tml._pairs import tuning
@@ -29,6 +31,42 @@ from tml._pairs.space.tasks import FramedTask, read_dense
 _LEAST_IDENTITY = 1e-8  # A `Metric` holds its factor relative to plain distance.
 _ROWS_FOR_SIZES = 2000
 _WIDEST_WHOLE_IDENTITY = 1024
+
+
+class Sources:
+    """The factors of the sources, in the target's frame."""
+
+    def __init__(self, factors: list[np.ndarray], target: FramedTask) -> None:
+        self.factors, self.n_threads = list(map(target.frame.factor_in, factors)), target.options.n_threads
+        if target.options.rescale:
+            self.factors = [unit_factor(target.task, factor) for factor in self.factors]
+        self._grams = share_out(gram_of, self.factors, self.n_threads)
+
+    @cached_property
+    def for_blend(self) -> list[np.ndarray]:
+        """A blend weighs the identity itself, so its sources must not force any in."""
+        sources = list(zip(self.factors, self._grams, strict=True))
+        return share_out(lambda source: without_identity(*source), sources, self.n_threads)
+
+    def relevance(self, target: np.ndarray, n_features: int) -> np.ndarray:
+        """The cosine between that factor's metric and each source's, less their parts along the identity.
+
+        All PSD matrices lean towards the identity, so plain cosines are high even between unrelated metrics.
+        """
+
+        def inner(cross: np.ndarray) -> float:
+            """Of two metrics with a trace of 1, given the product of their factors."""
+            return float(np.vdot(cross, cross) - 1 / n_features)
+
+        if not (self.factors and target.any()):
+            return np.zeros(len(self.factors))
+        target, traces = target / np.linalg.norm(target), [np.trace(gram) or 1.0 for gram in self._grams]
+        own = inner(target.T @ target)
+        sizes = np.array([own * inner(G.T / trace) for G, trace in zip(self._grams, traces, strict=True)])
+        products = [inner(target.T @ F / trace**0.5) for F, trace in zip(self.factors, traces, strict=True)]
+        # A multiple of the identity has no direction left, and so no relevance.
+        informative = (sizes > 1e-12 * abs(own) + 1e-24) & (own > 0)
+        return np.where(informative, products / np.sqrt(np.where(informative, sizes, 1.0)), 0.0).clip(-1, 1)
 
 
 def choose_blend(
@@ -83,11 +121,11 @@ def _prior(trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.linalg.inv(tuning.BLEND_DEVIATION**2 * covariance)
 
 
-def prior_trust(target: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:
+def prior_trust(target: np.ndarray, sources: Sources) -> np.ndarray:
     """Prior weights that follow the square of relevance. They sum to 1, or less if it is near chance."""
     width = len(target)
     # Between unrelated metrics, relevance has a deviation of about √2 / d.
-    evidence = np.maximum(source_relevance(target, sources, width), 0) * width / np.sqrt(2)
+    evidence = np.maximum(sources.relevance(target, width), 0) * width / np.sqrt(2)
     weights = evidence**2 + tuning.TELLING_RELEVANCE**2
     return weights / weights.sum() * expit(evidence - tuning.TELLING_RELEVANCE)
 
@@ -130,26 +168,6 @@ def _loss(
     weights, pull = np.exp(log_weights), precision @ (log_weights - centre)
     value, slopes = blend_loss(distances, weights, same, shared_tuning.LIKELIHOOD_FLOOR)
     return float(value + pull @ (log_weights - centre) / 2), pull + weights * slopes
-
-
-def source_relevance(target: np.ndarray, sources: list[np.ndarray], n_features: int) -> np.ndarray:
-    """The cosine between the target's metric and each source's, once the identity is projected out of both.
-
-    All PSD matrices lean towards the identity, so plain cosines are high even between unrelated metrics.
-    The arguments are factors.
-    """
-
-    def inner(first: np.ndarray, second: np.ndarray) -> float:
-        cross = first.T @ second
-        return float(np.vdot(cross, cross) - np.vdot(first, first) * np.vdot(second, second) / n_features)
-
-    target, *sources = (factor / (np.linalg.norm(factor) or 1.0) for factor in [target, *sources])
-    own = inner(target, target)
-    sizes = np.array([own * inner(source, source) for source in sources])
-    products = np.array([inner(target, source) for source in sources])
-    # A multiple of the identity has no direction left, and so no relevance.
-    informative = sizes > 1e-12 * abs(own) + 1e-24
-    return np.where(informative, products / np.sqrt(np.where(informative, sizes, 1.0)), 0.0).clip(-1, 1)
 
 
 def singleton_factor(X: Rows, rows: np.ndarray, rescale: bool = True) -> np.ndarray:

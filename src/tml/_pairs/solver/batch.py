@@ -10,9 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tml._kernels.coupling import CoupledObjective
 from tml._kernels.eigen import eigh
+from tml._kernels.pair_objective import PairObjective
 from tml._numerics.runtime.threads import share_out
 from tml._pairs.loss.pair_loss import Objective
+from tml._pairs.solver.coupling import SourceCoupling
 from tml._pairs.solver.lbfgs import Lbfgs
 from tml._pairs.solver.problem import Certificate, Problem, Smoothing, TaskSlope, certify, flat_metrics
 
@@ -208,8 +211,16 @@ def _smoothed_objective(problem: Problem, smoothing: Smoothing, shapes: list[tup
         task.loss.objective(max(rank, 1), smoothing.hinge, 0.0 if coupling else ridge)
         for task, (_, rank) in zip(problem.tasks, shapes, strict=True)
     ]
-    if len(terms) == 1 and coupling is None and linear is None:
-        return terms[0]
+    first, *others = terms
+    if not others and coupling is None and linear is None:
+        return first
+    if not others and isinstance(first, PairObjective) and (rank := shapes[0][1]):
+        fixed = 0.0 if linear is None else linear
+        if coupling is None:
+            return CoupledObjective(first, rank, 0.0, fixed, None)
+        if isinstance(coupling, SourceCoupling):
+            to_sources = coupling.smoothed(smoothing.coupling), problem.transfer_weight, smoothing.shift
+            return CoupledObjective(first, rank, ridge, fixed, to_sources)
 
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
         factors, value = _unpack(point, shapes), 0.0

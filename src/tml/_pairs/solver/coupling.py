@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tml._kernels.descent import private_share
+from tml._kernels.coupling import SourceEnvelope
 from tml._kernels.eigen import eigh
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -53,24 +53,18 @@ class SourceCoupling:
         self.basis = self.mixing.T @ sources
         self.overlaps = np.append(values[independent] / self.total, 0.0)
 
-    def _split(
-        self, metric: np.ndarray, smoothing: float
-    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        inside = self.basis @ metric
-        outside = metric - inside @ self.basis
-        energies = np.append(inside * inside, outside @ outside)
-        return private_share(energies, self.overlaps, self.constant, smoothing), inside, outside, energies
+    def smoothed(self, smoothing: float) -> SourceEnvelope:
+        return SourceEnvelope(self.basis, self.overlaps, self.constant, smoothing)
 
     def envelope(self, metrics: np.ndarray, smoothing: float) -> Envelope:
-        share, inside, outside, energies = self._split(metrics[0], smoothing)
-        stiffness = 1 / (smoothing + share + (1 - share) * self.overlaps + 1e-100)
-        value = self.constant * share / (1 - share) + energies @ stiffness
-        outside *= stiffness[-1]
-        outside += (inside * stiffness[:-1]) @ self.basis
-        return Envelope(float(value), outside[None], float(stiffness[-1]))
+        smoothed = self.smoothed(smoothing)
+        value, half_gradient = smoothed(metrics[0])
+        return Envelope(value, half_gradient[None], smoothed.stiffness)
 
     def covariance(self, metrics: np.ndarray) -> np.ndarray:
-        share, inside, _, _ = self._split(metrics[0], 0.0)
+        exact = self.smoothed(0.0)
+        exact(metrics[0])
+        share, inside = exact.share, self.basis @ metrics[0]
         explained = (1 - share) * self.overlaps[:-1]
         weights = self.mixing @ (inside * explained / (explained + share))
         variance = (1 - share) / (self.n_sources + weights @ weights)
