@@ -21,6 +21,7 @@ kernels = [
   'sparse_neighbors',
   'softmax',
   'sphere',
+  'tables',
   'tile_product',
 ]
 

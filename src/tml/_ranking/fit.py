@@ -18,13 +18,25 @@ from tml._ranking.matches import Matches
 from tml._ranking.whitening import WIDEST_DENSE, whitening
 
 _WORKING_ROWS = 16_000  # About how many float64 rows a fit holds, besides the caller's.
-_QUERIES, _DOCUMENTS = 256, 1024  # In a step. It takes half the documents if it must map them too.
-_CHECKPOINTS = (0, 4, 8, 16, 32, 64, 128, 256, 512)
 _ALWAYS_ALLOWED, _MOST_EPOCHS = 128, 2  # The descent may go as far as the longer of these.
 _WHITENED_RANK = 256  # On wide rows.
 
 Report = Callable[..., None]
 Opening = Callable[[Matches], SearchMap]
+
+
+@dataclass(frozen=True)
+class _Schedule:
+    batch: BatchSize
+    checkpoints: tuple[int, ...]  # Numbers of steps.
+    patience: int  # The checkpoints that are tried after the best one.
+
+
+_QUERIES_MOVE = _Schedule(
+    BatchSize(256, 1024, 1024), (0, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512), patience=2
+)
+# Each step and each checkpoint then maps its documents, and half as many do as well.
+_BOTH_MOVE = _Schedule(BatchSize(256, 512, 512), (0, 4, 8, 16, 32, 64, 128, 256, 512), patience=1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,10 @@ class Plan:
     trusts_opening: bool  # Whether it is the default, in place of the start.
     moves_documents: bool = True
     descends: bool = True
+
+    @property
+    def schedule(self) -> _Schedule:
+        return _BOTH_MOVE if self.moves_documents else _QUERIES_MOVE
 
 
 @dataclass(frozen=True)
@@ -75,8 +91,9 @@ def best_stage(folds: list[Fold], plan: Plan, n_threads: int, report: Report) ->
         return Stage(plan, 0 if plan.start is None else None, [], joined([]))
     starts = [] if plan.start is None else [plan.start] * len(folds)
     stages = [Stage(plan, None, starts, scores_of(folds, starts, n_threads))] if starts else []
-    most_steps = max(_ALWAYS_ALLOWED, _MOST_EPOCHS * len(folds[0].training.asked) / _QUERIES)
-    checkpoints = [n_steps for n_steps in _CHECKPOINTS if n_steps <= most_steps] if plan.descends else [0]
+    steps_an_epoch = len(folds[0].training.asked) / plan.schedule.batch.n_queries
+    most_steps = max(_ALWAYS_ALLOWED, _MOST_EPOCHS * steps_an_epoch) if plan.descends else 0
+    checkpoints = [n_steps for n_steps in plan.schedule.checkpoints if n_steps <= most_steps]
     first = len(stages)
     default = first if plan.trusts_opening else 0
     paths = [_path(fold.training, plan, checkpoints, n_threads, report) for fold in folds]
@@ -88,7 +105,7 @@ def best_stage(folds: list[Fold], plan: Plan, n_threads: int, report: Report) ->
         reached, scores = zip(*share_out(advance, range(len(folds)), n_threads), strict=True)
         stages.append(Stage(plan, n_steps, list(reached), joined(list(scores))))
         best = first + int(np.argmax([stage.scores.merit.mean() for stage in stages[first:]]))
-        if best < len(stages) - 1:
+        if len(stages) - best > plan.schedule.patience:
             break
         # Wide maps are large, and only these stages can still be chosen.
         kept = (0, default, best_of([stage.scores for stage in stages], default))
@@ -121,9 +138,9 @@ def _path(
     opening = plan.opening(known)
     if checkpoints[0] == 0:
         yield opening
-    n_documents = _DOCUMENTS // 2 if plan.moves_documents else _DOCUMENTS
-    size = BatchSize(_QUERIES, n_documents, n_candidates=n_documents)
-    drawn = batches(maps.mapped_once(opening.applied_to(known)), size, np.random.default_rng(0))
+    drawn = batches(
+        maps.mapped_once(opening.applied_to(known)), plan.schedule.batch, np.random.default_rng(0)
+    )
     state = descent.begin(
         next(drawn), _rank(opening.documents.n_outputs, plan.moves_documents), plan.moves_documents
     )

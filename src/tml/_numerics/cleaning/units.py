@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
+from tml._kernels.tables import column_summary
 from tml._numerics import tuning
 from tml._numerics.labels.validation import held_out_distances, losses_by_sharpness, sample_by_class
 
@@ -48,12 +49,12 @@ def rough_units(sample: np.ndarray) -> np.ndarray:
 
 def _deviations_and_unevenness(sample: np.ndarray) -> tuple[np.ndarray, float]:
     """The columns' standard deviations, none of them 0, and the widest range over the median one."""
-    high, low = sample.max(axis=0), sample.min(axis=0)
+    low, high, deviations = column_summary(np.ascontiguousarray(sample, np.float64))
     ranges = high - low
     varies = ranges > 1e-12 * np.maximum(high, -low)
     # A column far below all others holds rounding noise, such as a principal component past the rank.
     varies &= ranges > 1e-12 * ranges.max()
     if not varies.any():
         return np.ones(len(ranges)), 1.0
-    deviations, typical = sample.std(axis=0), np.quantile(ranges[varies], 0.5, method="lower")
+    typical = np.sort(ranges[varies])[(np.count_nonzero(varies) - 1) // 2]
     return np.where(varies, deviations, deviations.max()), float(ranges.max() / typical)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from scipy.special import stdtr
 
 from tml._kernels.spreading import spread
+from tml._kernels.tables import count_votes
 from tml._numerics import tuning
 from tml._numerics.neighbors.search import nearest_neighbors
 
@@ -25,10 +26,11 @@ _MOST_PROBES = 2000
 
 def class_scores(codes: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> Scores:
     """Each class's total weight in each row of `codes`, which lists voters' classes. -1 is no vote."""
+    weights = np.ones(codes.shape) if weights is None else weights.astype(np.float64, copy=False)
+    if n_classes <= MOST_DENSE_CLASSES:
+        return count_votes(codes.astype(np.int64, copy=False), weights, n_classes)
     rows, places = np.nonzero(codes >= 0)
-    values = np.ones(len(rows)) if weights is None else weights[rows, places]
-    scores = sp.coo_array((values, (rows, codes[rows, places])), (len(codes), n_classes))
-    return scores.toarray() if n_classes <= MOST_DENSE_CLASSES else scores.tocsr()
+    return sp.coo_array((weights[rows, places], (rows, codes[rows, places])), (len(codes), n_classes)).tocsr()
 
 
 def spread_scores(W: sp.csr_array, seeds: Scores, trust: float | np.ndarray, n_steps: int = 20) -> Scores:
@@ -68,8 +70,8 @@ def sharpen_and_balance(scores: Scores, shares: np.ndarray, limit: float) -> Sco
 
 def best_classes(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     """Each row's best class, and its score."""
-    best = scores.max(axis=1)
-    return np.ravel(scores.argmax(axis=1)), np.ravel(best.toarray() if sp.issparse(best) else best)
+    best = np.ravel(scores.argmax(axis=1))
+    return best, np.ravel(scores[np.arange(len(best)), best])
 
 
 def row_sums(scores: Scores) -> np.ndarray:

@@ -63,7 +63,7 @@ class Frame:
         return self.mean + self.units * (coordinates if self.basis is None else self.basis @ coordinates)
 
     def factor_in(self, factor: np.ndarray) -> np.ndarray:
-        factor = factor * np.nan_to_num(self.units, posinf=0.0)[:, None]
+        factor = factor * np.where(np.isinf(self.units), 0.0, self.units)[:, None]
         return factor if self.basis is None else self.basis.T @ factor
 
     def factor_out(self, factor: np.ndarray) -> np.ndarray:
