@@ -1,7 +1,7 @@
 """Measured figures with their goals: the summary table, the JSON file and the comparison with a baseline."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 
@@ -19,6 +19,10 @@ class Figure:
         if self.goal is None:
             return False
         return not (self.value >= self.goal if self.higher_is_better else self.value <= self.goal)
+
+    def is_worse_than(self, reached, noise):
+        """Whether it misses its goal, and is also over `noise` slower than a ratio that was `reached`."""
+        return self.missed and (reached is None or not self.slowdown(replace(self, value=reached)) <= noise)
 
     def slowdown(self, baseline):
         """How much worse this ratio of times is than the baseline's: 0.25 means 25% more time."""

@@ -42,7 +42,7 @@ def test_classifier_predict(race, size, shape):
 def test_classifier_predict_on_two_threads(race, size):
     X, y = table(*size(SHAPES["landmarks"], (40, 8, 2)))
     one, two = (MetricClassifier(None, n_threads=count).fit(X, y) for count in (1, 2))
-    np.testing.assert_array_equal(*race.speedup(lambda: two.predict(X), lambda: one.predict(X), "one thread"))
+    np.testing.assert_array_equal(*race.on_two_threads(lambda: two.predict(X), lambda: one.predict(X)))
 
 
 @pytest.mark.parametrize("shape", LARGE.values(), ids=LARGE)

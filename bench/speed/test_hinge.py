@@ -29,7 +29,7 @@ def test_all_pairs(race, size, d, goal):
 @pytest.mark.parametrize("d", [128, 11])
 def test_all_pairs_on_two_threads(race, size, d):
     data = problem(size(8_000, 300), d)
-    two, one = race.speedup(lambda: loss(*data, n_threads=2), lambda: loss(*data), "one thread", goal=1.7)
+    two, one = race.on_two_threads(lambda: loss(*data, n_threads=2), lambda: loss(*data), goal=1.7)
     assert_array_equal(two[1], one[1])
 
 

@@ -42,7 +42,7 @@ def test_neighbor_search_by_class(race, size):
 
 def test_neighbor_search_on_two_threads(race, size):
     X, _ = table(size(20_000, 300), 128)
-    two, one = race.speedup(lambda: search(X, n_threads=2), lambda: search(X), "one thread", goal=1.7)
+    two, one = race.on_two_threads(lambda: search(X, n_threads=2), lambda: search(X), goal=1.7)
     assert_array_equal(two, one)
 
 

@@ -56,9 +56,7 @@ def test_softmax_pass_beside_numpy(race, size):
 
 def test_softmax_pass_on_two_threads(race, size):
     data = problem(size(8_000, 200))
-    two, one = race.speedup(
-        lambda: softmax_pass(*data, 2), lambda: softmax_pass(*data, 1), "one thread", goal=1.7
-    )
+    two, one = race.on_two_threads(lambda: softmax_pass(*data, 2), lambda: softmax_pass(*data, 1), goal=1.7)
     np.testing.assert_equal(two, one)
 
 

@@ -51,9 +51,7 @@ def test_five_labels_against_the_rival(race, size, data_home, setting):
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_five_labels_on_two_threads(race, size, data_home, setting):
     case = five_labels(setting, size)
-    assert_array_equal(
-        *race.speedup(lambda: classified(case, 2), lambda: classified(case), "one thread", goal=1.5)
-    )
+    assert_array_equal(*race.on_two_threads(lambda: classified(case, 2), lambda: classified(case), goal=1.5))
 
 
 def conala(size):
@@ -73,7 +71,7 @@ def test_ranking_against_whitening(race, size, data_home):
 
 def test_ranking_on_two_threads(race, size, data_home):
     data = conala(size)
-    assert_array_equal(*race.speedup(lambda: ranked(*data, 2), lambda: ranked(*data), "one thread", goal=1.5))
+    assert_array_equal(*race.on_two_threads(lambda: ranked(*data, 2), lambda: ranked(*data), goal=1.5))
 
 
 @pytest.mark.parametrize(

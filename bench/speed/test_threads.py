@@ -23,6 +23,6 @@ SHAPES = [
 def test_fit_on_two_threads(race, size, method, n, d):
     one, arguments = scaling.prepare(scaling.Case(method, size(n, 200), size(d, 8), 1))
     two = clone(one).set_params(n_threads=2)
-    race.speedup(lambda: two.fit(*arguments), lambda: one.fit(*arguments), "one thread", goal=1.5)
+    race.on_two_threads(lambda: two.fit(*arguments), lambda: one.fit(*arguments), goal=1.5)
     name = "task_components_" if method == "MultiTaskMetric" else "components_"
     assert_array_equal(getattr(two, name), getattr(one, name))

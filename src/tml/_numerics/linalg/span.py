@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
 from tml._numerics.runtime.dask_tasks import add_tuples
 from tml._numerics.runtime.memory import block_slices
@@ -25,11 +25,15 @@ class Span(NamedTuple):
 
     def factor_in(self, factor: np.ndarray) -> np.ndarray:
         images = product(self.X, factor, self.n_threads)
-        return np.ascontiguousarray(solve_triangular(self.triangle, images, "T", check_finite=False))
+        return self._solve(images, transposed=True)
 
     def factor_out(self, factor: np.ndarray) -> np.ndarray:
-        weights = solve_triangular(self.triangle, factor.astype(np.float32), check_finite=False)
+        weights = self._solve(factor.astype(np.float32), transposed=False)
         return product(self.X.T, weights, self.n_threads).astype(np.float64)
+
+    def _solve(self, rows: np.ndarray, transposed: bool) -> np.ndarray:
+        """R⁻¹ rows, or R⁻ᵀ rows, in their place. BLAS sees their transpose, and so solves from the right."""
+        return blas.strsm(1, self.triangle, rows.T, side=1, trans_a=not transposed, overwrite_b=True).T
 
 
 def span_of(X: np.ndarray, n_threads: int = 1) -> Span | None:

@@ -165,7 +165,7 @@ def share_out(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
 
     A job may be long, such as a whole fold, if it calls `stop_if_abandoned` now and then.
     """
-    if min(threads_at_hand(n_threads), len(jobs)) < 2:
+    if len(jobs) < 2 or threads_at_hand(n_threads) < 2:
         return list(ordered_map(work, jobs, 1))
     waiting, results, failures = deque(enumerate(jobs)), dict[int, Result](), list[BaseException]()
 
@@ -222,6 +222,8 @@ def product(X: np.ndarray, factor: np.ndarray, n_threads: int, out: np.ndarray |
     """`X @ factor`, in the precision of X."""
     factor = factor.astype(X.dtype, copy=False)
     result = np.empty((len(X), factor.shape[1]), X.dtype) if out is None else out
+    if len(X) * factor.size < _PRODUCTS_FOR_TWO:
+        return np.matmul(X, factor, out=result)
     tasks = even_slices(len(X), len(X) * factor.size)
     share_out(lambda rows: np.matmul(X[rows], factor, out=result[rows]), tasks, n_threads)
     return result

@@ -180,7 +180,8 @@ def _refactor(
         curvature = Curvature(hinge, certificate.stiffness, np.abs(np.diagonal(task.pair_scatter)))
         factor, rotation = _revise_rank(factor, slope, curvature, gap, least_gain)
         revised.append(factor)
-        rotations.append(np.pad(rotation, ((0, 0), (0, factor.shape[1] - rotation.shape[1]))))
+        rotations.append(np.zeros((len(rotation), factor.shape[1])))
+        rotations[-1][:, : rotation.shape[1]] = rotation
         scalings.append(_inverse_curvatures(factor, slope, curvature))
 
     def convert(rows: np.ndarray) -> np.ndarray:
