@@ -32,6 +32,7 @@ NEUTRAL = {
     "REFIT_STEPS": 1.0,
     "TOPIC_SIZE": 1,
     "BREADTH": 0.0,
+    "EXCUSED_LOSS": 0.0,
     "CLEAR_GAIN": 0.0,
     "CLEAR_SIGNAL": -np.inf,
     "FIRST_STEPS": 1,

@@ -99,6 +99,9 @@ def test_only_a_clear_gain_above_chance_that_spares_the_top_ten_is_chosen():
     start = scores(0.5, 0)
     assert choose([start, scores(0.6, 0.05), scores(0.6, 0.1)]) == 2
     assert choose([start, scores(0.6, 0.05), scores(0.4, 0.1)]) == 1
+    # A top ten that is a little worse cannot undo a gain thirty times as large.
+    assert choose([start, scores(0.495, 0.15)]) == 1
+    assert choose([start, scores(0.495, 0.04)]) == 0
     assert choose([start, scores(0.6, 0.005)]) == 0
     assert choose([start, scores(0.6, 0.005)], default=1) == 1
     assert choose([start, scores(0.6, 0.1, lead=0.0)], default=1) == 0

@@ -101,10 +101,18 @@ def beats_chance(scores: Scores) -> bool:
 
 
 def best_of(options: list[Scores], default: int = 0) -> int:
-    """The best among those whose top ten is not a standard error or more below the default's."""
-    usual = options[default].top
-    merits = [-np.inf if _is_clear(usual - own.top, 1.0) else own.merit.mean() for own in options]
-    return int(np.argmax(merits))
+    """The best among those whose top ten is not a standard error or more below the default's.
+
+    Where few of the relevant documents are listed, the top ten is mostly noise, so a large gain in merit
+    excuses a small loss there.
+    """
+    usual = options[default]
+
+    def merit(own: Scores) -> float:
+        excused = tuning.EXCUSED_LOSS * max(own.merit.mean() - usual.merit.mean(), 0)
+        return -np.inf if _is_clear(usual.top - own.top - excused, 1.0) else own.merit.mean()
+
+    return int(np.argmax(list(map(merit, options))))
 
 
 def choose(options: list[Scores], default: int = 0) -> int:

@@ -25,6 +25,7 @@ REFIT_STEPS = 1.5  # All the matches bear this many times the steps that were be
 # The choices that held-out queries make.
 TOPIC_SIZE = 20  # About so many queries that are alike are held out together.
 BREADTH = 0.5  # What a match's log rank counts beside nDCG@10.
+EXCUSED_LOSS = 0.1  # Of nDCG@10, as a share of the gain in both together.
 CLEAR_GAIN = 2.0  # Standard errors, to leave the default. They fall to 1 as the queries reach 512.
 CLEAR_SIGNAL = 3.0  # Standard errors above chance: useless matches pass about once in a thousand trials.
 
