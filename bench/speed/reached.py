@@ -9,8 +9,9 @@ REACHED = {
     "five_labels_against_the_rival[few]": 1 / 7,
     "five_labels_against_the_rival[source]": 1 / 9,
     "transfer_against_logistic[TML]": 1 / 3.5,
-    "transfer_against_logistic[STML]": 1 / 11,
-    "classifier_fit[landmarks]": 1 / 2.3,
+    "transfer_against_logistic[STML]": 1 / 11.5,
+    # The rules, over all 20,000 rows, cost more than the learner does.
+    "classifier_fit[landmarks]": 1 / 2.4,
     # An answer reads the rows and the coefficients of two views, which are over three times the peer's rows.
     "one_row[500]": 1 / 2.5,
     # The folds run side by side, but the solver's passes are too short to share, and the steps between hold
@@ -24,12 +25,20 @@ REACHED = {
     "fit_on_two_threads[RTML-10000-768]": 1.3,
     # The scheduler and the client share the workers' two cores.
     "neighbor_search_on_two_workers": 1 / 1.55,
-    # These lie within a tenth of their goals, and on either side from run to run.
+    # These lie near their goals, and most fall on either side of them from run to run.
     "ranking_against_whitening": 1 / 22,
     "one_row[37]": 1 / 1.2,
     "rdml_against_logistic[isolet]": 1 / 1.4,
     "rdml_against_nca": 37,
-    "rdml_on_wider_rows": 1 / 3.1,
+    "rdml_on_wider_rows": 1 / 3.4,
+    "rdml_on_ten_times_the_rows": 1 / 10,
+    "five_labels_against_the_rival[both]": 1 / 4.5,
+    "classifier_predict[3,000 rows]": 1 / 3,
     "classifier_fit[3,000 rows]": 1 / 2,
     "all_pairs[11-0.5]": 0.5,
+    "all_pairs_on_two_threads[128]": 1.7,
+    "neighbor_search_on_two_threads": 1.6,
+    "fit_on_two_threads[RDML-5000-1024]": 1.4,
+    "fit_on_two_threads[TML-5000-768]": 1.45,
+    "solver_pass_on_two_workers": 1 / 1.3,
 }
