@@ -1,13 +1,13 @@
 import gc
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.preprocessing import normalize
 
-from bench.embeddings import Texts
 from tml._classify import tuning as classifier_tuning
 from tml._ranking import tuning as ranking_tuning
 from tml.datasets._remotes import REMOTES
@@ -48,7 +48,9 @@ def questions(data_home):
         pytest.skip("TML_DATA has no embedded/banking77.npz.")
     with np.load(path) as file:
         y = np.unique(file["y"], return_inverse=True)[1]
-        return Texts(normalize(np.float64(file["X"])), y, file["text"], file["split"] == "test")
+        return SimpleNamespace(
+            X=normalize(np.float64(file["X"])), y=y, text=file["text"], in_test=file["split"] == "test"
+        )
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -21,7 +21,7 @@ REACHED = {
     "five_labels_on_two_threads[source]": 1.15,
     "five_labels_on_two_threads[both]": 1.3,
     "ranking_on_two_threads": 1.35,
-    # Rounds follow each other, and each has an eigendecomposition, on one thread.
+    # The cause has not been measured.
     "fit_on_two_threads[RTML-10000-768]": 1.3,
     # The scheduler and the client share the workers' two cores.
     "neighbor_search_on_two_workers": 1 / 1.55,

@@ -158,3 +158,14 @@ def test_the_socp_gives_a_valid_covariance_and_no_lower_objective(seeds):
 def test_a_parameter_without_effect_is_refused(idle):
     with pytest.raises(ValueError, match="no effect"):
         TML(**idle).fit(*blobs(0))
+
+
+@pytest.mark.parametrize("size", [1e-160, 1e-200, 1e-320])
+def test_a_source_too_small_to_square_is_named_unless_it_is_rescaled(size):
+    y = np.arange(60) % 3
+    X, source = np.random.default_rng(0).normal(size=(60, 5)) + np.eye(3, 5)[y], np.eye(5)
+    for learner in (TML(scale=None), TML.as_published(), STML(scale=None)):
+        with pytest.raises(ValueError, match="source metrics are so small"):
+            learner.set_params(source_metrics=[size * source]).fit(X, y)
+    small, usual = (TML(source_metrics=[each]).fit(X, y).metric_ for each in (size * source, source))
+    np.testing.assert_allclose(small, usual, atol=1e-3)

@@ -1,8 +1,16 @@
 # By-value, row-major wrappers over scipy's BLAS. Each `ld` is the distance between rows.
 from cython cimport floating
-from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, sgemm, sgemv, ssyrk
+from scipy.linalg.cython_blas cimport ddot, dgemm, dgemv, dsyrk, sdot, sgemm, sgemv, ssyrk
 
 include "blas_int.pxi"
+
+
+cdef inline double dot(blas_int n, const floating* a, const floating* b) noexcept nogil:
+    cdef blas_int one = 1
+    if floating is double:
+        return ddot(&n, <double*>a, &one, <double*>b, &one)
+    else:
+        return sdot(&n, <float*>a, &one, <float*>b, &one)
 
 
 cdef inline void gemv(

@@ -6,7 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython cimport auto_pickle
 from libc.math cimport fabs, sqrt
 
-from blas cimport gemm, gemv
+from blas cimport dot, gemm, gemv
 
 from .descent cimport Objective
 
@@ -44,12 +44,6 @@ cdef double private_share(
             break
         t = following
     return min(t, 1 - 1e-16)
-
-
-cdef inline double dot(Py_ssize_t n, const double* a, const double* b) noexcept nogil:
-    cdef double result = 0
-    gemv(False, 1, n, 1.0, a, n, b, 1, 0.0, &result, 1)
-    return result
 
 
 @auto_pickle(False)

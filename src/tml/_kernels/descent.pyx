@@ -2,9 +2,9 @@
 from cython cimport auto_pickle, floating
 from libc.math cimport fabs
 from libc.string cimport memcpy
-from scipy.linalg.cython_blas cimport daxpy, ddot, saxpy, sdot
+from scipy.linalg.cython_blas cimport daxpy, saxpy
 
-from blas cimport blas_int
+from blas cimport blas_int, dot
 
 import numpy as np
 
@@ -62,14 +62,6 @@ cdef double call(function, const floating* point, floating* gradient, Py_ssize_t
         raise ValueError("The gradient must be as long as the point.")
     memcpy(gradient, &entries[0], n * sizeof(floating))
     return value
-
-
-cdef inline double dot(blas_int n, const floating* a, const floating* b) noexcept nogil:
-    cdef blas_int one = 1
-    if floating is double:
-        return ddot(&n, <double*>a, &one, <double*>b, &one)
-    else:
-        return sdot(&n, <float*>a, &one, <float*>b, &one)
 
 
 cdef inline void add_multiple(blas_int n, double weight, const floating* a, floating* out) noexcept nogil:

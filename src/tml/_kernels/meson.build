@@ -39,6 +39,9 @@ cython_args = [
 ]
 # Under c_std=c11, GCC fuses no multiply-add unless it is told to.
 c_args = cc.get_supported_arguments('-fopenmp-simd', '-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math')
+if get_option('plain_loops')
+  c_args += '-DTML_PLAIN_LOOPS'
+endif
 
 # scipy 1.18 names its BLAS integer; before that it is a C int.
 has_blas_int = meson.get_compiler('cython').compiles(

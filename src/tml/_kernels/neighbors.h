@@ -11,7 +11,7 @@ static const uint32_t tml_bits[TML_GROUP] = {
 };
 
 static inline int lowest_bit(uint32_t mask) {
-#if defined(__GNUC__)
+#if defined(TML_GNU_EXTENSIONS)
     return __builtin_ctz(mask);
 #else
     int position = 0;

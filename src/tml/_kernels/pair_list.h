@@ -56,7 +56,7 @@
          const double *strengths, ptrdiff_t first, ptrdiff_t n_rows, ptrdiff_t *offsets, real *pulls, real *out), \
         (rows, width, starts, links, strengths, first, n_rows, offsets, pulls, out))
 
-#if defined(__GNUC__)
+#if defined(TML_GNU_EXTENSIONS)
 #define TML_PLAIN_LOOP _Pragma("omp simd")
 #else
 #define TML_PLAIN_LOOP

@@ -12,7 +12,7 @@
 #define TML_LANES(count) _Pragma("omp simd") for (ptrdiff_t lane = 0; lane < (count); lane++)
 
 /* Four lanes in one register. With plain arrays, GCC passes the sums through the stack at twice the cost. */
-#if defined(__GNUC__)
+#if defined(TML_GNU_EXTENSIONS)
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
 #define TML_ADD_MULTIPLE(sum, weight, values) (sum) += (weight) * *(const quad *)(values)
 #else
@@ -30,7 +30,7 @@ TML_INLINE void combine_columns(
     }
     for (int k = 0; k < count; k++) {
         if (keep) TML_ADD_MULTIPLE(sums[k], 1.0, out + 4 * k);
-#if defined(__GNUC__)
+#if defined(TML_GNU_EXTENSIONS)
         *(quad *)(out + 4 * k) = sums[k];
 #else
         TML_LANES(4) out[4 * k + lane] = sums[k][lane];

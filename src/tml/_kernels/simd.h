@@ -9,13 +9,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__GNUC__)
+/* TML_PLAIN_LOOPS leaves out every extension of C, as MSVC must, so that any machine can test that code. */
+#if defined(__GNUC__) && !defined(TML_PLAIN_LOOPS)
+#define TML_GNU_EXTENSIONS
+#if defined(__x86_64__) && !defined(_MSC_VER)
+#define TML_X86_VECTORS
+#endif
+#endif
+
+#if defined(TML_GNU_EXTENSIONS)
 #define TML_INLINE static inline __attribute__((always_inline))
 #else
 #define TML_INLINE static inline
 #endif
 
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(_MSC_VER)
+#if defined(TML_X86_VECTORS)
 #define TML_DISPATCH(name, parameters, arguments) \
     __attribute__((target("avx2,fma"))) static void name##_avx2 parameters { name##_body arguments; } \
     static inline void name parameters { \

@@ -12,7 +12,7 @@
     ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, real alpha, const real *a, ptrdiff_t a_row, ptrdiff_t a_column, \
     const real *b, ptrdiff_t b_row, real beta, real *c, ptrdiff_t c_row
 
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(_MSC_VER)
+#if defined(TML_X86_VECTORS)
 #include <immintrin.h>
 
 #define TML_AVX2 __attribute__((target("avx2,fma")))

@@ -145,6 +145,11 @@ def _weights(
     transfer, smoothness = 0.0, 0.0
     if sources:
         total = float(np.square([np.linalg.norm(source.T @ source) for source in sources]).sum())
+        if total < np.finfo(float).tiny:
+            raise ValueError(
+                "The source metrics are so small that their squares vanish. Multiply them by a constant, "
+                "or keep scale='auto'."
+            )
         transfer = snap(tuning.TRANSFER_STRENGTH * max(choice.blend.sources.sum(), 1e-3)) / total
     if manifold is not None:
         smoothness = tuning.MANIFOLD_STRENGTH * float(
