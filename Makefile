@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv-make
 BASELINE ?= .benchmarks/baseline.json
 ARGS ?=
+# The release of PyTorch that the embedding models run on, such as a build without CUDA.
+TORCH ?= torch
 
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check
@@ -15,7 +17,7 @@ unexport PYTHONPATH PYTHONDONTWRITEBYTECODE
 # Builds into the folder $(1), which keeps its objects between runs, and installs in the environment.
 build = $(PIP) install --no-build-isolation -Cbuild-dir=$(VENV)/$(1)
 
-.PHONY: demo test test-slow lint test-checked test-asan bench accuracy embed-images bench-save bench-compare bench-check install clean
+.PHONY: demo test test-slow lint docs test-checked test-plain test-asan bench accuracy bench-save bench-compare bench-check install clean
 .NOTPARALLEL:
 
 demo: install
@@ -24,8 +26,8 @@ demo: install
 test: $(VENV)/has-test install
 	$(TEST) $(ARGS)
 
-# The tests that `make test` leaves out. They download an embedding model.
-test-slow: $(VENV)/has-test $(VENV)/has-text install
+# The tests that `make test` leaves out. They download two embedding models.
+test-slow: $(VENV)/has-test $(VENV)/has-models install
 	$(TEST) -m slow $(ARGS)
 
 lint: $(VENV)/has-lint install
@@ -36,10 +38,21 @@ lint: $(VENV)/has-lint install
 	"$(BIN)/stubtest" --mypy-config-file pyproject.toml tml._kernels
 	"$(BIN)/lint-imports" --no-cache
 
+# The site, in build/html. It runs the examples that plot.
+docs: $(VENV)/has-docs install
+	rm -rf build/html docs/generated
+	"$(BIN)/sphinx-build" --fail-on-warning --fresh-env --quiet --doctree-dir build/doctrees docs build/html
+
 # The kernel tests again, with every memoryview index checked.
 test-checked: $(VENV)/has-build $(VENV)/has-test
 	$(call build,checked) -Csetup-args=-Dchecked=true -Csetup-args=-Doptimization=1 .
 	$(PYTEST) -n auto --maxprocesses 4 tests/kernels $(ARGS)
+
+# The same on the plain loops, which other processors and compilers get.
+test-plain: $(VENV)/has-build $(VENV)/has-test
+	$(call build,plain) -Csetup-args=-Dplain_loops=true .
+	"$(BIN)/python" -c 'from tml._kernels.tile_product import has_own_gemm; assert not has_own_gemm()'
+	$(TEST) tests/kernels $(ARGS)
 
 # The same under AddressSanitizer, which also sees raw pointers. For Linux with GCC.
 test-asan: $(VENV)/has-build $(VENV)/has-test
@@ -47,34 +60,27 @@ test-asan: $(VENV)/has-build $(VENV)/has-test
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc $(PYTEST) --capture=sys tests/kernels tests/numerics $(ARGS)
 
-bench: $(VENV)/has-test $(VENV)/has-text install
+bench: $(VENV)/has-test $(VENV)/has-models install
 	$(PYTEST) bench/speed --benchmark-quiet $(ARGS)
 
-accuracy: $(VENV)/has-test $(VENV)/has-text install
+accuracy: $(VENV)/has-test $(VENV)/has-models install
 	"$(BIN)/python" -m bench.accuracy $(ARGS)
 
-# PyTorch gets an environment of its own. The vectors are kept for `make accuracy`.
-embed-images:
-	$(PYTHON) -m venv $(VENV)/images
-	$(VENV)/images/bin/python -m pip --quiet install --upgrade pip
-	$(VENV)/images/bin/python -m pip --quiet install --group images . $(ARGS)
-	$(VENV)/images/bin/python -c 'from bench.embeddings import pacs; pacs()'
-
-bench-save: $(VENV)/has-test $(VENV)/has-text install
+bench-save: $(VENV)/has-test $(VENV)/has-models install
 	$(PYTEST) bench/speed --benchmark-quiet --save-ratios=$(BASELINE) $(ARGS)
 
-bench-compare: $(VENV)/has-test $(VENV)/has-text install
+bench-compare: $(VENV)/has-test $(VENV)/has-models install
 	$(PYTEST) bench/speed --benchmark-quiet --compare-ratios=$(BASELINE) $(ARGS)
 
 # Every benchmark once, small and untimed.
-bench-check: $(VENV)/has-test $(VENV)/has-text install
+bench-check: $(VENV)/has-test $(VENV)/has-models install
 	$(PYTEST) bench/speed --benchmark-disable $(ARGS)
 
 install: $(VENV)/has-build
 	$(call build,release) .
 
 clean:
-	rm -rf .venv-make dist bench/results
+	rm -rf .venv-make build dist docs/generated bench/results
 
 $(VENV)/has-pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -82,6 +88,10 @@ $(VENV)/has-pip:
 	$(PIP) install 'pip>=25.1'
 	touch $@
 
-$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-text: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
+$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-docs: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
 	$(PIP) install --no-compile --group $*
+	touch $@
+
+$(VENV)/has-models: pyproject.toml $(VENV)/has-pip
+	$(PIP) install --no-compile --group models "$(TORCH)"
 	touch $@

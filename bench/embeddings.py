@@ -1,6 +1,6 @@
-"""Text and images as vectors, by the models in examples/, kept in bench/results/embeddings.
+"""Text and images as vectors, kept in bench/results/embeddings. It needs the dependency group `models`.
 
-Text needs the dependency group `text`, and images the group `images`.
+The models are all-MiniLM-L6-v2 (Reimers and Gurevych; Wang et al.) and DINOv2-small (Oquab et al. 2023).
 """
 
 import hashlib
@@ -19,6 +19,7 @@ from tml.datasets import load_banking77, load_image_folder
 from tml.datasets._folder import data_folder
 
 CACHE = Path(__file__).parent / "results" / "embeddings"
+TEXT_MODEL, IMAGE_MODEL = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 
 
 class Texts(NamedTuple):
@@ -28,13 +29,16 @@ class Texts(NamedTuple):
     in_test: np.ndarray
 
 
+def text_model():
+    from sentence_transformers import SentenceTransformer  # The tests import this module without PyTorch.
+
+    return SentenceTransformer(TEXT_MODEL, device="cpu")
+
+
 def embed(texts):
     """One unit-length float64 row of 384 values for each text."""
-    from examples import minilm  # The tests import this module without the model's runtime.
-
     texts = list(texts)
-    key = json.dumps([minilm.MODEL, minilm.MOST_TOKENS, texts])
-    return kept(key, lambda: minilm.embed(texts))
+    return kept(json.dumps([TEXT_MODEL, texts]), lambda: text_model().encode(texts))
 
 
 def kept(key, compute):
@@ -57,9 +61,10 @@ def pacs():
     """Each domain's (X, y), from PACS/ or pacs_112px.zip in the data folder (Li et al. 2017)."""
 
     def embed_images():
-        from examples import dinov2
+        from transformers import pipeline
 
-        return dinov2.embed(images.data)
+        model = pipeline("image-feature-extraction", IMAGE_MODEL, pool=True)
+        return np.float32(model(list(images.data), batch_size=16))[:, 0]
 
     with tempfile.TemporaryDirectory() as scratch:
         if not (folder := data_folder(None) / "PACS").exists():
@@ -69,4 +74,4 @@ def pacs():
         files = [
             (Path(path).relative_to(folder).as_posix(), Path(path).stat().st_size) for path in images.data
         ]
-        return replace(images, data=kept(json.dumps(["dinov2-small", files]), embed_images)).tasks
+        return replace(images, data=kept(json.dumps([IMAGE_MODEL, files]), embed_images)).tasks

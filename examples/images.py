@@ -1,15 +1,20 @@
-"""From a folder of images to a classifier: photos are the source, and two sketches of each class get a label.
+"""
+From a folder of images to a classifier
+=======================================
 
+Photos are the source, and two sketches of each class get a label. The folder is laid out as
+``domain/class/image``. The first run downloads the embedding model, DINOv2 (Oquab et al. 2023)::
+
+    pip install . pillow torch transformers
     python examples/images.py PACS --source photo --target sketch
-
-The folder is laid out as domain/class/image. See dinov2.py for what to install.
 """
 
 import argparse
 
 import numpy as np
-from dinov2 import embed
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+from transformers import pipeline
 
 import tml
 
@@ -23,7 +28,9 @@ options = parser.parse_args()
 images = tml.datasets.load_image_folder(options.folder)
 paths, classes, domain = images.transfer(source=options.source, target=options.target)
 kept = np.random.default_rng(0).permutation(len(paths))[: options.images]
-X, truth, domain = embed(paths[kept]), classes[kept], domain[kept]
+embed = pipeline("image-feature-extraction", "facebook/dinov2-small", pool=True)
+X = normalize(np.vstack(embed(list(paths[kept]), batch_size=16)))
+truth, domain = classes[kept], domain[kept]
 
 # Ask which target images are most worth labelling. Here their folders answer, in place of a person.
 target = np.flatnonzero(domain < 0)

@@ -3,8 +3,8 @@
     python -m bench.accuracy               every benchmark that has goals
     python -m bench.accuracy NAME --help   one of them, with its options
 
-Each fit has one thread. The exit status is 1 if a goal is missed. Afterwards, `python -m bench.tables` writes
-the printed tables into the manual.
+Each fit has one thread. The exit status is 1 if a goal is missed. Afterwards, `python -m bench.manual` writes
+the main figures into the manual.
 """
 
 import argparse
@@ -24,7 +24,7 @@ WITH_GOALS = [
     "reverse-validation",
     "ablations",
 ]
-REPORTS = {"papers": "papers.report", "embedding-picture": "embedding_picture"}
+REPORTS = {"papers": "papers.report", "embedding-picture": "embedding_picture", "fine-tuning": "fine_tuning"}
 
 
 def main():

@@ -2,8 +2,8 @@
 
     python -m bench.accuracy images [--jobs N]
 
-The first run embeds the images, which needs the dependency group `images`: see `make embed-images`. The exit
-status is 1 if any setting is more than half a point below its best rival.
+The first run embeds the images. The exit status is 1 if any setting is more than half a point below
+its best rival.
 """
 
 import argparse

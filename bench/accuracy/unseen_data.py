@@ -28,17 +28,22 @@ def is_at_hand(name):
     return False
 
 
-@cache
-def _nouns():
-    """The words, definition and topic of 200 random nouns from each topic that has as many."""
+def _entries(path):
+    """The words, definition and topic of each entry of a WordNet file, shuffled."""
     entries = []
-    for line in NOUNS.read_text("ascii").splitlines():
+    for line in path.read_text("ascii").splitlines():
         if not line.startswith(" "):  # The licence is indented.
             head, gloss = line.split(" | ", 1)
             _, topic, _, n_words, *rest = head.split()
             words = ", ".join(rest[: 2 * int(n_words, 16) : 2]).replace("_", " ")
             entries.append((words, gloss.split(";")[0].strip(), topic))
-    entries = np.random.default_rng(0).permutation(np.array(entries, dtype=object))
+    return np.random.default_rng(0).permutation(np.array(entries, dtype=object))
+
+
+@cache
+def _nouns():
+    """The words, definition and topic of 200 random nouns from each topic that has as many."""
+    entries = _entries(NOUNS)
     topics = [entries[entries[:, 2] == topic][:A_TOPIC] for topic in np.unique(entries[:, 2])]
     return np.vstack([own for own in topics if len(own) == A_TOPIC]).T
 
@@ -68,6 +73,13 @@ def wordnet_search():
     rows = np.arange(len(words))
     topics = rows // A_TOPIC
     return SearchTask(words, definitions, np.c_[rows, rows], topics % 3 == 0, topics, "Miller; Fellbaum")
+
+
+@cache
+def definitions_by_part_of_speech():
+    """200 random definitions each of nouns, verbs, adjectives and adverbs, and their classes."""
+    parts = [_entries(NOUNS.with_suffix(part))[:A_TOPIC, 1] for part in (".noun", ".verb", ".adj", ".adv")]
+    return np.concatenate(parts), np.repeat(np.arange(len(parts)), A_TOPIC)
 
 
 @cache

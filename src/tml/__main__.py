@@ -1,4 +1,4 @@
-"""`python -m tml`: both jobs beside what one would do instead, on scikit-learn's handwritten digits."""
+"""`python -m tml`: transfer and search beside what one would do instead, on scikit-learn's digits."""
 
 import time
 from collections.abc import Callable
@@ -6,64 +6,77 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from tml import RDML, STML, TML, MetricClassifier, RankingTML
+from tml import MetricClassifier, RankingTML
+from tml._compare.rivals import LOGISTIC, SELF_TRAINING
 from tml.evaluation import retrieval_scores
 
 _N_DRAWS = 3
-_LABELS_A_CLASS = 3
-_N_SOURCE, _N_TRAINING = 500, 600
-_N_MATCHES = 1000
+_LABELS_A_CLASS = 2
+_N_SOURCE, _N_TRAINING = 500, 1100  # The rows between them are the target's, and the rest are scored.
+_N_MATCHES = 5000
 
 
-def _report(name: str, score: Callable[[np.random.Generator], float]) -> None:
+def _report(name: str, score: Callable[[np.random.Generator], float], n_draws: int = _N_DRAWS) -> None:
     start = time.perf_counter()
-    scores = 100 * np.array([score(np.random.default_rng(draw)) for draw in range(_N_DRAWS)])
-    seconds = (time.perf_counter() - start) / _N_DRAWS
-    print(f"  {name:<36}{scores.mean():5.1f}% +/- {scores.std():3.1f}   {seconds:5.2f} s a draw", flush=True)
+    mean = np.mean([score(np.random.default_rng(draw)) for draw in range(n_draws)])
+    print(f"  {name:<42}{mean:6.1%}  {(time.perf_counter() - start) / n_draws:5.2f} s", flush=True)
 
 
-def _classify(source: RDML, X: np.ndarray, y: np.ndarray) -> None:
-    def accuracy(model: Any, generator: np.random.Generator, unlabelled: bool = False) -> float:
-        members = (np.flatnonzero(y[:_N_TRAINING] == digit) for digit in range(10))
-        few = np.concatenate([generator.choice(rows, _LABELS_A_CLASS, replace=False) for rows in members])
-        rows = np.arange(_N_TRAINING) if unlabelled else few
-        model.fit(X[rows], np.where(np.isin(rows, few), y[rows], -1))
+def _transfer(clean: np.ndarray, y: np.ndarray) -> None:
+    in_target = np.arange(len(y)) >= _N_SOURCE
+    X = np.where(in_target[:, None], (clean + np.roll(clean, 1, axis=1)) / 2, clean)
+    source, pool = np.arange(_N_SOURCE), np.arange(_N_SOURCE, _N_TRAINING)
+
+    def accuracy(model: Any, others: np.ndarray, n_labels: int, generator: np.random.Generator) -> float:
+        """The model gets `n_labels` target rows of each class. Of the `others`, the source's have labels."""
+        few = np.concatenate(
+            [generator.permutation(pool[y[pool] == digit])[:n_labels] for digit in range(10)]
+        )
+        rows = np.union1d(few, others)
+        labels = np.where(in_target[rows] & ~np.isin(rows, few), -1, y[rows])
+        model.fit(X[rows], labels, sample_domain=np.where(in_target[rows], -1, 0))
         return model.score(X[_N_TRAINING:], y[_N_TRAINING:])
 
-    print(f"\nClassify from {_LABELS_A_CLASS} labels a class: accuracy")
-    _report("Logistic regression", partial(accuracy, LogisticRegression(max_iter=1000)))
-    _report("MetricClassifier", partial(accuracy, MetricClassifier()))
-    _report(
-        "  with a metric from other rows", partial(accuracy, MetricClassifier(TML(source_metrics=[source])))
-    )
-    semi_supervised = MetricClassifier(STML(source_metrics=[source]))
-    _report("  and with unlabelled rows", partial(accuracy, semi_supervised, unlabelled=True))
+    print(f"\nThe source is {_N_SOURCE} clean digits. The target's come from a scanner that smears.")
+    print(f"\nAccuracy from {_LABELS_A_CLASS} target labels a class, over {_N_DRAWS} draws")
+    for title, others in {"without the source": source[:0], "with the source": source}.items():
+        for name, model in {"Logistic regression": LOGISTIC, "MetricClassifier": MetricClassifier()}.items():
+            _report(f"{name}, {title}", partial(accuracy, clone(model), others, _LABELS_A_CLASS))
+
+    print(f"\nAccuracy from the source and {len(pool)} target rows with no label")
+    for name, model in {"Self-training": SELF_TRAINING, "MetricClassifier": MetricClassifier()}.items():
+        _report(name, partial(accuracy, clone(model), np.r_[source, pool], 0), n_draws=1)
 
 
 def _search(X: np.ndarray, y: np.ndarray) -> None:
+    alike = np.argwhere(np.triu(y[:_N_TRAINING, None] == y[:_N_TRAINING], 1))
+    matches = np.random.default_rng(0).choice(alike, _N_MATCHES)
+
     def precision(rows: np.ndarray) -> float:
         return retrieval_scores(normalize(rows[_N_TRAINING:]), y[_N_TRAINING:]).mean_average_precision
 
-    def learned(generator: np.random.Generator) -> float:
-        alike = np.argwhere(np.triu(y[:_N_TRAINING, None] == y[:_N_TRAINING], 1))
-        return precision(RankingTML(preprocessor=X).fit(generator.choice(alike, _N_MATCHES)).transform(X))
+    def whitened(_: object) -> float:
+        gaps = X[matches[:, 0]] - X[matches[:, 1]]
+        values, vectors = np.linalg.eigh(gaps.T @ gaps)
+        return precision((X - X.mean(axis=0)) @ vectors / np.sqrt(values + values.mean()))
 
-    print(f"\nSearch, after {_N_MATCHES:,} matches: mean average precision")
-    _report("Cosine", lambda _: precision(X))
-    _report("RankingTML", learned)
+    print(f"\nMean average precision of a search among clean digits, after {_N_MATCHES:,} matches")
+    _report("Cosine", lambda _: precision(X), n_draws=1)
+    _report("Whitening by the matches", whitened, n_draws=1)
+    _report(
+        "RankingTML", lambda _: precision(RankingTML(preprocessor=X).fit(matches).transform(X)), n_draws=1
+    )
 
 
 def main() -> None:
     X, y = load_digits(return_X_y=True)
-    X = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).mean())  # The scale that suits the rivals.
-    n_test = len(y) - _N_SOURCE - _N_TRAINING
-    print(f"Scores on {n_test} handwritten digits that no fit sees, over {_N_DRAWS} random draws.")
-    _classify(RDML().fit(X[:_N_SOURCE], y[:_N_SOURCE]), X[_N_SOURCE:], y[_N_SOURCE:])
-    _search(X[_N_SOURCE:], y[_N_SOURCE:])
+    print(f"Scores on {len(y) - _N_TRAINING} handwritten digits that no fit sees, and the seconds taken.")
+    _transfer(X, y)
+    _search(X, y)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Every constant of the classifier's defaults that was chosen for accuracy.
 
-`python -m bench.accuracy ablations` measures what each earns, and docs/constants.md has the result.
+`python -m bench.accuracy ablations` measures what each earns.
 """
 
 # The spaces. A row's distance from the centre is divided by at most this power of itself.

@@ -107,6 +107,52 @@ class MetricClassifier(Classifier):
         for each task.
     n_features_in_, feature_names_in_
         As in `RDML`.
+
+    See Also
+    --------
+    suggest_rows : The rows most worth labelling.
+    compare : Sets it beside the usual classifiers, on your data.
+    MetricKNN : Plain votes of the nearest rows.
+
+    Notes
+    -----
+    Each row is scored in a metric that has not seen its label. A `FrozenEstimator` may have seen the rows, so
+    `choice_` gives no accuracy for one that reads labels. If it has seen them, the probabilities are too
+    sharp.
+
+    A labelled row that lies far out is kept. In each column where such rows do, their values and those of
+    later queries are pulled to within half a range of the other rows. So a huge amount still marks its class,
+    and a code for missing values costs only its column. That does not reach inside a pipeline or another
+    library's learner. Copies count as one weighted row, unless they seem to be separate draws, as in a table
+    of a few categories.
+
+    `partial_fit` keeps the metric, and only weighs the rules again, if `fit` was given source rows, several
+    tasks, hashed text or far values, or did without plain distance.
+
+    References
+    ----------
+    Y. Zhang and D.-Y. Yeung, "Transfer metric learning with semi-supervised extension", ACM Transactions on
+    Intelligent Systems and Technology 3(3), 2012.
+
+    C. E. Rasmussen and C. K. I. Williams, "Gaussian Processes for Machine Learning", MIT Press, 2006.
+
+    Examples
+    --------
+    Thirty labels from a scanner that smears, without and with 1,000 clean digits as a source:
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import MetricClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> X[1000:] = (X[1000:] + np.roll(X[1000:], 1, axis=1)) / 2
+    >>> MetricClassifier().fit(X[1000:1030], y[1000:1030]).score(X[1030:], y[1030:])
+    0.7...
+    >>> domain = np.repeat([0, -1], [1000, 30])
+    >>> model = MetricClassifier().fit(X[:1030], y[:1030], sample_domain=domain)
+    >>> model.score(X[1030:], y[1030:])
+    0.9...
+    >>> model.choice_["learner"]
+    'TML'
     """
 
     choice_: Report[dict[str, Any]]

@@ -63,6 +63,32 @@ class MetricKNN(Classifier):
         The labels that can be predicted.
     n_features_in_, feature_names_in_
         As in `RDML`.
+
+    See Also
+    --------
+    MetricClassifier : Usually more accurate, and gives calibrated probabilities.
+
+    Notes
+    -----
+    Over a frozen learner or none, `fit(X)` takes a gallery with no labels, for `kneighbors`. A fitted row
+    that is passed as a query finds itself. With no query, `kneighbors()` gives each row's nearest others.
+
+    References
+    ----------
+    T. Cover and P. Hart, "Nearest neighbor pattern classification", IEEE Transactions on Information Theory
+    13(1), 1967.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from tml import RDML, MetricKNN
+    >>> X, y = load_wine(return_X_y=True)
+    >>> knn = MetricKNN(RDML(), n_neighbors=3).fit(X[::2], y[::2])
+    >>> knn.score(X[1::2], y[1::2])
+    0.9...
+    >>> distances, positions = knn.kneighbors(X[1:2])
+    >>> y[::2][positions]
+    array([[0, 0, 0]])
     """
 
     _references: list[references.References]

@@ -52,6 +52,27 @@ class MultiTaskMetric(CoupledLearner):
         Ω and its correlations.
     ridge_, transfer_weight_, objective_, duality_gap_, n_iter_, history_
         As in `TML`.
+
+    See Also
+    --------
+    TML : For one target, with sources that stay fixed.
+
+    References
+    ----------
+    Y. Zhang and D.-Y. Yeung, "Transfer metric learning with semi-supervised extension", ACM Transactions on
+    Intelligent Systems and Technology 3(3), 2012.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import MetricKNN, MultiTaskMetric
+    >>> X, y = load_digits(return_X_y=True)
+    >>> task = y // 5  # The digits 0 to 4, and 5 to 9.
+    >>> knn = MetricKNN(MultiTaskMetric()).fit(X[:100], y[:100], sample_domain=task[:100])
+    >>> knn.score(X[100:], y[100:], sample_domain=task[100:])
+    0.8...
+    >>> knn.learner_.for_task(1).metric_.shape
+    (64, 64)
     """
 
     tasks_: Annotated[np.ndarray, "int[tasks]"]

@@ -82,6 +82,39 @@ class OnlineTML(StreamLearner):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names of `preprocessor`, if it has any.
+
+    See Also
+    --------
+    draw_pairs : Streams pairs from labelled rows.
+    RankingTML : For matches alone, or triplets.
+
+    Notes
+    -----
+    `learning_rate`, `margin`, `dtype`, `n_components` and `preprocessor` may change between calls. A change
+    of `batch_size` or `scale` is refused.
+
+    To find sorted pairs, it compares 16 runs of 32 pairs, in their signs and their points. A stream then
+    shuffles through a buffer of 2²⁴ / d pairs, and at most 262,144 or 256 MB, for as long as each buffer
+    turns out to be sorted. It shuffles nothing under `batch_size=1` or above 2,048 features.
+
+    References
+    ----------
+    Y. Zhang and D.-Y. Yeung, "Transfer metric learning with semi-supervised extension", ACM Transactions on
+    Intelligent Systems and Technology 3(3), 2012.
+
+    R. Jin, S. Wang and Y. Zhou, "Regularized distance metric learning: theory and algorithm", NIPS, 2009.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import OnlineTML, draw_pairs
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = OnlineTML(preprocessor=X).fit_stream(draw_pairs(y[:1000], 100_000))
+    >>> model.n_pairs_seen_
+    100000
+    >>> pairs, signs = next(draw_pairs(y[1000:], 2000))
+    >>> model.score(pairs + 1000, signs)  # The area under the ROC curve, on other rows.
+    0.9...
     """
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {

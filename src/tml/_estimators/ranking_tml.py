@@ -72,6 +72,41 @@ class RankingTML(StreamLearner):
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names of `preprocessor`, if it has any.
+
+    See Also
+    --------
+    SearchAdapter : For two tables, or to keep your index.
+    tml.evaluation.MatchSplit : Splits matches to measure the gain.
+
+    Notes
+    -----
+    After whitening, the map of `fit` is dense up to 1,024 features, and above that the identity plus rank
+    128. A stream's is the identity plus rank 32 to 64. `fit` holds out up to five folds of topics, and learns
+    from all of them afterwards. A stream holds out one query in eight, and at most 512. If it is sorted over
+    a longer stretch than its buffer, it falls back on an even sample of 8,192 pairs.
+
+    With under 12 held-out queries, or matches that are no closer than chance, the result is the start.
+    Columns over 3 times larger or smaller than the usual one are brought to its size, if the matches then
+    rank better. A source that is not a `RankingTML` makes `transform` quadratic in the features. With fewer
+    distinct rows than `n_components`, the other directions are random.
+
+    References
+    ----------
+    A. van den Oord, Y. Li and O. Vinyals, "Representation learning with contrastive predictive coding",
+    arXiv:1807.03748, 2018.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from tml import RankingTML
+    >>> from tml.evaluation import retrieval_scores
+    >>> X, y = load_wine(return_X_y=True)
+    >>> matches = [(i, j) for i in range(0, 178, 2) for j in range(0, i, 2) if y[i] == y[j]]
+    >>> vectors = RankingTML(preprocessor=X).fit(matches).transform(X)
+    >>> retrieval_scores(X[1::2], y[1::2]).mean_average_precision
+    0.6...
+    >>> retrieval_scores(vectors[1::2], y[1::2]).mean_average_precision
+    0.8...
     """
 
     _family: ClassVar[Any] = stream

@@ -96,6 +96,42 @@ class RDML(PairLearner, MetricLearner):
         "n_iter", "objective" and "duality_gap" at each check; under "bayes", the Bayesian "objective".
     n_features_in_, feature_names_in_ : int, ndarray of str
         The number of columns of X, and their names if it had any.
+
+    See Also
+    --------
+    TML : The same problem, helped by related tasks.
+    MetricClassifier : For answers, and not only a distance.
+    OnlineTML : For labelled pairs in place of labelled rows.
+
+    Notes
+    -----
+    "auto" values are chosen on held-out quarters of the labelled rows, by the likelihood of their classes
+    under soft nearest neighbours. The ridge is the likelihood-weighted geometric mean of rough fits at 0.15,
+    0.025 and 0.004 times ‖Σ w v vᵀ‖², where a pair has the weight w and the difference v. These choices do
+    not read the weights that you give, so passing `ridge_` back repeats a fit.
+
+    Past 512 columns the result is kept as a diagonal and a map of low rank, which `transform` and `save` use
+    as it is. Rows and sources that span at most a quarter of the columns keep their metric within that span,
+    and `components_` then has a row for each of its directions.
+
+    With `scale=None`, columns that differ a thousandfold and a small ridge can need more than `max_iter`
+    passes. The warning gives the gap reached.
+
+    References
+    ----------
+    R. Jin, S. Wang and Y. Zhou, "Regularized distance metric learning: theory and algorithm", NIPS, 2009.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from tml import RDML, MetricKNN
+    >>> X, y = load_wine(return_X_y=True)
+    >>> RDML(n_components=2).fit(X, y).transform(X).shape
+    (178, 2)
+    >>> MetricKNN().fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+    0.6...
+    >>> MetricKNN(RDML()).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+    0.9...
     """
 
     blend_: Report[Annotated[np.ndarray, "float[2]"]]

@@ -143,6 +143,49 @@ class RTML(RowLearner, CentredLearner):
         The number of rounds.
     n_features_in_, feature_names_in_
         As in `RDML`.
+
+    See Also
+    --------
+    MetricClassifier : Chooses this learner where the target has no labels, and gives probabilities.
+    tml.baselines.JDA : The baseline that is nearest to it.
+
+    Notes
+    -----
+    No safeguard reads a target label. The quoted names are keys of `adaptation_`.
+
+    * "separation" compares with chance how often a target row's nearest row is in the source: 0 if the
+      domains mix, 1 if they never meet. Its square is the "alignment", so two halves of one domain are hardly
+      aligned. Past 0.25, no row is doubted for lying far from the source.
+    * "explained_by_shares" is how much of the gap between the means a change of the classes' shares explains.
+      With two classes that cannot be told from a drift, so `class_balance="auto"` does not balance.
+    * Errors between two halves of the source choose the within-class weight and "unit_length". The labellers'
+      errors and disagreement set their mix, "linear_weight", and "balance_limit".
+    * "reverse_agreement" is how often a source row's three nearest target rows were given its class, and
+      "plain_agreement" is the same for plain 1-NN. A rule of the source alone takes over if it does clearly
+      better. Under "linear", `transform` gives the metric of the source's classes, with no gap closed. Under
+      "nearest" it gives Euclidean distance in the fit's column units, within the leading principal directions
+      if there are over 1,500 features, `n_components` or `subspace_size`.
+
+    References
+    ----------
+    Z. Ding and Y. Fu, "Robust transfer metric learning for image classification", IEEE Transactions on Image
+    Processing, 2017. doi:10.1109/TIP.2016.2631887
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import RTML, MetricKNN
+    >>> X, y = load_digits(return_X_y=True)
+    >>> domain = np.where(np.arange(len(y)) < 900, 0, -1)
+    >>> X[900:] += np.linspace(0, 30, 64)  # The target is lit from one side.
+    >>> MetricKNN().fit(X[:900], y[:900]).score(X[900:], y[900:])
+    0.4...
+    >>> knn = MetricKNN(RTML()).fit(X, y, sample_domain=domain)  # The target's labels are not read.
+    >>> knn.score(X[900:], y[900:])
+    0.9...
+    >>> knn.learner_.adaptation_["rule"]
+    'adapted'
     """
 
     transduction_: Report[Annotated[np.ndarray, "label[*]"]]

@@ -71,6 +71,42 @@ class SearchAdapter(Model):
         The number of the queries' features.
     feature_names_in_ : ndarray of shape (n_features,)
         The queries' column names, if they have any.
+
+    See Also
+    --------
+    RankingTML : For one table, and for streams.
+    tml.evaluation.ranking_scores : More measures of a search.
+
+    Notes
+    -----
+    A bridge is orthogonal Procrustes between the centred sides, in at most 1,024 directions. As far as the
+    rotation fails to explain the documents, it also whitens the queries and restores less of the documents'
+    mean. Its `report_` says only how well each document finds itself, and "before" is 0 if the widths differ.
+    Tables of one width are bridged only if that does better on held-out rows, so aligned questions and
+    answers of one model are safe.
+
+    References
+    ----------
+    A. van den Oord, Y. Li and O. Vinyals, "Representation learning with contrastive predictive coding",
+    arXiv:1807.03748, 2018.
+
+    P. H. Schönemann, "A generalized solution of the orthogonal Procrustes problem", Psychometrika 31, 1966.
+
+    Examples
+    --------
+    Eight columns of these queries are mostly noise:
+
+    >>> import numpy as np
+    >>> from tml import SearchAdapter
+    >>> rng = np.random.default_rng(0)
+    >>> documents = rng.normal(size=(2000, 32))
+    >>> queries = documents[:600] + rng.normal(size=(600, 32)) * np.repeat([4, 0.5], [8, 24])
+    >>> matches = np.column_stack([np.arange(600), np.arange(600)])
+    >>> adapter = SearchAdapter().fit(queries, documents, matches[:400])
+    >>> adapter.report_["before"]
+    0.3...
+    >>> adapter.score(queries, documents, matches[400:])
+    0.9...
     """
 
     report_: Report[SearchReport]

@@ -52,6 +52,38 @@ class STML(TML):
         As in `TML`.
     components_, metric_, ridge_, objective_, duality_gap_, n_iter_, history_
         As in `TML`. All but the metric describe the fit on the true labels, before self-training.
+
+    See Also
+    --------
+    TML : Leaves the unlabelled rows out.
+    local_scaling_graph : The graph of the manifold term.
+
+    Notes
+    -----
+    Self-training spreads the labels, adds half a vote for the nearest class mean, fits `RDML` to the result,
+    and gives that 30% of the metric. Most of its gain comes from searching among the guessed labels, as
+    `MetricKNN` does, so not all of it carries over to `transform`.
+
+    `confidence_` compares a row's distance to the nearest labelled row with how far labelled rows lie from
+    each other, and is averaged over neighbours. It catches nearly all rows of another kind, but only some
+    from further classes of the same kind, and it doubts a few rows in a hundred that belong.
+
+    References
+    ----------
+    Y. Zhang and D.-Y. Yeung, "Transfer metric learning with semi-supervised extension", ACM Transactions on
+    Intelligent Systems and Technology 3(3), 2012.
+
+    L. Zelnik-Manor and P. Perona, "Self-tuning spectral clustering", NIPS, 2004.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import STML
+    >>> X, y = load_digits(return_X_y=True)
+    >>> labels = [*y[:30], *[None] * 570]
+    >>> learner = STML().fit(X[:600], labels)
+    >>> print((learner.transduction_[30:] == y[30:600]).mean())
+    0.9...
     """
 
     transduction_: Report[Annotated[np.ndarray, "label[*]"]]

@@ -67,6 +67,47 @@ class TML(CoupledLearner, MetricLearner):
     components_, metric_, ridge_, objective_, duality_gap_, n_iter_, history_
         As in `RDML`. The objective and the gap are those of the optimum, before the blend. The gap is
         infinite under "online" and "socp", which give no bound; `n_iter_` then counts alternations.
+
+    See Also
+    --------
+    STML : Also learns from unlabelled target rows.
+    RTML : For a target with no labels.
+    compare : Tests whether the sources help on your data.
+
+    Notes
+    -----
+    The blend does most of the transfer, so the automatic `transfer_weight` is small: 0.1 times the sources'
+    share of the blend, over the sum of their squared norms. With `blend=False`, give a larger one. Under a
+    large weight the optimum lies in the span of the sources, and `task_covariance_` is singular. Where no row
+    can be held out, as with one row of each class, the metric is an even mixture of the identity and the mean
+    of the sources.
+
+    All positive semidefinite matrices are positively correlated, so `task_correlation_` separates sources
+    poorly. `source_relevance_` is the cosine between a source and the target's own metric, after the identity
+    is projected out of both. An unrelated source of d features reads 0, give or take √2 / d. With very few
+    labels a source that helps can read near 0 too, so compare before you drop one.
+
+    References
+    ----------
+    Y. Zhang and D.-Y. Yeung, "Transfer metric learning with semi-supervised extension", ACM Transactions on
+    Intelligent Systems and Technology 3(3), 2012.
+
+    Examples
+    --------
+    The digits 0 to 4 teach the metric to ignore a kind of noise, which helps with 15 labels of 5 to 9:
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import RDML, TML, MetricKNN
+    >>> X, y = load_digits(return_X_y=True)
+    >>> rng = np.random.default_rng(0)
+    >>> X += rng.normal(scale=3, size=(len(X), 8)) @ rng.normal(size=(8, 64))
+    >>> source = RDML().fit(X[y < 5], y[y < 5])
+    >>> few, test = np.split(np.flatnonzero(y >= 5), [15])
+    >>> MetricKNN(RDML()).fit(X[few], y[few]).score(X[test], y[test])
+    0.4...
+    >>> MetricKNN(TML(source_metrics=[source])).fit(X[few], y[few]).score(X[test], y[test])
+    0.5...
     """
 
     source_relevance_: Report[Annotated[np.ndarray, "float[*]"]]

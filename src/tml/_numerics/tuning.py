@@ -1,4 +1,7 @@
-"""The constants, chosen for accuracy, that all families share. docs/constants.md says what each earns."""
+"""The constants, chosen for accuracy, that all families share.
+
+`python -m bench.accuracy ablations` measures what each earns.
+"""
 
 # Columns are half standardised, before any evidence, when the widest range is this many medians.
 UNEVEN_RANGES = 8.0

@@ -1,6 +1,6 @@
 """Every constant of the pair learners' defaults that was chosen for accuracy.
 
-`python -m bench.accuracy ablations` measures what each earns, and docs/constants.md has the result.
+`python -m bench.accuracy ablations` measures what each earns.
 """
 
 PAIR_NEIGHBORS = 10  # Of a row's own class, and of the others.

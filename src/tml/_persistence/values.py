@@ -1,6 +1,16 @@
 """Python values as JSON. None, booleans, finite numbers, strings and lists stand for themselves.
 
-Any other value is an object with one key, which names its kind.
+Any other value is an object with one key, which names its kind:
+
+    estimator                "class", a public name; "parameters" and "state"; "output"; "requests"
+    array, scalar            a position among the file's arrays; a NumPy scalar, as an array of no dimensions
+    objects, strings         the shape and the flat items of an object or StringDType array
+    sparse                   the data, indices, row starts and shape of a CSR array
+    tuple, dict, mapping     the items; those under string keys; the [key, value] pairs of any other mapping
+    frame                    the ids and the rows of a preprocessor, which need pandas to load
+    float, bytes             "inf", "-inf" or "nan"; hexadecimal digits
+    dtype, type              a name such as "float32"
+    random_state, generator  the state of a NumPy bit generator
 """
 
 import math

@@ -1,4 +1,8 @@
-"""The InfoNCE loss by query: its matches against all candidates, in a softmax over cosines."""
+"""The InfoNCE loss by query: its matches against all candidates, in a softmax over cosines.
+
+A match with the grade g and the share s among N candidates costs −g log(s + DOUBT g / N), where a query's
+grades sum to 1. That floor lets wrong matches fade.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""The ranking's constants that were chosen for accuracy. docs/constants.md says what each earns."""
+"""The ranking's constants that were chosen for accuracy.
+
+`python -m bench.accuracy ablations` measures what each earns.
+"""
 
 # The starts.
 UNUSUAL_SIZE = 3.0  # A column this many times larger or smaller than the usual one may be in other units.

@@ -16,6 +16,8 @@ _MOST_MATCHES, _MOST_VALUES = 8192, 2**24  # Of the sample that a scatter is tak
 def whitening(known: Matches, rank: int) -> LinearMap:
     """Shrinks the directions in which matches differ, and the two sides' means, which say nothing of a row.
 
+    For n matches of d features, C is the covariance of their differences and c its mean eigenvalue. With the
+    means q and p, the map is (I + (C + q qᵀ + p pᵀ) / (c max(RIDGE, d / n)))^(−½).
     It changes at most `rank` directions.
     """
     queries, documents = _sample(known)

@@ -1,4 +1,7 @@
-"""RTML's constants that were chosen for accuracy. docs/constants.md says what each earns."""
+"""RTML's constants that were chosen for accuracy.
+
+`python -m bench.accuracy ablations` measures what each earns.
+"""
 
 # The metric.
 SUBSPACE = 200  # Principal directions to work in.

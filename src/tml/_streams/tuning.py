@@ -1,4 +1,7 @@
-"""The stream rule's constants that were chosen for accuracy. docs/constants.md says what each earns."""
+"""The stream rule's constants that were chosen for accuracy.
+
+`python -m bench.accuracy ablations` measures what each earns.
+"""
 
 # The scatters.
 ALWAYS_COUNTED = 16  # One dissimilar pair in so many counts wherever it lies. Else only wrong labels might.

@@ -55,6 +55,27 @@ class CDML(Adapter, MetricLearner):
     ----------
     components_, metric_, n_features_in_, feature_names_in_
         As in `RDML`.
+
+    See Also
+    --------
+    tml.RTML : This library's learner for the same data.
+
+    References
+    ----------
+    H. Wang, W. Wang, C. Zhang and F. Xu, "Cross-domain metric learning based on information theory", AAAI,
+    2014.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import MetricKNN
+    >>> from tml.baselines import CDML
+    >>> X, y = load_digits(return_X_y=True)
+    >>> domain = np.where(np.arange(len(y)) < 900, 0, -1)
+    >>> knn = MetricKNN(CDML()).fit(X, y, sample_domain=domain)  # Target labels are not read.
+    >>> knn.score(X[900:], y[900:])
+    0.9...
     """
 
     _n_squares = 6

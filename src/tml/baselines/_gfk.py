@@ -44,6 +44,31 @@ class GFK(Adapter, MetricLearner):
         As in `RDML`.
     subspace_size_ : int
         The dimension used.
+
+    See Also
+    --------
+    tml.RTML : This library's learner for the same data.
+
+    Notes
+    -----
+    Both subspaces come from PCA, and the integral has a closed form in their principal angles.
+
+    References
+    ----------
+    B. Gong, Y. Shi, F. Sha and K. Grauman, "Geodesic flow kernel for unsupervised domain adaptation", CVPR,
+    2012.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import MetricKNN
+    >>> from tml.baselines import GFK
+    >>> X, y = load_digits(return_X_y=True)
+    >>> domain = np.where(np.arange(len(y)) < 900, 0, -1)
+    >>> knn = MetricKNN(GFK()).fit(X, y, sample_domain=domain)  # Target labels are not read.
+    >>> knn.score(X[900:], y[900:])
+    0.9...
     """
 
     subspace_size_: Report[int]

@@ -96,6 +96,35 @@ class ITML(RowLearner, PairVerifier):
         The number of sweeps.
     history_ : dict of ndarray
         "objective" and "duality_gap" after each sweep.
+
+    See Also
+    --------
+    tml.RDML : This library's learner for labelled rows.
+    tml.OnlineTML : This library's learner for pairs.
+
+    Notes
+    -----
+    With D the LogDet divergence, M₀ the prior, and v_c the difference within the pair c, it solves::
+
+        min over M and ξ of  D(M, M₀) + γ Σ D(ξ_c, b_c)
+        where v_cᵀ M v_c ≤ ξ_c if c is similar, and ≥ ξ_c if it is not
+
+    Each sweep visits the pairs in a new random order, which reaches the optimum of the published fixed cycle
+    in far fewer sweeps. The customary γ is 1, under which more pairs weaken the pull toward the prior.
+
+    References
+    ----------
+    J. V. Davis, B. Kulis, P. Jain, S. Sra and I. S. Dhillon, "Information-theoretic metric learning", ICML,
+    2007.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from tml import MetricKNN
+    >>> from tml.baselines import ITML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> MetricKNN(ITML()).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+    0.9...
     """
 
     classes_: Annotated[np.ndarray, "number[2]"]

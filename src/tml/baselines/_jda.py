@@ -94,6 +94,33 @@ class TCA(_MeanMatcher):
         As in `RDML`.
     mean_ : ndarray of shape (n_features,)
         What `transform` subtracts first: zero, unless the columns were standardised.
+
+    See Also
+    --------
+    JDA : Also matches the means of each class.
+    tml.RTML : This library's learner for the same data.
+
+    Notes
+    -----
+    The embedding is the leading solutions of XᵀHX a = θ (XᵀNX + λ I) a. H centres the rows. N is e eᵀ at unit
+    norm, where e holds 1 / n_s on the source's rows and −1 / n_t on the target's.
+
+    References
+    ----------
+    S. J. Pan, I. W. Tsang, J. T. Kwok and Q. Yang, "Domain adaptation via transfer component analysis", IEEE
+    Transactions on Neural Networks 22(2), 2011.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import MetricKNN
+    >>> from tml.baselines import TCA
+    >>> X, y = load_digits(return_X_y=True)
+    >>> domain = np.where(np.arange(len(y)) < 900, 0, -1)
+    >>> knn = MetricKNN(TCA(n_components=20)).fit(X, y, sample_domain=domain)  # Target labels are not read.
+    >>> knn.score(X[900:], y[900:])
+    0.9...
     """
 
     def __init__(
@@ -136,6 +163,34 @@ class JDA(_MeanMatcher):
         What `transform` subtracts first: zero, unless the columns were standardised.
     history_ : dict of ndarray
         "labels_changed" each time the target was labelled.
+
+    See Also
+    --------
+    TCA : Its first round.
+    tml.RTML : This library's learner for the same data.
+
+    Notes
+    -----
+    For C classes, the N of `TCA` becomes C e eᵀ + Σ e_c e_cᵀ at unit norm, where e_c is e within the class c.
+    A class that the target does not seem to have is skipped. Long et al. use `kernel="linear"` and `ridge=1`
+    on Office-Caltech, and the defaults elsewhere.
+
+    References
+    ----------
+    M. Long, J. Wang, G. Ding, J. Sun and P. S. Yu, "Transfer feature learning with joint distribution
+    adaptation", ICCV, 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import MetricKNN
+    >>> from tml.baselines import JDA
+    >>> X, y = load_digits(return_X_y=True)
+    >>> domain = np.where(np.arange(len(y)) < 900, 0, -1)
+    >>> knn = MetricKNN(JDA(n_components=20)).fit(X, y, sample_domain=domain)  # Target labels are not read.
+    >>> knn.score(X[900:], y[900:])
+    0.9...
     """
 
     history_: Report[dict[str, np.ndarray]]

@@ -77,6 +77,35 @@ class LDML(RowLearner, MetricLearner):
         The number of alternations.
     history_ : dict of ndarray
         "objective" and "weight_change" in each alternation.
+
+    See Also
+    --------
+    tml.TML : This library's learner for the same data.
+
+    Notes
+    -----
+    As Zhang and Yeung state the problem, it is::
+
+        min over M and μ of  Σ μ_k tr(M_k⁻¹ M) − log det M + η_s tr(S M) − η_d tr(D M) + γ ‖μ‖²
+
+    It is unbounded unless every M_k⁻¹ + η_s S − η_d D is positive definite. A source with one row of each
+    class is plain distance. The defaults are this library's, not the authors'; `scale=None` and
+    `source_ridge=0`, with numeric weights, solve the problem as printed.
+
+    References
+    ----------
+    Z.-J. Zha, T. Mei, M. Wang, Z. Wang and X.-S. Hua, "Robust distance metric learning with auxiliary
+    knowledge", IJCAI, 2009.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from tml import MetricKNN
+    >>> from tml.baselines import ITML, LDML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> source = ITML().fit(X[::2], y[::2])
+    >>> MetricKNN(LDML(source_metrics=[source])).fit(X[1::12], y[1::12]).score(X[3::4], y[3::4])
+    0.9...
     """
 
     source_weights_: Report[Annotated[np.ndarray, "float[*]"]]

@@ -47,6 +47,26 @@ class MSDA(Adapter):
         The first layer reads ``(X - mean_) / scale_``.
     n_features_in_, feature_names_in_
         As in `RDML`.
+
+    See Also
+    --------
+    tml.RTML : Uses the same denoising loss within a metric.
+
+    References
+    ----------
+    M. Chen, Z. Xu, K. Weinberger and F. Sha, "Marginalized denoising autoencoders for domain adaptation",
+    ICML, 2012.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from tml.baselines import MSDA
+    >>> X, y = load_digits(return_X_y=True)
+    >>> domain = np.where(np.arange(len(y)) < 900, 0, -1)
+    >>> X[900:] += np.linspace(0, 30, 64)  # The target is lit from one side.
+    >>> MSDA(n_layers=2).fit(X, y, sample_domain=domain).transform(X).shape
+    (1797, 192)
     """
 
     layers_: Annotated[np.ndarray, "float[*, d + 1, d]"]

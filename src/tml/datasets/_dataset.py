@@ -24,6 +24,26 @@ class Dataset:
         The people who collected and labelled the data. Cite them when you use it.
     class_names : tuple of str
         The name of each class, where the files give one.
+
+    See Also
+    --------
+    load_office_caltech : One of the loaders that return it.
+    load_image_folder : Makes one from your own images.
+
+    References
+    ----------
+    B. Gong, Y. Shi, F. Sha and K. Grauman, "Geodesic flow kernel for unsupervised domain adaptation", CVPR,
+    2012.
+
+    Examples
+    --------
+    >>> from tml.datasets import load_office_caltech
+    >>> office = load_office_caltech()
+    >>> office.task_names
+    ('caltech', 'amazon', 'webcam', 'dslr')
+    >>> X, y, sample_domain = office.transfer(source="dslr", target="webcam")
+    >>> X.shape
+    (452, 800)
     """
 
     data: np.ndarray = field(repr=False)

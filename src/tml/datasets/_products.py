@@ -29,6 +29,23 @@ class ProductMatches(Dataset):
         The labelled pairs, as rows of `data`: one of the first shop, and one of the second.
     is_match : ndarray of shape (n_pairs,)
         Whether the two are one product. The other pairs were picked for looking alike.
+
+    See Also
+    --------
+    load_abt_buy : Returns it.
+    tml.RankingTML : Learns from its pairs, once the names are embedded.
+
+    References
+    ----------
+    H. Köpcke, A. Thor and E. Rahm, "Evaluation of entity resolution approaches on real-world match problems",
+    PVLDB 3, 2010.
+
+    Examples
+    --------
+    >>> from tml.datasets import load_abt_buy
+    >>> products = load_abt_buy()
+    >>> products.pairs[products.is_match].shape
+    (1028, 2)
     """
 
     descriptions: np.ndarray = field(repr=False)

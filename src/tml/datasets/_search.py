@@ -34,6 +34,23 @@ class SearchTask:
         Each question's topic, where the files give one.
     credit : str
         The people who collected and labelled the data. Cite them when you use it.
+
+    See Also
+    --------
+    load_conala : Returns one.
+    load_xquad : Returns one with topics.
+
+    References
+    ----------
+    P. Yin, B. Deng, E. Chen, B. Vasilescu and G. Neubig, "Learning to mine aligned code and natural language
+    pairs from Stack Overflow", MSR, 2018.
+
+    Examples
+    --------
+    >>> from tml.datasets import load_conala
+    >>> task = load_conala()
+    >>> len(task.queries), len(task.documents)
+    (2762, 2810)
     """
 
     queries: np.ndarray = field(repr=False)

@@ -26,6 +26,25 @@ class TargetKFold(DomainSplitter):
         The marker of unlabelled rows, as in `RDML`.
     random_state : int, Generator or None, default=None
         Seeds the shuffle. None is a fixed seed.
+
+    See Also
+    --------
+    ReverseValidationScorer : For a target with no labels.
+
+    References
+    ----------
+    R. Kohavi, "A study of cross-validation and bootstrap for accuracy estimation and model selection", IJCAI,
+    1995.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tml.evaluation import TargetKFold
+    >>> y = np.array([0, 0, 1, 1, 0, 0, 1, 1])
+    >>> domain = np.repeat([0, -1], 4)
+    >>> folds = TargetKFold(2).split(np.zeros((8, 1)), y, groups=domain)
+    >>> [domain[test] for _, test in folds]
+    [array([-1, -1]), array([-1, -1])]
     """
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {"n_splits": integer(2)}

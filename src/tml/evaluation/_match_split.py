@@ -34,6 +34,23 @@ class MatchSplit(BaseCrossValidator):
         The number of random draws.
     random_state : int, Generator or None, default=None
         Seeds the draws. None is a fixed seed.
+
+    See Also
+    --------
+    ranking_scores : Scores the matches that were held out.
+    tml.RankingTML : Learns from the others.
+
+    References
+    ----------
+    S. Kaufman, S. Rosset, C. Perlich and O. Stitelman, "Leakage in data mining: formulation, detection, and
+    avoidance", ACM Transactions on Knowledge Discovery from Data 6(4), 2012.
+
+    Examples
+    --------
+    >>> from tml.evaluation import MatchSplit
+    >>> matches = [(0, 1), (1, 2), (3, 4), (4, 5)]  # Two chains of rows.
+    >>> sorted(side.tolist() for side in next(MatchSplit(share=0.5).split(matches)))
+    [[0, 1], [2, 3]]
     """
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {

@@ -74,6 +74,26 @@ class FewLabelSplit(DomainSplitter):
         The marker of unlabelled rows, as in `RDML`.
     random_state : int, Generator or None, default=None
         Seeds the draws. None is a fixed seed.
+
+    See Also
+    --------
+    AdaptationSplit : For a target with no labels.
+    evaluate : Runs the splits.
+
+    References
+    ----------
+    Y. Zhang and D.-Y. Yeung, "Transfer metric learning with semi-supervised extension", ACM Transactions on
+    Intelligent Systems and Technology 3(3), 2012.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tml.evaluation import FewLabelSplit
+    >>> y = np.array([0, 0, 1, 1, 0, 0, 1, 1])
+    >>> domain = np.repeat([0, -1], 4)
+    >>> train, test = next(FewLabelSplit(per_class=1).split(np.zeros((8, 1)), y, sample_domain=domain))
+    >>> domain[train], y[test]
+    (array([ 0,  0,  0,  0, -1, -1]), array([0, 1]))
     """
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {
@@ -137,6 +157,25 @@ class AdaptationSplit(DomainSplitter):
         The marker of unlabelled rows, as in `RDML`.
     random_state : int, Generator or None, default=None
         Seeds the draws. None is a fixed seed.
+
+    See Also
+    --------
+    FewLabelSplit : For a target with a few labels.
+    evaluate : Runs the splits.
+
+    References
+    ----------
+    Z. Ding and Y. Fu, "Robust transfer metric learning for image classification", IEEE Transactions on Image
+    Processing, 2017. doi:10.1109/TIP.2016.2631887
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tml.evaluation import AdaptationSplit
+    >>> y = np.array([0, 0, 1, 1, 0, 0, 1, 1])
+    >>> domain = np.repeat([0, -1], 4)
+    >>> next(AdaptationSplit().split(np.zeros((8, 1)), y, sample_domain=domain))
+    (array([0, 1, 2, 3, 4, 5, 6, 7]), array([4, 5, 6, 7]))
     """
 
     _parameter_rules: ClassVar[dict[str, Rule]] = {"per_class": integer(1) | NONE, "n_splits": integer(1)}

@@ -31,6 +31,28 @@ class Scores:
         The score of each split.
     fit_times : ndarray of shape (n_splits,)
         The seconds that each fit took.
+
+    See Also
+    --------
+    evaluate : Returns these.
+    paired_t_test : Compares two of them.
+
+    References
+    ----------
+    R. Kohavi, "A study of cross-validation and bootstrap for accuracy estimation and model selection", IJCAI,
+    1995.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from tml import RDML, MetricKNN
+    >>> from tml.evaluation import FewLabelSplit, evaluate
+    >>> X, y = load_wine(return_X_y=True)
+    >>> scores = evaluate(MetricKNN(RDML()), X, y, cv=FewLabelSplit(per_class=10, n_splits=3))
+    >>> scores.values.shape
+    (3,)
+    >>> scores.mean
+    0.9...
     """
 
     values: np.ndarray

@@ -30,6 +30,27 @@ class ReverseValidationScorer:
     ----------
     unlabeled : "auto", None or a label, default="auto"
         The marker of unlabelled rows, as in `RDML`.
+
+    See Also
+    --------
+    TargetKFold : For a target with labels.
+    tml.compare : Reports this score where the target has none.
+
+    References
+    ----------
+    E. Zhong, W. Fan, Q. Yang, O. Verscheure and J. Ren, "Cross validation framework to choose amongst models
+    and datasets for transfer learning", ECML PKDD, 2010.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from tml import RTML, MetricKNN
+    >>> from tml.evaluation import ReverseValidationScorer
+    >>> X, y = load_digits(return_X_y=True)
+    >>> y[900:] = -1  # The target.
+    >>> knn = MetricKNN(RTML()).fit(X[::2], y[::2])
+    >>> ReverseValidationScorer()(knn, X[1::2], y[1::2])
+    0.9...
     """
 
     def __init__(self, *, unlabeled: Any = "auto") -> None:
