@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from sphinx.application import Sphinx
+from sphinx_gallery.sorting import ExplicitOrder
 
 project = "tml"
 release = importlib.metadata.version("transfer-metric-learning")
@@ -31,7 +32,9 @@ sphinx_gallery_conf = {
     "gallery_dirs": "generated/examples",
     "abort_on_example_error": True,
     "download_all_examples": False,
-    "within_subsection_order": "FileNameSortKey",
+    "within_subsection_order": ExplicitOrder(
+        ["plot_few_labels.py", "plot_no_labels.py", "plot_vector_index.py", "*"]
+    ),
     "write_computation_times": False,
 }
 

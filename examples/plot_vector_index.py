@@ -31,7 +31,7 @@ with tempfile.TemporaryDirectory() as folder:
     served = tml.load(Path(folder) / "metric.tml")
 
 # %%
-# The vectors are a quarter as long, and find more rows of the query's digit.
+# The vectors are a quarter as long. They lose a little on the first few hits, and gain much on a long list.
 
 print("Share of the 100 nearest rows that show the query's digit")
 axes, counts = plt.figure(figsize=(5.2, 3.6), layout="constrained").subplots(), np.arange(1, 101)

@@ -51,7 +51,7 @@ def test_page(page, tmp_path):
 
 def test_the_readme_gains_what_it_says(tmp_path):
     code = python_of(PAGES[0])
-    said = re.search(r"About ([\d.]+) and ([\d.]+)", code).groups()
+    said = re.findall(r"# About ([\d.]+)", code)
     printed = run(code, PAGES[0], tmp_path).split()[:2]
     assert list(map(float, printed)) == pytest.approx(list(map(float, said)), abs=0.015)
 
