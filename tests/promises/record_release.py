@@ -16,6 +16,8 @@ from tests.persistence.models import fit_models, fit_wide_models, make_data, out
 from tests.promises.signatures import interface
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.npz"))
+STREAMS = tml.OnlineTML | tml.RankingTML
+WITHOUT_ROWS = "-default"  # Ends the name of a stream that was saved without `resumable`.
 
 
 def resumed(model, data):
@@ -49,7 +51,7 @@ def record_from_files(folder, data):
     for path in sorted(folder.glob("*.tml")):
         model = tml.load(path)
         path.with_suffix(".pickle").write_bytes(pickle.dumps(model))
-        if isinstance(model, tml.OnlineTML | tml.RankingTML):
+        if isinstance(model, STREAMS) and model.preprocessor is not None:
             streams |= {f"{path.stem}/{key}": value for key, value in resumed(model, data).items()}
     np.savez_compressed(folder / "resumed.npz", **streams)
     lines = (f"{json.dumps(name)}: {json.dumps(own)}" for name, own in interface().items())
@@ -61,8 +63,10 @@ def main():
     folder.mkdir()
     data, expected = make_data(), {}
     for name, model in (fit_models(data) | fit_wide_models(data)).items():
-        tml.save(model, folder / f"{name}.tml", resumable=True)
-        expected |= {f"{name}/{key}": value for key, value in outputs(model, data).items()}
+        forms = {name: True, name + WITHOUT_ROWS: False} if isinstance(model, STREAMS) else {name: False}
+        for stem, resumable in forms.items():
+            tml.save(model, folder / f"{stem}.tml", resumable=resumable)
+            expected |= {f"{stem}/{key}": value for key, value in outputs(model, data).items()}
     np.savez_compressed(folder / "data.npz", **data)
     np.savez_compressed(folder / "expected.npz", **expected)
     record_from_files(folder, data)

@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 import tml
-from tests.persistence.models import outputs
-from tests.promises.record_release import RELEASES, distances, resumed
+from tests.persistence.models import frame, outputs
+from tests.promises.record_release import RELEASES, WITHOUT_ROWS, distances, resumed
 
 FILES = [path for folder in RELEASES for path in sorted([*folder.glob("*.tml"), *folder.glob("*.pickle")])]
 
@@ -56,7 +56,7 @@ def test_an_old_classifier_depends_on_no_constant_of_today(path, other_constants
     assert_as_recorded(path, outputs, "expected.npz")
 
 
-@each([path for path in FILES if path.stem == "MetricClassifier"])
+@each([path for path in FILES if path.stem == "MetricClassifier" and path.parent.name == "0.2.0"])
 def test_an_old_classifier_weighs_its_rules_again_but_cannot_name_its_rows(path):
     model, data = opened(path), arrays(path.with_name("data.npz"))
     X = pd.DataFrame(np.r_[data["X"] + 0.1, data["X"] - 0.1], columns=model.feature_names_in_)
@@ -72,14 +72,15 @@ def test_an_old_limit_on_references_is_lifted(path):
     assert opened(path).max_references is None
 
 
-@each([path for path in FILES if path.stem.startswith("OnlineTML")])
+@each([path for path in FILES if path.stem.startswith("OnlineTML") and WITHOUT_ROWS not in path.stem])
 def test_a_stored_stream_goes_on_as_its_release_did(path):
     assert_as_recorded(path, resumed, "resumed.npz")
 
 
-@each([path for path in FILES if path.stem == "RankingTML"])
-def test_an_old_ranking_stream_goes_on_from_its_map_by_todays_rule(path):
+@each([path for path in FILES if path.stem == "RankingTML" or WITHOUT_ROWS in path.stem])
+def test_an_old_stream_goes_on_from_its_map_by_todays_rule(path):
     model, data = opened(path), arrays(path.with_name("data.npz"))
+    model.set_params(preprocessor=frame(data))
     pairs, similar = data["pairs"], data["similar"]
     before, n_before = model.score(pairs, similar), model.n_pairs_seen_
     assert model.partial_fit(pairs, similar).n_pairs_seen_ == n_before + len(pairs)
