@@ -23,13 +23,13 @@ class Excerpt(NamedTuple):
 
 LEFT_OUT = {
     "classifier-rivals": Excerpt(rows="Banking77, 10|Letters, 3,000|Letters 5%|USPS"),
-    "classifier-choice": Excerpt("Banking77|USPS", "ML$|MultiTask"),
+    "classifier-choice": Excerpt("Banking77|Letters|USPS", "ML$|MultiTask"),
     "classifier-no-labels": Excerpt("DeCAF6", "RTML|Log loss"),
     "classifier-unknown": Excerpt(rows="pool"),
     "images": Excerpt(rows="^1 and|^5 and"),
     "no-harm": Excerpt("standardised|DeCAF6", "thinned"),
     "search": Excerpt(rows="(XQuAD|questions|†), 50"),
-    "ranking": Excerpt(r"with non|hashed|\b(20|100) matches|Banking77, |Half", "Others"),
+    "ranking": Excerpt(r"with non|hashed|\b(20|100) matches|Banking77, |Half|components", "Others"),
     "adaptation": Excerpt(columns="standardised"),
     "adaptation-tasks": Excerpt(rows="SURF|DeCAF6|mnist → usps|coil2 → coil1|voc → msrc"),
     "published-correlations": Excerpt(rows="scale"),

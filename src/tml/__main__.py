@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 
 from tml import MetricClassifier, RankingTML
 from tml._compare.rivals import LOGISTIC, SELF_TRAINING
+from tml._numerics.runtime.threads import single_threaded_blas
 from tml.evaluation import retrieval_scores
 
 _N_DRAWS = 3
@@ -75,8 +76,9 @@ def _search(X: np.ndarray, y: np.ndarray) -> None:
 def main() -> None:
     X, y = load_digits(return_X_y=True)
     print(f"Scores on {len(y) - _N_TRAINING} handwritten digits that no fit sees, and the seconds taken.")
-    _transfer(X, y)
-    _search(X, y)
+    with single_threaded_blas():  # As in our fits. On so few rows, BLAS's threads would only slow the rivals.
+        _transfer(X, y)
+        _search(X, y)
 
 
 if __name__ == "__main__":
