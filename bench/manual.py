@@ -26,6 +26,7 @@ LEFT_OUT = {
     "classifier-choice": Excerpt("Banking77|Letters|USPS", "ML$|MultiTask"),
     "classifier-no-labels": Excerpt("DeCAF6", "RTML|Log loss"),
     "classifier-unknown": Excerpt(rows="pool"),
+    "few-labels-supervised": Excerpt(rows="shared|(10|15|20)%"),
     "images": Excerpt(rows="^1 and|^5 and"),
     "no-harm": Excerpt("standardised|DeCAF6", "thinned"),
     "search": Excerpt(rows="(XQuAD|questions|†), 50"),
