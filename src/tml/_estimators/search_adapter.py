@@ -43,7 +43,7 @@ class SearchAdapter(Model):
     Parameters
     ----------
     reindex : bool, default=False
-        Also map the documents, which gains more. The index must then be built from `transform_documents`.
+        Also map the documents, which can gain more. Then build the index from `transform_documents`.
     start : fitted SearchAdapter, default=None
         An adapter to go on from, such as a bridge. None starts from cosine, or from a bridge if the two
         tables come from different models.
