@@ -88,10 +88,7 @@ $(VENV)/has-pip:
 	$(PIP) install 'pip>=25.1'
 	touch $@
 
-$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-docs: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
-	$(PIP) install --no-compile --group $*
-	touch $@
-
-$(VENV)/has-models: pyproject.toml $(VENV)/has-pip
-	$(PIP) install --no-compile --group models "$(TORCH)"
+$(VENV)/has-models: PINS = "$(TORCH)"
+$(addprefix $(VENV)/has-,build test lint docs models): $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
+	$(PIP) install --no-compile --group $* $(PINS)
 	touch $@

@@ -48,9 +48,7 @@ def questions(data_home):
         pytest.skip("TML_DATA has no embedded/banking77.npz.")
     with np.load(path) as file:
         y = np.unique(file["y"], return_inverse=True)[1]
-        return SimpleNamespace(
-            X=normalize(np.float64(file["X"])), y=y, text=file["text"], in_test=file["split"] == "test"
-        )
+        return SimpleNamespace(X=normalize(np.float64(file["X"])), y=y, text=file["text"])
 
 
 @pytest.fixture(scope="session", autouse=True)

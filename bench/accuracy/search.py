@@ -97,7 +97,7 @@ def bm25(task):
 
 
 def with_words(scores, task):
-    """As the guide adds them."""
+    """As examples/text_search.py adds them."""
     return sum(
         weight * own / (own.std(axis=1, keepdims=True) + 1e-9)
         for weight, own in ((1, scores), (0.3, bm25(task)))

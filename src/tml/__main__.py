@@ -21,10 +21,10 @@ _N_SOURCE, _N_TRAINING = 500, 1100  # The rows between them are the target's, an
 _N_MATCHES = 5000
 
 
-def _report(name: str, score: Callable[[np.random.Generator], float], n_draws: int = _N_DRAWS) -> None:
+def _report(name: str, *draws: Callable[[], float]) -> None:
     start = time.perf_counter()
-    mean = np.mean([score(np.random.default_rng(draw)) for draw in range(n_draws)])
-    print(f"  {name:<42}{mean:6.1%}  {(time.perf_counter() - start) / n_draws:5.2f} s", flush=True)
+    mean = np.mean([score() for score in draws])
+    print(f"  {name:<42}{mean:6.1%}  {(time.perf_counter() - start) / len(draws):5.2f} s", flush=True)
 
 
 def _transfer(clean: np.ndarray, y: np.ndarray) -> None:
@@ -32,25 +32,25 @@ def _transfer(clean: np.ndarray, y: np.ndarray) -> None:
     X = np.where(in_target[:, None], (clean + np.roll(clean, 1, axis=1)) / 2, clean)
     source, pool = np.arange(_N_SOURCE), np.arange(_N_SOURCE, _N_TRAINING)
 
-    def accuracy(model: Any, others: np.ndarray, n_labels: int, generator: np.random.Generator) -> float:
+    def accuracy(model: Any, others: np.ndarray, n_labels: int, seed: int = 0) -> float:
         """The model gets `n_labels` target rows of each class. Of the `others`, the source's have labels."""
-        few = np.concatenate(
-            [generator.permutation(pool[y[pool] == digit])[:n_labels] for digit in range(10)]
-        )
+        shuffle = np.random.default_rng(seed).permutation
+        few = np.concatenate([shuffle(pool[y[pool] == digit])[:n_labels] for digit in range(10)])
         rows = np.union1d(few, others)
         labels = np.where(in_target[rows] & ~np.isin(rows, few), -1, y[rows])
-        model.fit(X[rows], labels, sample_domain=np.where(in_target[rows], -1, 0))
-        return model.score(X[_N_TRAINING:], y[_N_TRAINING:])
+        fitted = clone(model).fit(X[rows], labels, sample_domain=np.where(in_target[rows], -1, 0))
+        return fitted.score(X[_N_TRAINING:], y[_N_TRAINING:])
 
     print(f"\nThe source is {_N_SOURCE} clean digits. The target's come from a scanner that smears.")
     print(f"\nAccuracy from {_LABELS_A_CLASS} target labels a class, over {_N_DRAWS} draws")
     for title, others in {"without the source": source[:0], "with the source": source}.items():
         for name, model in {"Logistic regression": LOGISTIC, "MetricClassifier": MetricClassifier()}.items():
-            _report(f"{name}, {title}", partial(accuracy, clone(model), others, _LABELS_A_CLASS))
+            draws = (partial(accuracy, model, others, _LABELS_A_CLASS, seed) for seed in range(_N_DRAWS))
+            _report(f"{name}, {title}", *draws)
 
     print(f"\nAccuracy from the source and {len(pool)} target rows with no label")
     for name, model in {"Self-training": SELF_TRAINING, "MetricClassifier": MetricClassifier()}.items():
-        _report(name, partial(accuracy, clone(model), np.r_[source, pool], 0), n_draws=1)
+        _report(name, partial(accuracy, model, np.r_[source, pool], 0))
 
 
 def _search(X: np.ndarray, y: np.ndarray) -> None:
@@ -60,17 +60,15 @@ def _search(X: np.ndarray, y: np.ndarray) -> None:
     def precision(rows: np.ndarray) -> float:
         return retrieval_scores(normalize(rows[_N_TRAINING:]), y[_N_TRAINING:]).mean_average_precision
 
-    def whitened(_: object) -> float:
+    def whitened() -> float:
         gaps = X[matches[:, 0]] - X[matches[:, 1]]
         values, vectors = np.linalg.eigh(gaps.T @ gaps)
         return precision((X - X.mean(axis=0)) @ vectors / np.sqrt(values + values.mean()))
 
     print(f"\nMean average precision of a search among clean digits, after {_N_MATCHES:,} matches")
-    _report("Cosine", lambda _: precision(X), n_draws=1)
-    _report("Whitening by the matches", whitened, n_draws=1)
-    _report(
-        "RankingTML", lambda _: precision(RankingTML(preprocessor=X).fit(matches).transform(X)), n_draws=1
-    )
+    _report("Cosine", lambda: precision(X))
+    _report("Whitening by the matches", whitened)
+    _report("RankingTML", lambda: precision(RankingTML(preprocessor=X).fit(matches).transform(X)))
 
 
 def main() -> None:

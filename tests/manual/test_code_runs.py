@@ -96,8 +96,8 @@ def test_the_demonstration_shows_a_transfer_and_beats_its_rivals(capsys):
     logistic, alone, pooled, helped, self_training, adapted, *plain, ranked = scores_in(
         capsys.readouterr().out
     )
-    assert logistic - 2 < alone < helped - 10
-    assert min(helped - pooled, adapted - self_training, ranked - max(plain)) > 2
+    assert logistic - 1 < alone < helped - 10
+    assert min(helped - pooled, adapted - self_training, ranked - max(plain)) > 3
 
 
 def test_a_broken_block_is_caught(tmp_path):

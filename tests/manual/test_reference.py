@@ -7,16 +7,9 @@ import re
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
-import tml
 from tests.manual.test_code_runs import ROOT
+from tests.promises.signatures import OBJECTS
 
-MODULES = [tml, *filter(inspect.ismodule, (getattr(tml, name) for name in tml.__all__))]
-OBJECTS = {
-    f"{module.__name__}.{name}": getattr(module, name)
-    for module in MODULES
-    for name in module.__all__
-    if not inspect.ismodule(getattr(module, name))
-}
 CLASSES = [name for name, value in OBJECTS.items() if inspect.isclass(value)]
 READ_DATA = [name for name in CLASSES if name.startswith("tml.datasets.")]
 

@@ -4,7 +4,13 @@ import inspect
 
 import tml
 
-MODULES = (tml, tml.baselines, tml.datasets, tml.evaluation, tml.plot)
+MODULES = [tml, *filter(inspect.ismodule, (getattr(tml, name) for name in tml.__all__))]
+OBJECTS = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in MODULES
+    for name in module.__all__
+    if not inspect.ismodule(getattr(module, name))
+}
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -19,14 +25,11 @@ def parameters(function):
 def interface():
     """Each public name with its parameters. A property has none."""
     found = {}
-    for module in MODULES:
-        for name in module.__all__:
-            public, path = getattr(module, name), f"{module.__name__}.{name}"
-            if callable(public):
-                found[path] = parameters(public)
-            if inspect.isclass(public):
-                found[f"{path} in {public.__module__}"] = []  # Pickles name the module.
-                found |= {f"{path}.{member}": own for member, own in _members(public)}
+    for path, public in OBJECTS.items():
+        found[path] = parameters(public)
+        if inspect.isclass(public):
+            found[f"{path} in {public.__module__}"] = []  # Pickles name the module.
+            found |= {f"{path}.{member}": own for member, own in _members(public)}
     return found
 
 

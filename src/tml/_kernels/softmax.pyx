@@ -7,9 +7,9 @@ measured from that of its best match, so the exponentials need no running maximu
 from libc.math cimport exp, log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_blas cimport saxpy, sdot, sscal
+from scipy.linalg.cython_blas cimport saxpy, sscal
 
-from blas cimport blas_int, gemm
+from blas cimport blas_int, dot, gemm
 from tiles cimport CACHE_LINE, aligned, as_panels
 
 import numpy as np
@@ -46,12 +46,11 @@ cdef inline bint is_candidate(const Pass* p, int64_t query, int64_t document) no
 
 cdef float measure_list(const Pass* p, Py_ssize_t i) noexcept nogil:
     """Fill in the closeness of query i's listed documents. Returns the cosine of its best match."""
-    cdef blas_int d = p.d, one = 1
     cdef float* query = <float*>p.rows + (p.first_query + i) * p.d
     cdef double best = -1, exponent
     cdef int64_t k
     for k in range(p.starts[i], p.starts[i + 1]):
-        p.closeness[k] = sdot(&d, query, &one, <float*>p.rows + p.listed[k] * p.d, &one)
+        p.closeness[k] = dot(p.d, query, p.rows + p.listed[k] * p.d)
         if p.shares[k] > 0:
             best = max(best, p.closeness[k])
     for k in range(p.starts[i], p.starts[i + 1]):
