@@ -27,7 +27,6 @@ LEFT_OUT = {
     "classifier-no-labels": Excerpt("DeCAF6", "RTML|Log loss"),
     "classifier-unknown": Excerpt(rows="pool"),
     "few-labels-supervised": Excerpt(rows="shared|(10|15|20)%"),
-    "images": Excerpt(rows="^1 and|^5 and"),
     "no-harm": Excerpt("standardised|DeCAF6", "thinned"),
     "search": Excerpt(rows="(XQuAD|questions|†), 50"),
     "ranking": Excerpt(r"with non|hashed|\b(20|100) matches|Banking77, |Half|components", "Others"),
